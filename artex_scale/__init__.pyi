@@ -1,0 +1,3 @@
+from .errors import ArtexError as ArtexError
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Gaussian ARTMAP and Gaussian ART."""

@@ -1,0 +1,1 @@
+"""Where tile functions run: threads, a Dask cluster, or a lazy array."""

@@ -1,0 +1,67 @@
+"""How kernels are compiled, and the arithmetic that they share.
+
+Numba notices an edit only in a kernel's own file. So a kernel calls nothing but its neighbours
+and the helpers here, and the cache folder is named after this file's contents.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Only contraction: any other fast-math flag lets a pixel's value depend on its place in a loop.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_CACHE = (
+    Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("artex-scale"))
+    / hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
+)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, release the GIL, and keep the machine code in the user's cache."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    with suppress(RuntimeError):  # nowhere to write: compile in each process instead
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = users_folder
+    return compiled
+
+
+def inline(function: Function) -> Function:
+    """A helper that is compiled into the kernels that call it."""
+    return numba.njit(**_OPTIONS, forceinline=True)(function)
+
+
+f32 = np.float32
+
+
+@inline
+def fast_exp(x: np.float32) -> np.float32:
+    """e^x within 3e-7, in a form that vectorises. It stops at e^-80, short of the denormals."""
+    x = min(max(x, f32(-80.0)), f32(80.0))
+    twos = np.floor(x * f32(1.44269504) + f32(0.5))
+    r = x - twos * f32(0.693359375) + twos * f32(2.12194440e-4)
+    series = f32(1 / 120) + r * f32(1 / 720)
+    series = f32(1 / 6) + r * (f32(1 / 24) + r * series)
+    series = f32(1.0) + r * (f32(1.0) + r * (f32(0.5) + r * series))
+    return series * np.int32((np.int32(twos) + 127) << 23).view(np.float32)
+
+
+@inline
+def fast_log(x: np.float32) -> np.float32:
+    """ln x within 1e-6 for a positive, finite x, in a form that vectorises."""
+    bits = f32(x).view(np.int32)
+    twos = np.int32(bits - 0x3F3504F3) >> 23  # leaves a mantissa between √½ and √2
+    mantissa = np.int32(bits - (twos << 23)).view(np.float32)
+    s = (mantissa - f32(1.0)) / (mantissa + f32(1.0))
+    s2 = s * s
+    series = f32(2.0) + s2 * (f32(2 / 3) + s2 * (f32(2 / 5) + s2 * f32(2 / 7)))
+    return s * series + f32(np.int32(twos)) * f32(0.69314718)

@@ -1,0 +1,1 @@
+"""Image stages: NumPy in, NumPy out, each with a declared reach."""
