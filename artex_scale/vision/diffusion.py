@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from artex_scale.jit import f32, inline, kernel
 from artex_scale.stages import Planes
 
+_ORDER = 1.5
+_DAMPING = 0.9  # a full step would leave a chequerboard oscillating
+
 
 class Gates(NamedTuple):
     """Each pixel's permeability to its right and lower neighbours, from 0 to `Diffusion.openness`.
@@ -24,8 +27,8 @@ class Gates(NamedTuple):
 class Diffusion:
     """The equilibrium of equation 12, times λ so that a flat input stays as it is.
 
-    Jacobi's iteration with Chebyshev's weights gets there in about the square root of the plain
-    iteration's steps. Their number is fixed, so a pixel depends on nothing over `sweeps` away.
+    Jacobi's iteration with momentum gets there in about the square root of the plain iteration's
+    steps. Their number is fixed, so a pixel depends on nothing over `sweeps` away.
     """
 
     decay: float  # λ
@@ -35,7 +38,7 @@ class Diffusion:
     def __call__(self, sources: Planes, gates: Gates) -> Planes:
         """Diffuse each finite plane of `sources`, with no flux through the borders."""
         shares = _shares(gates.east, gates.south, np.float32(self.decay))
-        weights = self._chebyshev_weights()
+        weights = self._momentum()
         height, width = sources.shape[-2:]
         state = np.zeros((2, height + 2, width + 2), np.float32)
         out = np.empty_like(sources)
@@ -45,12 +48,14 @@ class Diffusion:
             out[plane] = state[self.sweeps % 2, 1:-1, 1:-1]
         return out
 
-    def _chebyshev_weights(self) -> NDArray[np.float32]:
-        slowest = 4 * self.openness / (self.decay + 4 * self.openness)
-        weights = [1.0, 2 / (2 - slowest**2)]
-        while len(weights) < self.sweeps:
-            weights.append(4 / (4 - slowest**2 * weights[-1]))
-        return np.array(weights[: self.sweeps], np.float32)
+    def _momentum(self) -> NDArray[np.float32]:
+        """Gegenbauer's weights. Chebyshev's (order 0) would leave speckle as the largest error."""
+        slowest = 1 - _DAMPING * self.decay / (self.decay + 4 * self.openness)
+        weights = [1.0]
+        for k in range(1, self.sweeps):
+            ratio = k * (k + 2 * _ORDER - 1) / (4 * (k + _ORDER) * (k + _ORDER - 1))
+            weights.append(1 / (1 - slowest**2 * ratio * weights[-1]))
+        return np.array(weights, np.float32)
 
 
 @kernel
@@ -84,7 +89,8 @@ def _relax_row(
     for i in range(source.size):
         sideways = share[0, i] * level[i] + share[1, i] * level[i + 2] + share[4, i] * source[i]
         mean = sideways + share[2, i] * up[i + 1] + share[3, i] * down[i + 1]
-        older[i + 1] += weight * (mean - older[i + 1])
+        damped = level[i + 1] + f32(_DAMPING) * (mean - level[i + 1])
+        older[i + 1] += weight * (damped - older[i + 1])
 
 
 @kernel
