@@ -1,0 +1,229 @@
+"""Class probabilities from Gaussian ARTMAP networks that vote: equations 13 to 16.
+
+The kernel vectorises across pixels, in runs that stay in the first-level cache. Every run has the
+same length, so a pixel meets the same instructions wherever it stands.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from artex_scale.artmap.categories import Categories
+from artex_scale.grid import round_up
+from artex_scale.jit import f32, fast_exp, fast_log, inline, kernel
+
+#: The paper's ξ, for features of unit standard deviation.
+XI = 1e-5
+
+_RUN = 256
+_GROUP = 4  # dimensions summed in registers between visits to memory
+_LOWEST = f32(-1e30)  # stands in for a log input that overflowed
+_LEAST_LOG_SHARE = f32(-50.0)
+_LEAST_VOTE = f32(1e-12)  # what ξ leaves to a pixel unlike every category; e^-50 of it is normal
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """The categories of all voters, laid out for prediction.
+
+    Category j's log input is `log_heights[j] - Σ (x * scales[j] + offsets[j])²`. Voter v's
+    categories of class c run from `bounds[v, c]` up to `bounds[v, c + 1]`.
+    """
+
+    dimensions: int
+    scales: NDArray[np.float32]
+    offsets: NDArray[np.float32]
+    log_heights: NDArray[np.float32]
+    bounds: NDArray[np.int64]
+    temperature: float
+    xi: float
+
+    @classmethod
+    def of(
+        cls,
+        voters: Sequence[Categories],
+        n_classes: int,
+        *,
+        variance_floor: float = 0.0,
+        priors: ArrayLike | None = None,
+        temperature: float = 1.0,
+        xi: float = 0.0,
+    ) -> "Ensemble":
+        """`variance_floor` is added to every variance, and `priors` replace the classes' shares
+        of the counts. `temperature` divides each class's log evidence. `xi` is equation 15's ξ.
+        """
+        if priors is not None:
+            voters = [_with_priors(voter, np.asarray(priors, float)) for voter in voters]
+        voters = [
+            replace(voter, variances=voter.variances + f32(variance_floor)).by_class()
+            for voter in voters
+        ]
+        starts = np.cumsum([0, *map(len, voters[:-1])])
+        bounds = np.stack([voter.ensemble_bounds(n_classes) for voter in voters]) + starts[:, None]
+        scales = np.concatenate([(2.0 * voter.variances) ** -0.5 for voter in voters])
+        offsets = -scales * np.concatenate([voter.means for voter in voters])
+        dimensions = voters[0].dimensions
+        padding = (0, 0), (0, round_up(dimensions, _GROUP) - dimensions)
+        return cls(
+            dimensions,
+            np.pad(scales, padding).astype(np.float32, order="C"),
+            np.pad(offsets, padding).astype(np.float32, order="C"),
+            np.concatenate([voter.log_heights for voter in voters], dtype=np.float32),
+            bounds,
+            temperature,
+            xi,
+        )
+
+    @property
+    def n_classes(self) -> int:
+        return self.bounds.shape[1] - 1
+
+    def probabilities(self, planes: ArrayLike) -> NDArray[np.float32]:
+        """The voters' mean z for `(M, ...)` features, as `(K, ...)`.
+
+        A pixel's probabilities sum to 1, or with ξ to less, but never to 0. A pixel with a NaN
+        feature gets equal ones.
+        """
+        planes = np.require(planes, np.float32, ["C", "W"])
+        if len(planes) != self.dimensions:
+            raise ValueError(f"expected {self.dimensions} features, not {len(planes)}")
+        result = np.empty((self.n_classes, *planes.shape[1:]), np.float32)
+        _vote(
+            planes.reshape(self.dimensions, -1),
+            self.scales,
+            self.offsets,
+            self.log_heights,
+            self.bounds,
+            f32(1 / self.temperature),
+            f32(math.log(self.xi) if self.xi else -math.inf),
+            result.reshape(self.n_classes, -1),
+        )
+        return result
+
+
+def _with_priors(voter: Categories, priors: NDArray) -> Categories:
+    """Share out the same total count, on which ξ's effect depends, as the priors say."""
+    class_counts = np.bincount(voter.classes, voter.counts)[voter.classes]
+    counts = voter.counts / class_counts * priors[voter.classes] / priors.sum() * voter.counts.sum()
+    return replace(voter, counts=counts)[counts > 0]
+
+
+@kernel
+def _vote(
+    features: NDArray,
+    scales: NDArray,
+    offsets: NDArray,
+    log_heights: NDArray,
+    bounds: NDArray,
+    coldness: np.float32,
+    log_xi: np.float32,
+    result: NDArray,
+) -> None:
+    n_voters, n_classes = len(bounds), len(result)
+    largest_ensemble = 1
+    for v in range(n_voters):
+        for c in range(n_classes):
+            largest_ensemble = max(largest_ensemble, bounds[v, c + 1] - bounds[v, c])
+    run = _rows(scales.shape[1])
+    log_inputs = _rows(largest_ensemble)
+    evidence, votes = _rows(n_classes), _rows(n_classes)
+    scratch = _rows(2)
+    top, total = scratch[0], scratch[1]
+
+    for start in range(0, features.shape[1], _RUN):
+        for i in range(len(features)):
+            _copy(features[i, start : start + _RUN], run[i])
+        votes[:] = 0
+        for v in range(n_voters):
+            for c in range(n_classes):
+                first, size = bounds[v, c], bounds[v, c + 1] - bounds[v, c]
+                for n in range(size):
+                    j = first + n
+                    _log_input(run, scales[j], offsets[j], log_heights[j], log_inputs[n])
+                _log_sum(log_inputs[:size], top, total, evidence[c])
+            _add_vote(evidence, coldness, log_xi, f32(1 / n_voters), top, total, votes)
+        for c in range(n_classes):
+            _copy(votes[c], result[c, start : start + _RUN])
+
+
+@inline
+def _rows(count: int) -> NDArray:
+    """Zeroed rows of one run each that start on cache lines, so that no vector straddles two."""
+    memory = np.zeros(count * _RUN + 16, np.float32)
+    skip = (16 - np.int64(memory.ctypes.data) // 4 % 16) % 16
+    return memory[skip : skip + count * _RUN].reshape(count, _RUN)
+
+
+@inline
+def _copy(source: NDArray, target: NDArray) -> None:
+    for p in range(min(len(source), len(target))):
+        target[p] = source[p]
+
+
+@inline
+def _log_input(
+    run: NDArray, scales: NDArray, offsets: NDArray, log_height: np.float32, out: NDArray
+) -> None:
+    """Equations 13 and 14: ln g of one category."""
+    for i in range(0, len(scales), _GROUP):
+        x0, x1, x2, x3 = run[i], run[i + 1], run[i + 2], run[i + 3]
+        s0, s1, s2, s3 = scales[i], scales[i + 1], scales[i + 2], scales[i + 3]
+        o0, o1, o2, o3 = offsets[i], offsets[i + 1], offsets[i + 2], offsets[i + 3]
+        for p in range(_RUN):
+            d0, d1, d2, d3 = x0[p] * s0 + o0, x1[p] * s1 + o1, x2[p] * s2 + o2, x3[p] * s3 + o3
+            value = (out[p] if i else log_height) - d0 * d0 - d1 * d1 - d2 * d2 - d3 * d3
+            out[p] = value if value > _LOWEST else _LOWEST
+
+
+@inline
+def _column_maxima(rows: NDArray, top: NDArray) -> None:
+    for p in range(_RUN):
+        top[p] = -np.inf
+    for n in range(len(rows)):
+        for p in range(_RUN):
+            top[p] = rows[n, p] if rows[n, p] > top[p] else top[p]
+
+
+@inline
+def _log_sum(log_inputs: NDArray, top: NDArray, total: NDArray, out: NDArray) -> None:
+    """Equation 16's sum over one class's ensemble, as a logarithm."""
+    if len(log_inputs) <= 1:
+        _column_maxima(log_inputs, out)
+        return
+    _column_maxima(log_inputs, top)
+    for p in range(_RUN):
+        total[p] = 0
+    for n in range(len(log_inputs)):
+        for p in range(_RUN):
+            total[p] += fast_exp(log_inputs[n, p] - top[p])
+    for p in range(_RUN):
+        out[p] = top[p] + fast_log(total[p])
+
+
+@inline
+def _add_vote(
+    evidence: NDArray,
+    coldness: np.float32,
+    log_xi: np.float32,
+    weight: np.float32,
+    top: NDArray,
+    total: NDArray,
+    votes: NDArray,
+) -> None:
+    """Equation 15's normalisation of the classes' log evidence, added to `votes`."""
+    _column_maxima(evidence, top)
+    for p in range(_RUN):
+        total[p] = 0
+    for c in range(len(evidence)):
+        for p in range(_RUN):
+            evidence[c, p] = fast_exp(max((evidence[c, p] - top[p]) * coldness, _LEAST_LOG_SHARE))
+            total[p] += evidence[c, p]
+    for p in range(_RUN):
+        xi = fast_exp((log_xi - top[p]) * coldness)
+        total[p] = weight * max(f32(1) / (xi + total[p]), _LEAST_VOTE)
+    for c in range(len(evidence)):
+        for p in range(_RUN):
+            votes[c, p] += evidence[c, p] * total[p]
