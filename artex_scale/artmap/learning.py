@@ -71,14 +71,16 @@ def learn(
     *,
     gamma: float,
     vigilance: float = 0.0,
+    per_dimension: bool = False,
     weights: ArrayLike | None = None,
     max_categories: int = MAX_CATEGORIES,
     start: Categories | None = None,
 ) -> Categories:
     """Present each of the `(n, M)` samples once, in order, with its class index.
 
-    `gamma` is a new category's standard deviation, and `vigilance` the baseline ρ. A sample's
-    weight scales the credit that it gives. `start` holds earlier learning, and is left unchanged.
+    `gamma` is a new category's standard deviation, and `vigilance` the baseline ρ, or with
+    `per_dimension` its M-th root. A sample's weight scales the credit that it gives. `start` holds
+    earlier learning, and is left unchanged.
 
     Once there are `max_categories`, a sample that asks for another is learned by the best match
     in its class. Room is kept for a first category of every class, past the limit if need be.
@@ -100,6 +102,8 @@ def learn(
     spare = min(max(max_categories - len(known) - newcomers, 0), len(samples))
     network = _Network.holding(known, n_classes, len(known) + newcomers + spare)
     farthest = -2 * math.log(vigilance) if vigilance else math.inf
+    if per_dimension:
+        farthest *= known.dimensions
     _present(network, samples, classes, weights, f32(gamma**2), f32(farthest), spare)
     return network.categories()
 

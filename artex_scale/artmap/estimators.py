@@ -1,0 +1,236 @@
+"""Gaussian ARTMAP and Gaussian ART as scikit-learn estimators, for any table of numbers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from artex_scale.artmap.categories import Categories
+from artex_scale.artmap.clustering import cluster, find_clusters, log_density
+from artex_scale.artmap.learning import MAX_CATEGORIES
+from artex_scale.artmap.prediction import Ensemble
+from artex_scale.artmap.voting import teach
+
+_FLOATS = (np.float64, np.float32)
+_BATCH = 8192  # rows at a time, so that labelling a long table holds few probabilities
+
+
+class _StandardisingNetwork(BaseEstimator):
+    """Scales each feature to a unit standard deviation, so that γ means the same in all.
+
+    The first data fix the scaling: to change it later would move the categories.
+    """
+
+    gamma: float
+    epochs: int
+    max_categories: int
+    random_state: int | np.random.RandomState | None
+
+    def _begin(self, X: NDArray) -> None:
+        check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
+        check_scalar(self.epochs, "epochs", Integral, min_val=1)
+        check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
+        scaler = StandardScaler().fit(X)
+        self.mean_, self.scale_ = scaler.mean_, scaler.scale_
+        self._random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+    def _standardise(self, X: NDArray) -> NDArray[np.float32]:
+        return ((X - self.mean_) / self.scale_).astype(np.float32)
+
+    def _ensemble(self) -> Ensemble:
+        raise NotImplementedError
+
+    def _probabilities(self, X: ArrayLike) -> Iterator[NDArray]:
+        check_is_fitted(self)
+        table = validate_data(self, X, dtype=_FLOATS, reset=False)
+        ensemble = self._ensemble()
+        for start in range(0, len(table), _BATCH):
+            yield ensemble.probabilities(self._standardise(table[start : start + _BATCH]).T).T
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        """The probability of each class or cluster, for each row of `X`."""
+        probabilities = np.concatenate(list(self._probabilities(X)), dtype=np.float64)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def _winners(self, X: ArrayLike) -> NDArray[np.intp]:
+        return np.concatenate([batch.argmax(axis=1) for batch in self._probabilities(X)])
+
+
+class GaussianARTMAP(ClassifierMixin, _StandardisingNetwork):
+    """A classifier that grows a mixture of Gaussians for each class, one sample at a time.
+
+    Parameters
+    ----------
+    gamma : float
+        A new category's standard deviation, in those of the data. Larger values learn more
+        slowly and make fewer categories.
+    voters : int
+        Networks that learn in different orders, and whose probabilities are averaged.
+    epochs : int
+        Passes over the data in `fit`. `partial_fit` makes one.
+    vigilance : float
+        The least match, from 0 to 1, with which a category may learn a sample.
+    max_categories : int
+        The most that a voter grows, though every class gets one.
+    random_state : int, RandomState or None
+        Sets the orders of the samples.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    voters_ : list of Categories
+        In standardised units, with classes as indices into `classes_`.
+    mean_, scale_ : ndarray
+        The standardisation, from `fit` or the first `partial_fit`.
+    """
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 1.0,
+        voters: int = 5,
+        epochs: int = 1,
+        vigilance: float = 0.0,
+        max_categories: int = MAX_CATEGORIES,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.gamma = gamma
+        self.voters = voters
+        self.epochs = epochs
+        self.vigilance = vigilance
+        self.max_categories = max_categories
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        return self._learn(X, y, None, epochs=self.epochs, afresh=True)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn more. A new class may appear at any time, so `classes` is optional."""
+        return self._learn(X, y, classes, epochs=1, afresh=not hasattr(self, "voters_"))
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        winners = self._winners(X)
+        return self.classes_[winners]
+
+    def _ensemble(self) -> Ensemble:
+        return Ensemble.of(self.voters_, len(self.classes_))
+
+    def _learn(
+        self, X: ArrayLike, y: ArrayLike, announced: ArrayLike | None, *, epochs: int, afresh: bool
+    ) -> Self:
+        table, labels = validate_data(self, X, y, dtype=_FLOATS, reset=afresh)
+        check_classification_targets(labels)
+        if afresh:
+            check_scalar(self.voters, "voters", Integral, min_val=1)
+            self._begin(table)
+            self.classes_ = np.unique(labels)
+            self.voters_ = [Categories.empty(table.shape[1])] * self.voters
+        classes = unique_labels(self.classes_, labels, labels if announced is None else announced)
+        moved = np.searchsorted(classes, self.classes_).astype(np.int32)
+        self.voters_ = teach(
+            [replace(voter, classes=moved[voter.classes]) for voter in self.voters_],
+            self._standardise(table),
+            np.searchsorted(classes, labels),
+            self._random,
+            gamma=self.gamma,
+            epochs=epochs,
+            vigilance=self.vigilance,
+            max_categories=self.max_categories,
+        )
+        self.classes_ = classes
+        return self
+
+
+class GaussianART(ClusterMixin, _StandardisingNetwork):
+    """A clusterer that starts a new Gaussian wherever a sample matches none that it has.
+
+    Parameters
+    ----------
+    vigilance : float
+        From 0 to 1; higher makes more and finer clusters. It is the least match for each feature:
+        the paper's ρ is this to the power of their number.
+    n_clusters : int or None
+        If given, `fit` searches for a vigilance that makes this many, and ignores `vigilance`.
+    gamma, epochs, max_categories, random_state
+        As for `GaussianARTMAP`.
+
+    Attributes
+    ----------
+    labels_ : ndarray
+        The cluster of each sample that was last learned.
+    categories_ : Categories
+        One for each cluster, in standardised units. `partial_fit` only adds to their end.
+    vigilance_ : float
+        The vigilance in use.
+    mean_, scale_ : ndarray
+        The standardisation, from `fit` or the first `partial_fit`.
+    """
+
+    def __init__(
+        self,
+        *,
+        vigilance: float = 0.05,
+        n_clusters: int | None = None,
+        gamma: float = 0.5,
+        epochs: int = 1,
+        max_categories: int = MAX_CATEGORIES,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.vigilance = vigilance
+        self.n_clusters = n_clusters
+        self.gamma = gamma
+        self.epochs = epochs
+        self.max_categories = max_categories
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        table = validate_data(self, X, dtype=_FLOATS)
+        check_scalar(self.vigilance, "vigilance", Real, min_val=0, max_val=1)
+        if self.n_clusters is not None:
+            check_scalar(self.n_clusters, "n_clusters", Integral, min_val=1)
+        self._begin(table)
+        orders = [self._random.permutation(len(table)) for _ in range(self.epochs)]
+        self.categories_, self.vigilance_ = find_clusters(
+            self._standardise(table)[np.concatenate(orders)],
+            gamma=self.gamma,
+            vigilance=self.vigilance,
+            count=self.n_clusters,
+            max_categories=self.max_categories,
+        )
+        self.labels_ = self.predict(X)
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Learn more, at the vigilance and scaling that the first data set."""
+        if not hasattr(self, "categories_"):
+            return self.fit(X)
+        table = validate_data(self, X, dtype=_FLOATS, reset=False)
+        self.categories_ = cluster(
+            self._random.permutation(self._standardise(table)),
+            gamma=self.gamma,
+            vigilance=self.vigilance_,
+            max_categories=self.n_clusters or self.max_categories,
+            start=self.categories_,
+        )
+        self.labels_ = self.predict(X)
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+        return self._winners(X)
+
+    def score(self, X: ArrayLike, y: None = None) -> float:
+        """The mean log-likelihood of `X` under the mixture, by which a search can compare."""
+        check_is_fitted(self)
+        samples = self._standardise(validate_data(self, X, dtype=_FLOATS, reset=False))
+        return float(log_density(self.categories_, samples).mean() - np.log(self.scale_).sum())
+
+    def _ensemble(self) -> Ensemble:
+        return Ensemble.of([self.categories_], len(self.categories_))
