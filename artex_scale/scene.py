@@ -75,6 +75,8 @@ class Scene:
     reading: str = ""
     #: Layers that the product holds and that were not asked for.
     spare_layers: tuple[str, ...] = ()
+    #: When it was acquired, in ISO form.
+    time: str | None = None
 
     @property
     def bands(self) -> tuple[str, ...]:

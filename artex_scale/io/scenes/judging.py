@@ -1,0 +1,76 @@
+"""Settling the units of a scene's bands."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from artex_scale.errors import ArtexError
+from artex_scale.io.scenes.sampling import true_values
+from artex_scale.scene import Channel
+from artex_scale.stages import Planes
+from artex_scale.units import Units
+
+WORDS: dict[Units, str] = {"db": "dB", "power": "power", "amplitude": "amplitude", "grey": "grey"}
+
+
+def settle_units(
+    source: str,
+    bands: Sequence[Channel],
+    stored: Planes,
+    *,
+    given: Units | None,
+    trained: Units | None,
+) -> tuple[list[Channel], str]:
+    """The bands with their units, and the evidence in words. Each file is judged as a whole."""
+    settled, readings = [], {}
+    values = [true_values(plane, band) for plane, band in zip(stored, bands, strict=False)]
+    for band in bands:
+        peers = [v for v, b in zip(values, bands, strict=True) if _alike(b, band)]
+        units, reason = _judge(band, np.concatenate(peers), given, trained)
+        if units == "db":
+            _check_decibels(source, np.concatenate(peers))
+        settled.append(replace(band, units=units))
+        readings[f"{WORDS[units]} ({reason})"] = None
+    if len({band.units == "grey" for band in settled}) > 1:
+        raise ArtexError(
+            f"{source} mixes an 8-bit picture with radar values; "
+            "stack files of one kind, or say what they all hold with --units."
+        )
+    return settled, " and ".join(readings)
+
+
+def _alike(first: Channel, second: Channel) -> bool:
+    return first.pixels is second.pixels and first.units == second.units
+
+
+def _judge(
+    band: Channel, values: np.ndarray, given: Units | None, trained: Units | None
+) -> tuple[Units, str]:
+    if "complex" in band.dtype:
+        return "amplitude", "the modulus of complex values"
+    if given:
+        return given, "as given"
+    if band.units:
+        return band.units, "from its metadata"
+    if values.size:
+        # Noise removal can leave most of a calm sea negative, but only just.
+        if np.median(values) < 0 and np.median(np.abs(values)) > 0.5:
+            return "db", "mostly negative values"
+        if trained == "db" and not 10 < np.median(values) < 100:
+            trained = None
+    if trained:
+        return trained, "as in training"
+    if band.dtype.startswith("float") or band.scale != 1:
+        return "power", "assumed for floats"
+    if band.dtype in ("uint8", "bool"):
+        return "grey", "assumed for 8 bits"
+    return "amplitude", "assumed for integers"
+
+
+def _check_decibels(source: str, values: np.ndarray) -> None:
+    if values.size and abs(median := np.median(values)) > 150:
+        raise ArtexError(
+            f"{source} has a median of {median:g}, which cannot be decibels; if that is a fill "
+            "value give it as --nodata, and if the values are scaled set the file's scale tag."
+        )

@@ -1,0 +1,156 @@
+"""From a source and the user's options to a `Scene`."""
+
+import hashlib
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from artex_scale.expectation import Expectation
+from artex_scale.georef import Georef, Unreferenced
+from artex_scale.grid import Window
+from artex_scale.io.remote import redact
+from artex_scale.io.scenes import names
+from artex_scale.io.scenes.arrays import ArrayPixels
+from artex_scale.io.scenes.bands import backscatter, find_layer, spare_layers, with_nodata
+from artex_scale.io.scenes.extras import Extras
+from artex_scale.io.scenes.formats import open_product
+from artex_scale.io.scenes.judging import WORDS, settle_units
+from artex_scale.io.scenes.options import SceneOptions
+from artex_scale.io.scenes.sampling import sample
+from artex_scale.io.scenes.sources import Source, scene_name
+from artex_scale.io.scenes.suitability import check_suitability, match_bands
+from artex_scale.scene import Channel, Scene
+from artex_scale.stages import Planes
+from artex_scale.units import Units
+
+log = logging.getLogger(__name__)
+
+_DEFAULTS = SceneOptions()
+
+
+def open_scene(
+    source: Source, options: SceneOptions = _DEFAULTS, *, expects: Expectation | None = None
+) -> Scene:
+    """Read a scene's headers and a small sample of its pixels.
+
+    With `expects`, the scene gets the model's bands and layers in the model's order, or is refused.
+    A `Scene` keeps the options that it was opened with.
+    """
+    if isinstance(source, Scene):
+        return _conformed(source, expects) if expects else source
+    extras = Extras.of(open_product(source), scene_name(source), options)
+    product = extras.product
+    layers = {name: extras.layer(name) for name in (expects.layers if expects else extras.layers)}
+    bands = backscatter(product.source, product.channels, list(extras.layers.values()))
+    if expects:
+        bands = match_bands(product.source, bands, expects.bands)
+    bands = [with_nodata(band, options.nodata) for band in bands]
+    stored = sample(bands, product.shape, sequential=product.sequential)
+    given = None if product.calibration else options.units
+    trained = expects.units if expects else None
+    bands, reading = settle_units(product.source, bands, stored, given=given, trained=trained)
+    values = [replace(with_nodata(c), name=name, units=None) for name, c in layers.items()]
+    planes = [(c.name, c.index, c.units) for c in (*bands, *values)]
+    scene = Scene(
+        name=extras.name,
+        source=product.source,
+        paths=tuple(dict.fromkeys(name for name, _, _ in (*product.files, *extras.files) if name)),
+        shape=product.shape,
+        georef=product.georef,
+        area=extras.area,
+        channels=(*bands, *values),
+        fingerprint=_digest(_fingerprint(extras, options), planes),
+        masks=tuple(extras.masks),
+        reads_slowly=product.reads_slowly,
+        zero_is_nodata=options.nodata != "none",
+        reading=product.calibration or reading,
+        spare_layers=tuple(name for name in spare_layers(product.channels) if name not in layers),
+        time=product.time,
+    )
+    _warn_of_fill(scene, stored, options)
+    if expects:
+        check_suitability(scene, _amplitude(scene, stored), expects)
+    return scene
+
+
+def source_fingerprint(source: Source, options: SceneOptions = _DEFAULTS) -> str:
+    """A digest that changes when a scene's files or options do. It reads no pixels."""
+    if isinstance(source, Scene):
+        return source.fingerprint
+    return _fingerprint(Extras.of(open_product(source), scene_name(source), options), options)
+
+
+def _fingerprint(extras: Extras, options: SceneOptions) -> str:
+    product = extras.product
+    planes = [channel.name for channel in product.channels]
+    texts = [redact(item) for item in (*options.mask, *options.layers) if isinstance(item, str)]
+    layers = [(name, layer.name, layer.index) for name, layer in extras.layers.items()]
+    settings = options.units, options.nodata, extras.area, texts, layers
+    return _digest(product.files, planes, extras.files, settings)
+
+
+def _digest(*items: Any) -> str:
+    return hashlib.sha256(repr(items).encode(errors="replace")).hexdigest()[:32]
+
+
+def _amplitude(scene: Scene, stored: Planes) -> Planes:
+    """What a sample of the bands alone reads as."""
+    return replace(scene, channels=scene.channels[: len(stored)], masks=()).interpret(stored)
+
+
+def _warn_of_fill(scene: Scene, stored: Planes, options: SceneOptions) -> None:
+    first = scene.channels[0]
+    if scene.units == "db" and first.dtype.startswith("float") and first.nodata != 0:
+        share = (stored == 0).all(axis=0).mean()
+        if share > 0.002 and options.nodata is None and not scene.masks:
+            log.warning(
+                f"{scene.source} has many pixels of exactly 0 dB, which are read as bright; "
+                "if they are fill, pass --nodata 0."
+            )
+
+
+def _conformed(scene: Scene, expects: Expectation) -> Scene:
+    count = len(scene.bands)
+    bands = match_bands(scene.source, scene.channels[:count], expects.bands)
+    held = {layer.name: layer for layer in scene.channels[count:]}
+    layers = [find_layer(scene.source, held, name) for name in expects.layers]
+    if (channels := (*bands, *layers)) != scene.channels:
+        fingerprint = _digest(scene.fingerprint, [channel.name for channel in channels])
+        scene = replace(scene, channels=channels, fingerprint=fingerprint)
+    check_suitability(
+        scene, _amplitude(scene, sample(bands, scene.shape, sequential=False)), expects
+    )
+    return scene
+
+
+def scene_from_array(
+    amplitude: ArrayLike,
+    *,
+    units: Units = "amplitude",
+    georef: Georef | None = None,
+    bands: tuple[str, ...] | None = None,
+    layers: dict[str, ArrayLike] | None = None,
+    name: str = "scene",
+) -> Scene:
+    """A scene in memory, from `(rows, columns)` or `(bands, rows, columns)` values in `units`."""
+    values = np.array(amplitude, copy=None, ndmin=3)
+    pixels, shape = ArrayPixels(values), (values.shape[1], values.shape[2])
+    bands = bands or tuple(map(names.unnamed, range(len(values))))
+    channels = [Channel(band, pixels, i, values.dtype.name, units) for i, band in enumerate(bands)]
+    extra = {name: np.broadcast_to(layer, shape) for name, layer in (layers or {}).items()}
+    channels += [Channel(name, ArrayPixels(layer)) for name, layer in extra.items()]
+    contents = [hashlib.sha256(array.tobytes()).digest() for array in (values, *extra.values())]
+    return Scene(
+        name=name,
+        source=name,
+        paths=(),
+        shape=shape,
+        georef=georef or Unreferenced(),
+        area=Window.whole(shape),
+        channels=tuple(channels),
+        fingerprint=_digest(contents, values.shape, values.dtype, units, georef, bands, *extra),
+        reading=f"{WORDS[units]} (as given)",
+    )

@@ -1,0 +1,45 @@
+"""A bounded, fixed sample of a scene, from which its units and level are judged."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from artex_scale.grid import Shape, Window
+from artex_scale.scene import Channel, read_channels
+from artex_scale.stages import Planes
+
+_PATCH = 64
+_ENOUGH = 2000
+
+
+def _patches(shape: Shape, across: int) -> Iterator[Window]:
+    """Patches spread evenly, each inside one block of a tiled file."""
+    tops, lefts = (
+        np.unique(((np.arange(across) + 0.5) / across * length // _PATCH).astype(int)) * _PATCH
+        for length in shape
+    )
+    for top in tops.tolist():
+        for left in lefts.tolist():
+            yield Window(top, left, top + _PATCH, left + _PATCH).intersection(Window.whole(shape))
+
+
+def sample(channels: Sequence[Channel], shape: Shape, *, sequential: bool) -> Planes:
+    """Stored values as `(channels, 1, pixels)`. The search widens while it finds only fill."""
+    searches = [(shape, 3), (shape, 12)]
+    if sequential:  # start where reading is cheap
+        searches.insert(0, ((min(shape[0], 1024), shape[1]), 3))
+    for extent, across in searches:
+        patches = [read_channels(channels, window) for window in _patches(extent, across)]
+        values = np.concatenate([p.reshape(len(p), 1, -1) for p in patches], axis=2)
+        if _holds_data(values[0], channels[0]).sum() >= min(_ENOUGH, values[0].size):
+            break
+    return values
+
+
+def _holds_data(stored: Planes, channel: Channel) -> np.ndarray:
+    return (np.abs(stored) < 1e30) & (stored != 0) & (stored != np.float64(channel.nodata))
+
+
+def true_values(stored: Planes, channel: Channel) -> np.ndarray:
+    """The sample of one channel without nodata and zeros, and with its scale applied."""
+    return stored[_holds_data(stored, channel)].astype(np.float64) * channel.scale + channel.offset

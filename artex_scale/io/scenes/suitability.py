@@ -1,0 +1,73 @@
+"""Whether a scene suits a model, and in what order the model wants its bands."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from artex_scale.errors import ArtexError
+from artex_scale.expectation import Expectation
+from artex_scale.io.scenes.names import is_unnamed, polarisation
+from artex_scale.scene import Channel, Scene
+from artex_scale.stages import Planes
+from artex_scale.units import DARK
+
+MOST_SIZE_RATIO = 1.5
+MOST_DECIBELS = 15
+
+
+def match_bands(source: str, bands: Sequence[Channel], wanted: Sequence[str]) -> list[Channel]:
+    """By name where the scene has all the model's names, and otherwise by position."""
+    by_name = {band.name.casefold(): band for band in bands}
+    if not any(map(is_unnamed, wanted)) and all(name.casefold() in by_name for name in wanted):
+        return [by_name[name.casefold()] for name in wanted]
+    held = [band.name for band in bands]
+    if len(held) != len(wanted) or any(map(_conflict, held, wanted)):
+        raise ArtexError(
+            f"{source} has {_listed(held)}, but the model was trained on {_listed(wanted)}; "
+            "give a scene with those bands, or train a model on these."
+        )
+    return list(bands)
+
+
+def _conflict(held: str, wanted: str) -> bool:
+    first, second = polarisation(held), polarisation(wanted)
+    return bool(first and second and first != second)
+
+
+def _listed(bands: Sequence[str]) -> str:
+    count = f"{len(bands)} band{'s' * (len(bands) != 1)}"
+    return count if all(map(is_unnamed, bands)) else f"{count} ({', '.join(bands)})"
+
+
+def check_pixel_size(source: str, size: float | None, wanted: float | None, whose: str) -> None:
+    if size and wanted and max(size / wanted, wanted / size) > MOST_SIZE_RATIO * 1.001:
+        raise ArtexError(
+            f"{source} has a pixel size of {size:.3g} m against {wanted:.3g} m in {whose}, so its "
+            f"textures are at another scale; resample it to {wanted:.3g} m (gdalwarp -tr)."
+        )
+
+
+def check_suitability(scene: Scene, amplitude: Planes, expects: Expectation) -> None:
+    """Refuse a scene whose map would be wrong. `amplitude` is a sample of what it reads as."""
+    if (scene.units == "grey") != (expects.units == "grey"):
+        raise ArtexError(
+            f"{scene.source} was read as {scene.reading}, but the model was trained on "
+            f"{expects.units} scenes, and grey levels do not convert to radar units; "
+            "correct --units, or train a model on scenes like this one."
+        )
+    size = scene.georef.pixel_size(scene.shape) if expects.pixel_size else None
+    check_pixel_size(scene.source, size, expects.pixel_size, "the model's training scenes")
+    if scene.units == "grey":
+        return
+    for band, plane, levels in zip(scene.bands, amplitude, expects.level_range or (), strict=False):
+        # Pixels lost in the noise say nothing of the scale, and a calm sea may be mostly those.
+        values = plane[plane > 2 * DARK]
+        if values.size == 0:
+            continue
+        median, low, high = 20 * np.log10(np.maximum([np.median(values), *levels], DARK))
+        if not low - MOST_DECIBELS <= median <= high + MOST_DECIBELS:
+            raise ArtexError(
+                f"{scene.source}, read as {scene.reading}, has a median of {median:.0f} dB in "
+                f"{band}, far outside the training classes' {low:.0f} to {high:.0f} dB; "
+                "calibrate it as the training scenes were, or correct --units."
+            )
