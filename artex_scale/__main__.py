@@ -1,0 +1,3 @@
+from artex_scale.cli import main
+
+main()

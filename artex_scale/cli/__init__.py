@@ -1,0 +1,43 @@
+"""The `artex` command. Each subcommand parses, calls one workflow, and prints.
+
+A subcommand lives in the module of its name, and imports numerical code only once it runs.
+"""
+
+import os
+from importlib import import_module
+from typing import Any
+
+import click
+
+from artex_scale import __version__
+from artex_scale.cli import console
+
+COMMANDS: list[str] = [
+    # In the order of a job.
+]
+
+
+class _Artex(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with console.messages(), console.failures_as_sentences():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_Artex, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="artex")
+def artex() -> None:
+    """Class rasters from radar scenes and a few labelled polygons. Start with `artex demo`."""
+
+
+def main() -> None:
+    # Tiles are the parallelism. OpenBLAS would start a thread for each core as NumPy loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    artex(prog_name="artex")

@@ -1,0 +1,63 @@
+"""A tile function on one window of a scene, and how large those windows should be."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from numpy.typing import NDArray
+
+from artex_scale.engine.failures import patiently
+from artex_scale.engine.runner import Runner
+from artex_scale.errors import ArtexError
+from artex_scale.grid import Window, round_up
+from artex_scale.scene import Scene
+from artex_scale.stages import Planes, Result, Survey, TileFunction
+
+#: A survey's blocks, which no setting may change: sums over other blocks would round otherwise.
+SURVEY_SIDE = 1024
+
+#: Working memory for a tile. More would save little halo, and two threads stay under 1.5 GB.
+_AMPLE_BYTES = 520 << 20
+_SIDES = (3072, 2560, 2048, 1536, 1024, 512, 256)
+
+
+def run_tile(scene: Scene, function: TileFunction, window: Window) -> dict[str, NDArray]:
+    """The function's outputs for `window`, computed from a block that holds its halo."""
+    return _on_block(scene, function, function.reach, window)
+
+
+def survey_of(scene: Scene, runner: Runner) -> Survey:
+    """Runs a function over fixed blocks of the scene's area, and yields its results in order."""
+
+    def survey(function: Callable[[Planes, Window], Result], *, reach: int) -> Iterator[Result]:
+        task = partial(_on_block, scene, function, reach)
+        return runner.map(task, scene.area.tiles(SURVEY_SIDE))
+
+    return survey
+
+
+def _on_block(
+    scene: Scene, function: Callable[[Planes, Window], Result], reach: int, window: Window
+) -> Result:
+    block = window.with_halo(reach, scene.shape)
+    pixels = patiently(partial(scene.read, block), scene.paths)
+    return function(pixels, window.relative_to(block))
+
+
+def tile_bytes(function: TileFunction, side: int) -> int:
+    """The peak memory of one tile in the middle of a scene."""
+    return (side + 2 * round_up(function.reach)) ** 2 * function.bytes_per_pixel
+
+
+def tile_side(
+    function: TileFunction, area: Window, memory: int, *, chunk: int | None = None, threads: int = 1
+) -> int:
+    """`chunk`, or the largest side that suits one thread's `memory` and leaves no thread idle."""
+    if chunk is not None:
+        if chunk < 1:
+            raise ArtexError(f"A chunk cannot be {chunk} pixels wide: give 1 or more.")
+        return chunk
+    budget = min(memory // 2, _AMPLE_BYTES)
+    fair_share = max(math.isqrt(area.size // threads), 1024) if threads > 1 else math.inf
+    suitable = (s for s in _SIDES if s <= fair_share and tile_bytes(function, s) <= budget)
+    return next(suitable, _SIDES[-1])

@@ -1,0 +1,208 @@
+"""Writing to a disk or a bucket so that nothing stands under its name until it is whole."""
+
+import errno
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from artex_scale.errors import ArtexError
+from artex_scale.io.remote import Location, filesystem, is_http, is_remote, redact
+
+
+class Extent(NamedTuple):
+    """The bytes of a file from `start` up to `end`."""
+
+    path: str
+    start: int
+    end: int
+
+
+class Disk:
+    """A local or network file system, where a rename is atomic."""
+
+    def size(self, path: str) -> int | None:
+        """None if there is nothing there."""
+        return Path(path).stat().st_size if Path(path).exists() else None
+
+    def names(self, folder: str) -> set[str]:
+        try:
+            return set(os.listdir(folder))  # noqa: PTH208
+        except FileNotFoundError:
+            return set()
+
+    def read(self, path: str) -> bytes:
+        return Path(path).read_bytes()
+
+    def read_extents(self, extents: Sequence[Extent]) -> list[bytes]:
+        def read(path: str, start: int, end: int) -> bytes:
+            with Path(path).open("rb", buffering=0) as file:
+                file.seek(start)
+                return file.read(end - start)
+
+        return [read(*extent) for extent in extents]
+
+    def write(self, files: dict[str, Sequence[bytes | memoryview]]) -> None:
+        """Write each file from its parts. Unlike `move_in`, it does not wait for the disk."""
+        for path, parts in files.items():
+            with _partial(Path(path)) as partial:
+                with partial.open("wb") as file:
+                    file.writelines(parts)
+                partial.replace(path)
+
+    def create(self, path: str, content: bytes) -> None:
+        """Write a small file, or raise `FileExistsError`."""
+        with Path(path).open("xb") as file:
+            file.write(content)
+
+    def remove(self, path: str) -> None:
+        """A file, or a folder with all in it, if it is there."""
+        if Path(path).is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            Path(path).unlink(missing_ok=True)
+
+    def scratch(self, near: str) -> AbstractContextManager[str]:
+        """A local folder in which to build what `move_in` will publish."""
+        Path(near).mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(dir=near, ignore_cleanup_errors=True)
+
+    def move_in(self, local: Path, path: str) -> None:
+        """Put a finished file or folder in the place of whatever is at `path`."""
+        if local.is_file():
+            with local.open("rb+") as file:
+                os.fsync(file.fileno())
+        elif Path(path).exists():
+            Path(path).rename(local.with_name(f"{local.name}.replaced"))
+        local.replace(path)
+
+
+class Bucket:
+    """An object store, where an upload is atomic and nothing can be renamed."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._files, _ = filesystem(url)
+
+    @contextmanager
+    def _os_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # botocore and aiohttp have families of their own
+            codes = {
+                FileNotFoundError: errno.ENOENT,
+                FileExistsError: errno.EEXIST,
+                PermissionError: errno.EACCES,
+            }
+            refused = type(error).__name__ == "NoCredentialsError"
+            code = errno.EACCES if refused else codes.get(type(error), errno.EIO)
+            raise OSError(code, redact(error).rstrip("."), redact(self._url)) from None
+
+    def size(self, path: str) -> int | None:
+        with suppress(FileNotFoundError), self._os_errors():
+            return self._files.size(path)
+        return None
+
+    def names(self, folder: str) -> set[str]:
+        with suppress(FileNotFoundError), self._os_errors():
+            return {path.rpartition("/")[2] for path in self._files.ls(folder, detail=False)}
+        return set()
+
+    def read(self, path: str) -> bytes:
+        with self._os_errors():
+            return self._files.cat_file(path)
+
+    def read_extents(self, extents: Sequence[Extent]) -> list[bytes]:
+        paths, starts, ends = ([extent[i] for extent in extents] for i in range(3))
+        with self._os_errors():
+            contents = self._files.cat_ranges(paths, starts, ends)
+            for content in contents:
+                if isinstance(content, Exception):
+                    raise content
+            return contents
+
+    def write(self, files: dict[str, Sequence[bytes | memoryview]]) -> None:
+        with self._os_errors():
+            self._files.pipe({path: b"".join(parts) for path, parts in files.items()})
+
+    def create(self, path: str, content: bytes) -> None:
+        with self._os_errors():
+            self._files.pipe_file(path, content, mode="create")
+
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._os_errors():
+            # In one bulk request, and by exact name: `rm` would take a name with * as a pattern.
+            if keys := self._files.find(path):
+                self._remove_keys(keys)
+
+    def _remove_keys(self, keys: list[str]) -> None:
+        for key in keys:
+            self._files.rm_file(key)
+
+    def scratch(self, near: str) -> AbstractContextManager[str]:
+        return tempfile.TemporaryDirectory(prefix="artex-")
+
+    def move_in(self, local: Path, path: str) -> None:
+        """A folder's dot files, which make it a Zarr store, are the first to go and last to come."""
+        with self._os_errors():
+            if local.is_file():
+                self._files.put_file(str(local), path)
+                return
+            self._remove_keys([key for key in self._files.find(path) if _is_metadata(key)])
+            self.remove(path)
+            files = [file for file in local.rglob("*") if file.is_file()]
+            chunks = [file for file in files if not _is_metadata(file.name)]
+            metadata = [file for file in files if _is_metadata(file.name)]
+            arrays = [file for file in metadata if file.parent != local]
+            group = sorted((file for file in metadata if file.parent == local), reverse=True)
+            for batch in (chunks, arrays, *([file] for file in group)):
+                targets = [f"{path}/{file.relative_to(local).as_posix()}" for file in batch]
+                self._files.put([str(file) for file in batch], targets)
+
+
+def _is_metadata(key: str) -> bool:
+    return key.rpartition("/")[2].startswith(".")
+
+
+Storage = Disk | Bucket
+
+
+def storage_of(location: Location) -> Storage:
+    if is_http(location):
+        raise ArtexError(f"{redact(location)} cannot be written to: give a path or an s3:// URL.")
+    return Bucket(str(location)) if is_remote(location) else Disk()
+
+
+@contextmanager
+def publishing(location: Location) -> Iterator[Path]:
+    """A local path to write one file at. It moves to `location` if the block ends without error."""
+    storage = storage_of(location)
+    local = _partial(Path(location)) if isinstance(storage, Disk) else _upload(str(location))
+    with local as partial:
+        yield partial
+        storage.move_in(partial, os.fspath(location))
+
+
+@contextmanager
+def _upload(url: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="artex-") as folder:
+        yield Path(folder, url.rpartition("/")[2])
+
+
+@contextmanager
+def _partial(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path`, with its suffix, by which some writers choose their format."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield partial
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
