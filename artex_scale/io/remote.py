@@ -6,6 +6,8 @@ fsspec lists, copies and writes; GDAL reads rasters. Both follow the standard AW
 import errno
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
@@ -76,13 +78,20 @@ def filesystem(location: Location) -> tuple["AbstractFileSystem", str]:
         ) from None
 
 
-def read_bytes(location: Location) -> bytes:
-    """The whole of a small file. Any failure is an `OSError` that is safe to show."""
-    files, path = filesystem(location)
+@contextmanager
+def os_errors(location: Location) -> Iterator[None]:
+    """Turn the failures of a file system into an `OSError` that is safe to show."""
     try:
-        return files.cat_file(path)
+        yield
     except Exception as error:  # aiohttp and botocore have families of their own
         raise _as_os_error(error, location) from None
+
+
+def read_bytes(location: Location) -> bytes:
+    """The whole of a small file."""
+    files, path = filesystem(location)
+    with os_errors(location):
+        return files.cat_file(path)
 
 
 def identity(location: Location) -> tuple[str, int, str]:
@@ -91,10 +100,8 @@ def identity(location: Location) -> tuple[str, int, str]:
         status = os.stat(location)  # noqa: PTH116
         return os.path.realpath(location), status.st_size, str(status.st_mtime_ns)
     files, path = filesystem(location)
-    try:
+    with os_errors(location):
         info = files.info(path)
-    except Exception as error:
-        raise _as_os_error(error, location) from None
     return redact(location), info["size"] or 0, info.get("ETag") or info.get("Last-Modified", "")
 
 
@@ -139,4 +146,6 @@ def _as_os_error(error: Exception, location: Location) -> OSError:
         return FileNotFoundError(errno.ENOENT, "No such file", redact(location))
     if status in (401, 403) or isinstance(error, PermissionError):
         return PermissionError(errno.EACCES, "Access was refused", redact(location))
+    if isinstance(error, OSError) and not is_remote(location):
+        return error
     return OSError(errno.EIO, redact(cause) or type(cause).__name__, redact(location))
