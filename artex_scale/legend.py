@@ -9,6 +9,15 @@ import numpy as np
 Colour = tuple[int, int, int]
 
 
+def to_hex(colour: Colour) -> str:
+    return f"#{bytes(colour).hex()}"
+
+
+def from_hex(text: str) -> Colour:
+    red, green, blue = bytes.fromhex(text.removeprefix("#"))
+    return red, green, blue
+
+
 def _automatic_colour(position: int) -> Colour:
     """Hues a golden angle apart, starting from blue, so that neighbours in a legend differ."""
     lightness = (0.45, 0.62, 0.35)[position % 3]

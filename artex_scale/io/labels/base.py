@@ -1,0 +1,120 @@
+"""What every kind of label file offers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.georef import Georef
+from artex_scale.grid import Shape, Window
+from artex_scale.io.labels.classes import LabelClass
+from artex_scale.io.remote import Location
+from artex_scale.legend import Legend
+
+if TYPE_CHECKING:
+    import xarray
+
+LabelSource: TypeAlias = "Location | xarray.DataArray | xarray.Dataset"
+
+#: The code that means "no label", `"none"` if 0 is a class, or `None` to go by the file.
+Unlabelled = int | Literal["none"] | None
+
+
+class Frame(Protocol):
+    """Pixels that lie somewhere: a scene or a map."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def georef(self) -> Georef: ...
+
+    @property
+    def source(self) -> str: ...
+
+
+#: Which pixels of a window of a scene or map are not nodata.
+HasData = Callable[[Any, Window], NDArray[np.bool_]]
+
+
+class LabelBlock(NamedTuple):
+    """Each pixel's index in the legend, and the number of its polygon or point; -1 for none.
+
+    A label raster has no `groups`.
+    """
+
+    classes: NDArray[np.int16]
+    groups: NDArray[np.int32] | None
+
+
+class Problem(StrEnum):
+    """What can be wrong with a polygon or point, and what becomes of it."""
+
+    NO_CLASS = "without a class (left out)"
+    NO_SHAPE = "without a geometry (left out)"
+    OFF_SCENE = "off the scene (left out)"
+    UNDER_A_PIXEL = "too small to hold a pixel's centre (left out)"
+    ON_NODATA = "wholly on nodata (left out)"
+    SELF_CROSSING = "self-crossing (repaired)"
+    OVERLAPPING = "overlapping another class (the shared pixels are left out)"
+
+
+class LabelFile(Protocol):
+    """A file's own classes, and its labels with `indices[i]` standing for `classes[i]`."""
+
+    @property
+    def source(self) -> str: ...
+
+    @property
+    def classes(self) -> tuple[LabelClass, ...]: ...
+
+    def read(self, scene: Frame, window: Window, indices: NDArray[np.int16]) -> LabelBlock: ...
+
+    def cells(self, scene: Frame, side: int) -> Iterator[Window]:
+        """Windows, one at most in each cell of the grid, outside which there are no labels."""
+
+    def problems(self, scenes: Sequence[Frame], has_data: HasData) -> dict[Problem, set[int]]:
+        """The numbers of the features at fault, when the file serves all of `scenes`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A label file on a legend that it may share with others."""
+
+    file: LabelFile
+    legend: Legend
+    indices: NDArray[np.int16]
+
+    @property
+    def source(self) -> str:
+        return self.file.source
+
+    def read(self, scene: Frame, window: Window) -> LabelBlock:
+        """The labels of a window. A pixel's label is the same in every window that holds it."""
+        return self.file.read(scene, window, self.indices)
+
+    def cells(self, scene: Frame, side: int) -> list[Window]:
+        """Like `windows`, but reads nothing, so that some may be loose or empty."""
+        return list(self.file.cells(scene, side))
+
+    def windows(self, scene: Frame, side: int) -> list[Window]:
+        """The least window round the labels of each cell of a `side` × `side` grid."""
+        windows = []
+        for cell in self.file.cells(scene, side):
+            labelled = self.read(scene, cell).classes >= 0
+            rows = cell.top + np.flatnonzero(labelled.any(axis=1))
+            if rows.size:
+                columns = cell.left + np.flatnonzero(labelled.any(axis=0))
+                corners = rows[0], columns[0], rows[-1] + 1, columns[-1] + 1
+                windows.append(Window(*map(int, corners)))
+        return windows
+
+
+def grid_cells(extent: Window, side: int) -> Iterator[Window]:
+    """The parts of `extent` in each cell of the grid that starts at the scene's corner."""
+    if extent.size:
+        snapped = extent._replace(top=extent.top // side * side, left=extent.left // side * side)
+        yield from (cell.intersection(extent) for cell in snapped.tiles(side))

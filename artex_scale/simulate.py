@@ -1,0 +1,190 @@
+"""Speckled scenes with a known truth, for the demo, the tests and the benchmarks.
+
+The four classes are those of the ARTEX paper. Each has broad regions in which to draw polygons.
+Roads 3 to 5 pixels wide and small ponds show whether a classifier keeps thin things.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+from scipy import ndimage
+
+from artex_scale.errors import ArtexError
+from artex_scale.georef import AffineGrid, Georef
+from artex_scale.grid import Shape, Window
+from artex_scale.io.rasters import legend_tags
+from artex_scale.legend import Legend, to_hex
+from artex_scale.stages import Planes
+
+SHADOW, ROAD, GRASS, TREES = 1, 2, 3, 4
+LEGEND = Legend(
+    codes=(SHADOW, ROAD, GRASS, TREES),
+    names=("shadow", "road", "grass", "trees"),
+    colours=((35, 60, 110), (226, 120, 70), (205, 220, 140), (45, 120, 75)),
+)
+GRID = AffineGrid(Affine(10, 0, 500_000, 0, -10, 5_000_000), CRS.from_epsg(32633))
+
+# Mean backscatter in dB, a row for each band. Grass and trees differ more in texture than in level.
+_BACKSCATTER = np.array(
+    [[-23.0, -17.0, -11.0, -10.0], [-28.0, -24.5, -18.5, -16.0], [-24.0, -18.5, -12.0, -10.0]]
+)
+_REGION = 96  # pixels between the independent values that shape woods and lakes
+_ROAD_SPACING = 220
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """`amplitude` is (bands, rows, columns). `thin` marks the narrow roads and the ponds."""
+
+    amplitude: Planes
+    truth: NDArray[np.uint8]
+    thin: NDArray[np.bool_]
+    legend: Legend = LEGEND
+    georef: Georef = GRID
+
+    def write_scene(self, path: str | Path) -> Path:
+        """Write the backscatter as a GeoTIFF of power."""
+        with self._create(path, len(self.amplitude), "float32") as raster:
+            raster.write(self.amplitude**2)
+            raster.update_tags(units="power")
+        return Path(path)
+
+    def write_truth(self, path: str | Path) -> Path:
+        """Write every pixel's class as a GeoTIFF with names and colours."""
+        with self._create(path, 1, "uint8", nodata=0, compress="deflate") as raster:
+            raster.write_colormap(1, dict(zip(self.legend.codes, self.legend.colours, strict=True)))
+            raster.update_tags(1, **legend_tags(self.legend))
+            raster.write(self.truth, 1)
+        return Path(path)
+
+    def write_polygons(
+        self, path: str | Path, *, per_class: int = 5, side: int = 12, seed: int = 0
+    ) -> Path:
+        """Write GeoJSON with up to `per_class` squares of `side` pixels inside each class."""
+        random = np.random.default_rng(seed)
+        features = []
+        legend = self.legend
+        for code, name, colour in zip(legend.codes, legend.names, legend.colours, strict=True):
+            squares = squares_inside(self.truth == code, per_class, side, random)
+            if not squares:
+                raise ArtexError(f"No square of {side} pixels fits in {name}: use a smaller side.")
+            properties = {"class": name, "code": code, "colour": to_hex(colour)}
+            features += [
+                {"type": "Feature", "properties": properties, "geometry": self._outline(square)}
+                for square in squares
+            ]
+        collection = {"type": "FeatureCollection", "features": features}
+        Path(path).write_text(json.dumps(collection), encoding="utf-8")
+        return Path(path)
+
+    def _outline(self, square: Window) -> dict:
+        top, left, bottom, right = square
+        columns = np.array([left, left, right, right, left], float)
+        rows = np.array([top, bottom, bottom, top, top], float)
+        lon, lat = self.georef.to_world(columns, rows, CRS.from_epsg(4326))
+        return {"type": "Polygon", "coordinates": [np.column_stack([lon, lat]).tolist()]}
+
+    def _create(
+        self, path: str | Path, count: int, dtype: str, **options: object
+    ) -> rasterio.io.DatasetWriter:
+        height, width = self.truth.shape
+        profile = self.georef.profile() | options
+        return rasterio.open(
+            path, "w", "GTiff", width, height, count, dtype=dtype, tiled=True, **profile
+        )
+
+
+def simulate(
+    shape: Shape = (512, 512), *, seed: int = 0, bands: int = 1, looks: float = 4, thin: bool = True
+) -> Simulation:
+    """A landscape of the four classes under gamma speckle of `looks` looks."""
+    random = np.random.default_rng(seed)
+    truth = _broad_regions(shape, random)
+    broad = truth.copy()
+    if thin:
+        _add_ponds(truth, random)
+        _add_narrow_roads(truth, random)
+
+    crowns, moisture = _smooth_noise(shape, 3, random), _smooth_noise(shape, 40, random)
+    variation = np.where(truth == TREES, 3.0 * crowns, 0.3 * crowns) + 0.6 * moisture
+    amplitude = np.empty((bands, *shape), np.float32)
+    for band in range(bands):
+        decibels = _BACKSCATTER[band % len(_BACKSCATTER)].astype(np.float32)[truth - 1] + variation
+        speckle = random.standard_gamma(looks, shape, np.float32) / looks
+        amplitude[band] = np.sqrt(10 ** (decibels / 10) * speckle)
+    return Simulation(amplitude, truth, truth != broad)
+
+
+def squares_inside(
+    region: NDArray[np.bool_], count: int, side: int, random: np.random.Generator
+) -> list[Window]:
+    """Up to `count` random squares that lie wholly in `region` and do not touch one another."""
+    fits = ndimage.minimum_filter(region, side, mode="constant")
+    squares: list[Window] = []
+    while len(squares) < count and fits.any():
+        row, column = divmod(int(random.choice(np.flatnonzero(fits))), region.shape[1])
+        top, left = row - side // 2, column - side // 2
+        squares.append(Window(top, left, top + side, left + side))
+        fits[max(row - side, 0) : row + side + 1, max(column - side, 0) : column + side + 1] = False
+    return squares
+
+
+def _smooth_noise(shape: Shape, spacing: float, random: np.random.Generator) -> Planes:
+    """A field of unit variance whose values are independent `spacing` pixels apart."""
+    knots = random.standard_normal([int(n / spacing) + 3 for n in shape], np.float32)
+    field = ndimage.zoom(knots, spacing, order=2, mode="nearest")[: shape[0], : shape[1]]
+    return (field - field.mean()) / (field.std() or 1)
+
+
+def _broad_regions(shape: Shape, random: np.random.Generator) -> NDArray[np.uint8]:
+    """Woods and lakes in grassland, crossed by a broad road. Their shares never vary much."""
+    spacing = min(_REGION, max(shape) / 2.5)
+    ragged = 0.12 * _smooth_noise(shape, spacing / 5, random)
+    woods = _smooth_noise(shape, spacing, random) + ragged
+    depth = _smooth_noise(shape, 1.3 * spacing, random) + ragged
+    truth = np.where(woods > np.quantile(woods, 0.58), TREES, GRASS).astype(np.uint8)
+    truth[depth > np.quantile(depth, 0.85)] = SHADOW
+    for row in np.arange(0.35 * min(shape[0], 1024), shape[0], 1024):
+        _draw_road(truth, row, width=24, swing=0.4 * spacing, wavelength=8 * spacing, random=random)
+    return truth
+
+
+def _add_narrow_roads(truth: NDArray[np.uint8], random: np.random.Generator) -> None:
+    for view in (truth, truth.T):
+        for row in np.arange(0.7 * min(len(view), _ROAD_SPACING), len(view), _ROAD_SPACING):
+            width, wavelength = random.uniform(3, 5), random.uniform(250, 450)
+            _draw_road(view, row, width=width, swing=30, wavelength=wavelength, random=random)
+
+
+def _draw_road(
+    truth: NDArray[np.uint8],
+    row: float,
+    *,
+    width: float,
+    swing: float,
+    wavelength: float,
+    random: np.random.Generator,
+) -> None:
+    """A road from the left edge to the right, which winds `swing` pixels either side of `row`."""
+    angle = 2 * np.pi * np.arange(-1, truth.shape[1]) / wavelength
+    phases = random.uniform(0, 2 * np.pi, 2)
+    centre = row + swing * (np.sin(angle + phases[0]) + 0.25 * np.sin(2.3 * angle + phases[1]))
+    half_height = width / 2 * np.hypot(1, np.diff(centre))
+    top, bottom = max(int(centre.min() - 2 * width), 0), int(centre.max() + 2 * width)
+    strip = truth[top:bottom]
+    strip[abs(top + np.arange(len(strip))[:, None] - centre[1:]) < half_height] = ROAD
+
+
+def _add_ponds(truth: NDArray[np.uint8], random: np.random.Generator) -> None:
+    for _ in range(max(truth.size // 150**2, 1)):
+        top, left = random.integers(truth.shape)
+        radii = random.uniform(4, 8, 2)
+        patch = truth[top : top + 17, left : left + 17]
+        rows, columns = np.indices(patch.shape) - 8
+        patch[(np.hypot(rows / radii[0], columns / radii[1]) < 1) & (patch != ROAD)] = SHADOW

@@ -1,0 +1,84 @@
+"""Small label files, and grids to lay them on."""
+
+import json
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pyogrio
+import rasterio
+import shapely
+from affine import Affine
+from rasterio.crs import CRS
+
+from artex_scale.georef import AffineGrid, Georef
+from artex_scale.grid import Window
+
+UTM = AffineGrid(Affine(10, 0, 500_000, 0, -10, 5_000_000), CRS.from_epsg(32633))
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: tuple[int, int] = (60, 80)
+    georef: Georef = UTM
+    source: str = "scene.tif"
+
+
+def square(top, left, side=10):
+    return shapely.box(left, top, left + side, top + side)
+
+
+def on_earth(shapes, crs, georef=UTM):
+    """Shapes in columns and rows, as they lie in `crs`."""
+    return shapely.transform(shapes, lambda p: np.column_stack(georef.to_world(*p.T, crs)))
+
+
+def write_shapes(path, shapes, crs="EPSG:32633", georef=UTM, layer=None, **fields):
+    """Write shapes that are given in columns and rows, in the format that `path` implies."""
+    placed = on_earth(np.array(shapes, object), crs and CRS.from_user_input(crs), georef)
+    columns = [np.array(v, object if isinstance(v[0], str) else None) for v in fields.values()]
+    with warnings.catch_warnings(action="ignore"):
+        pyogrio.raw.write(
+            path,
+            shapely.to_wkb(placed),
+            columns,
+            list(fields),
+            crs=crs,
+            layer=layer,
+            geometry_type="Unknown",
+            driver="KML" if path.suffix == ".kml" else None,
+        )
+    return path
+
+
+def write_geojson(path, shapes, properties):
+    """Write shapes with the very coordinates given, and no CRS."""
+    features = [
+        {"type": "Feature", "properties": p, "geometry": s and shapely.geometry.mapping(s)}
+        for s, p in zip(shapes, properties, strict=True)
+    ]
+    text = json.dumps({"type": "FeatureCollection", "features": features}, ensure_ascii=False)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def write_raster(path, values, georef=UTM, *, names=None, colours=None, scale=None, **options):
+    height, width = values.shape
+    profile = georef.profile() | options
+    with (
+        warnings.catch_warnings(action="ignore"),
+        rasterio.open(path, "w", "GTiff", width, height, 1, dtype=values.dtype, **profile) as file,
+    ):
+        if colours:
+            file.write_colormap(1, colours)
+        if scale:
+            file.scales = [scale]
+        file.update_tags(1, **{f"CLASS_{code}": name for code, name in (names or {}).items()})
+        file.write(values, 1)
+    return path
+
+
+def codes_on(labels, scene=Grid()):
+    """Every pixel's code, with -1 for no label."""
+    classes = labels.read(scene, Window.whole(scene.shape)).classes
+    return np.array([*labels.legend.codes, -1])[classes]
