@@ -23,7 +23,7 @@ class Pixels(Protocol):
 
 @dataclass(frozen=True)
 class Channel:
-    """One stored plane and what is known of its values. The true value is stored × scale + offset."""
+    """One stored plane and what is known of it. The true value is stored × scale + offset."""
 
     name: str
     pixels: Pixels
@@ -35,6 +35,8 @@ class Channel:
     nodata: float = np.nan
     #: Which acquisition a band belongs to. A pixel that is 0 in all of its bands is nodata.
     date: int = 0
+    #: Whether the file says that this is a layer, whatever its name.
+    is_layer: bool = False
 
 
 def read_channels(channels: Sequence[Channel], window: Window) -> Planes:
@@ -67,7 +69,7 @@ class Scene:
     fingerprint: str
     #: Planes that are NaN wherever the user wants the scene left out.
     masks: tuple[Channel, ...] = field(default=(), repr=False)
-    #: Whether windows cost far more than their share of the file, unless one process reads them all.
+    #: Whether windows cost far more than their share, unless one process reads them all.
     reads_slowly: bool = False
     #: Whether a pixel that is 0 in every band is nodata.
     zero_is_nodata: bool = True

@@ -105,7 +105,7 @@ def georef_from(data: Any, grid: tuple[Hashable, Hashable], source: str = "the a
     """The georeferencing of a DataArray or Dataset whose rows and columns are `grid`."""
     variables = data.variables if hasattr(data, "data_vars") else data.coords.variables
     marks = {"crs_wkt", "spatial_ref", "GeoTransform", "gcps", "grid_mapping_name"}
-    mapping = next((v.attrs for v in variables.values() if marks & set(v.attrs)), {})
+    mapping: dict = next((v.attrs for v in variables.values() if marks & set(v.attrs)), {})
     crs = _crs(mapping, data.attrs, grid, source)
     if "gcps" in mapping:
         return ControlPoints(_from_features(mapping["gcps"]), crs)

@@ -3,7 +3,14 @@
 from artex_scale.io.scenes.extras import OutsideAreaError
 from artex_scale.io.scenes.opening import open_scene, scene_from_array, source_fingerprint
 from artex_scale.io.scenes.options import SceneOptions
-from artex_scale.io.scenes.sources import Source, Stack, group_scenes, is_product, scene_name
+from artex_scale.io.scenes.sources import (
+    Source,
+    Stack,
+    group_scenes,
+    is_product,
+    scene_name,
+    source_paths,
+)
 
 __all__ = [
     "OutsideAreaError",
@@ -16,4 +23,5 @@ __all__ = [
     "scene_from_array",
     "scene_name",
     "source_fingerprint",
+    "source_paths",
 ]

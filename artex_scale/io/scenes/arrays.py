@@ -82,6 +82,7 @@ def _channels(raster: Any, shared: dict[str, Any], source: str) -> Iterator[Chan
             units=stated_units(_for_band(attrs.get("units"), index)) or stated_units(name),
             scale=float(attrs.get("scale_factor", 1)),
             offset=float(attrs.get("add_offset", 0)),
+            is_layer=bool(raster.attrs.get("artex_layer")),
             nodata=float(nodata) if isinstance(nodata, int | float | np.number) else np.nan,
         )
 

@@ -1,6 +1,5 @@
 """Sorting a product's planes into bands of backscatter and layers of other values."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,10 +14,17 @@ from artex_scale.scene import Channel
 _USUAL_FILL = {"float32": -9999.0, "float64": -9999.0, "int16": -32768.0}
 
 
+def layer_of(channel: Channel) -> str | None:
+    """The name of a plane that is not backscatter."""
+    return names.layer_name(channel.name) or (channel.name.lower() if channel.is_layer else None)
+
+
 def spare_layers(channels: Sequence[Channel]) -> dict[str, Channel]:
-    """The planes that are not backscatter, under their usual names. A lone plane is a band."""
-    found = {names.layer_name(channel.name): channel for channel in reversed(channels)}
-    return {name: channel for name, channel in reversed(found.items()) if name and None in found}
+    """The planes that are not backscatter, by name. If that would be all, they are bands."""
+    found: dict[str | None, Channel] = {}
+    for channel in channels:
+        found.setdefault(layer_of(channel), channel)
+    return {name: channel for name, channel in found.items() if name and None in found}
 
 
 def find_layer(source: str, layers: Mapping[str, Channel], name: str) -> Channel:
@@ -30,24 +36,29 @@ def find_layer(source: str, layers: Mapping[str, Channel], name: str) -> Channel
     return layers[name]
 
 
-def backscatter(
-    source: str, channels: Sequence[Channel], taken: Sequence[Channel]
-) -> list[Channel]:
+def backscatter(source: str, planes: Sequence[Channel], taken: Sequence[Channel]) -> list[Channel]:
     """The bands, each with a name of its own. `taken` are planes that the user made layers."""
-    bands = [c for c in channels if not names.layer_name(c.name)] or list(channels)
+    bands = [plane for plane in planes if not layer_of(plane)] or list(planes)
     bands = [band for band in bands if not any(band is layer for layer in taken)]
     if not bands:
         raise ArtexError(f"{source} has no band left to classify; take fewer of them as --layer.")
-    seen: Counter[str] = Counter()
-    named = []
-    for position, band in enumerate(bands):
-        name = names.polarisation(band.name) or band.name
-        name = names.unnamed(position) if names.is_unnamed(name) else name
-        seen[name.casefold()] += 1
-        repeat = seen[name.casefold()]  # a name that comes again belongs to another date
-        name = name if repeat == 1 else f"{name}_{repeat}"
-        named.append(replace(band, name=name, date=band.date or 1 - repeat))
-    return named
+    full = [names.unnamed(i) if names.is_unnamed(b.name) else b.name for i, b in enumerate(bands)]
+    short = [names.polarisation(name) or name for name in full]
+    chosen = full if max(_repeats(short)) and not max(_repeats(full)) else short
+    numbered = (
+        f"{name}_{n + 1}" if n else name for name, n in zip(chosen, _repeats(chosen), strict=True)
+    )
+    # A polarisation that comes again belongs to another date.
+    return [
+        replace(band, name=name, date=band.date * len(bands) + repeat)
+        for band, name, repeat in zip(bands, numbered, _repeats(short), strict=True)
+    ]
+
+
+def _repeats(words: Sequence[str]) -> list[int]:
+    """How often each word has come before."""
+    folded = [word.casefold() for word in words]
+    return [folded[:position].count(word) for position, word in enumerate(folded)]
 
 
 def with_nodata(channel: Channel, nodata: Any = None) -> Channel:

@@ -19,11 +19,9 @@ from artex_scale.io.scenes.formats import open_product
 from artex_scale.io.scenes.names import layer_name
 from artex_scale.io.scenes.options import SceneOptions
 from artex_scale.io.scenes.product import Identity, Product
-from artex_scale.io.scenes.sources import folder, stem
+from artex_scale.io.scenes.sources import Source, folder, scene_name, source_paths, stem
 from artex_scale.scene import Channel, Pixels
 from artex_scale.stages import Planes
-
-_VECTORS = (".gpkg", ".geojson", ".json", ".shp", ".kml", ".kmz", ".fgb", ".zip")
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,18 @@ class Extras:
 
     product: Product
     name: str
+    #: Where the scene's files lie.
+    folder: str
     area: Window
     layers: dict[str, Channel] = field(default_factory=dict)
     masks: list[Channel] = field(default_factory=list)
     files: list[Identity] = field(default_factory=list)
 
     @classmethod
-    def of(cls, product: Product, name: str, options: SceneOptions) -> "Extras":
-        extras = cls(product, name, Window.whole(product.shape))
+    def of(cls, source: Source, options: SceneOptions) -> "Extras":
+        product, (first, *_) = open_product(source), source_paths(source) or (".",)
+        home = first if not is_remote(first) and Path(first).is_dir() else folder(first)
+        extras = cls(product, scene_name(source), home, Window.whole(product.shape))
         for layer in options.layers:
             extras._add_layer(*_layer_parts(layer))
         for mask in options.mask:
@@ -77,9 +79,7 @@ class Extras:
     def _located(self, source: Any) -> Any:
         if not isinstance(source, str):
             return source
-        home = self.product.files[0][0]
-        home = home if not is_remote(home) and Path(home).is_dir() else folder(home)
-        return source.replace("{folder}", home).replace("{name}", self.name)
+        return source.replace("{folder}", self.folder).replace("{name}", self.name)
 
     def _open(self, source: Any, *, smooth: bool, name: str = "") -> Channel:
         other = open_product(self._located(source))
@@ -107,8 +107,10 @@ class Extras:
             self.layers[name] = self._open(source, smooth=True, name=name)
 
     def _add_mask(self, mask: Any) -> None:
+        from artex_scale.io.labels import is_vector_file
+
         source, values = _mask_parts(mask)
-        if isinstance(source, str) and file_name(source).lower().endswith(_VECTORS):
+        if isinstance(source, str) and is_vector_file(source):
             self._add_polygons(source, keep=False)
             return
         own = spare_layers(self.product.channels).get(source) if isinstance(source, str) else None
@@ -118,11 +120,12 @@ class Extras:
 
     def _add_polygons(self, path: str, *, keep: bool) -> tuple[np.ndarray, np.ndarray]:
         """Mask what is outside the polygons, or inside. Gives their columns and rows."""
+        from artex_scale.io.labels.shapes import split_layer
         from artex_scale.io.scenes.polygons import PolygonMask
 
         path = self._located(path)
         mask = PolygonMask.of(path, self.product, keep=keep)
-        self.files.append(identity(path))
+        self.files.append(identity(split_layer(path)[0]))
         self.masks.append(Channel(file_name(path), mask))
         return mask.vertices()
 

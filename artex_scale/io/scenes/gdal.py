@@ -16,12 +16,13 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import RasterioError
 
 from artex_scale.errors import ArtexError
-from artex_scale.georef import georef_of
+from artex_scale.georef import LON_LAT, AffineGrid, Georef, georef_of
 from artex_scale.grid import Shape, Window
 from artex_scale.io.remote import gdal_path, identity, is_remote, redact
 from artex_scale.io.scenes.handles import borrow
 from artex_scale.io.scenes.names import stated_units
 from artex_scale.io.scenes.product import Identity, Product
+from artex_scale.io.scenes.sources import absolute
 from artex_scale.io.scenes.spool import Spool
 from artex_scale.scene import Channel, Pixels
 from artex_scale.stages import Planes
@@ -38,8 +39,8 @@ def check_size(source: str, shape: Shape, bands: int) -> None:
     height, width = shape
     if max(shape) > LONGEST_SIDE or height * width > MOST_PIXELS or bands > MOST_BANDS:
         raise ArtexError(
-            f"{source} claims {height:,} × {width:,} pixels in {bands:,} band(s), over the limit of "
-            f"{LONGEST_SIDE:,} a side, {MOST_PIXELS:,} in all and {MOST_BANDS} bands; "
+            f"{source} claims {height:,} × {width:,} pixels in {bands:,} band(s), over the limit "
+            f"of {LONGEST_SIDE:,} a side, {MOST_PIXELS:,} in all and {MOST_BANDS} bands; "
             "if it is not damaged, cut it into parts."
         )
     if height * width * bands == 0:
@@ -111,7 +112,8 @@ class Palette:
 
 
 def open_file(location: str) -> Product:
-    return open_dataset(RasterFile(gdal_path(location), redact(location), identity(location)))
+    path = gdal_path(absolute(location))
+    return open_dataset(RasterFile(path, redact(location), identity(location)))
 
 
 def open_dataset(file: RasterFile) -> Product:
@@ -128,12 +130,24 @@ def open_dataset(file: RasterFile) -> Product:
         return Product(
             file.source,
             dataset.shape,
-            georef_of(dataset),
+            _georef(dataset),
             tuple(_channel(file, dataset, index) for index in indexes),
             (file.version, *(identity(name) for name in local if "/vsi" not in name)),
             reads_slowly=file.spooled_rows > 0,
             sequential=file.sequential,
         )
+
+
+def _georef(dataset: Any) -> Georef:
+    """A NetCDF file on longitude and latitude often names no CRS."""
+    georef = georef_of(dataset)
+    if (
+        isinstance(georef, AffineGrid)
+        and not georef.crs
+        and "degrees_east" in dataset.tags().values()
+    ):
+        return AffineGrid(georef.transform, LON_LAT)
+    return georef
 
 
 def _variables(file: RasterFile, paths: list[str]) -> Product:

@@ -1,13 +1,13 @@
 """Open GDAL datasets, kept for the next window.
 
-A dataset holds decoded blocks and, in a zip, its place in the stream. It serves one thread at a time.
+A dataset holds decoded blocks and, in a zip, its place in the stream. It serves one thread at once.
 """
 
 import os
 import threading
 import warnings
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -34,14 +34,17 @@ def _limit_block_cache() -> None:
         set_gdal_config("GDAL_CACHEMAX", BLOCK_CACHE_BYTES)
 
 
+def _is_remote(path: str) -> bool:
+    return "/vsicurl/" in path or "/vsis3/" in path
+
+
 def _open(path: str) -> Any:
     _limit_block_cache()
     # Not catch_warnings, which is unsafe among threads. Pictures are ordinary scenes here.
     warnings.filterwarnings("ignore", "Dataset has no geotransform", NotGeoreferencedWarning)
     # Direct reads take only a window's part of each uncompressed strip. Listing the folder would
     # make an archive of n chips cost n².
-    direct = "/vsicurl/" not in path and "/vsis3/" not in path
-    with rasterio.Env(GTIFF_DIRECT_IO=direct, GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
+    with rasterio.Env(GTIFF_DIRECT_IO=not _is_remote(path), GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
         return rasterio.open(path)
 
 
@@ -52,7 +55,7 @@ def borrow(path: str, version: Hashable) -> Iterator[Any]:
     with _lock:
         places = [place for place, (held, _) in enumerate(_idle) if held == key]
         dataset = _idle.pop(places[-1])[1] if places else None
-    with rasterio.Env(**gdal_settings()) if "/vsi" in path else nullcontext():
+    with rasterio.Env(**gdal_settings() if _is_remote(path) else {}):
         dataset = _open(path) if dataset is None else dataset
         try:
             yield dataset

@@ -23,7 +23,7 @@ def settle_units(
     trained: Units | None,
 ) -> tuple[list[Channel], str]:
     """The bands with their units, and the evidence in words. Each file is judged as a whole."""
-    settled, readings = [], {}
+    settled, readings = [], []
     values = [true_values(plane, band) for plane, band in zip(stored, bands, strict=False)]
     for band in bands:
         peers = [v for v, b in zip(values, bands, strict=True) if _alike(b, band)]
@@ -31,13 +31,13 @@ def settle_units(
         if units == "db":
             _check_decibels(source, np.concatenate(peers))
         settled.append(replace(band, units=units))
-        readings[f"{WORDS[units]} ({reason})"] = None
+        readings.append(f"{WORDS[units]} ({reason})")
     if len({band.units == "grey" for band in settled}) > 1:
         raise ArtexError(
             f"{source} mixes an 8-bit picture with radar values; "
             "stack files of one kind, or say what they all hold with --units."
         )
-    return settled, " and ".join(readings)
+    return settled, " and ".join(dict.fromkeys(readings))
 
 
 def _alike(first: Channel, second: Channel) -> bool:

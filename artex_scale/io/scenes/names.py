@@ -45,6 +45,11 @@ def stated_units(text: object) -> Units | None:
     return next((units for units, form in _UNITS.items() if re.fullmatch(form, text)), None)
 
 
+def is_matrix_term(name: str) -> bool:
+    """Whether it is on the diagonal of a covariance or coherency matrix, like T22."""
+    return re.fullmatch(r"[CT]([1-4])\1", name, re.IGNORECASE) is not None
+
+
 def layer_name(name: str) -> str | None:
     """The usual name of a band that is not backscatter, or None for one that may be."""
     name = name.lower().replace(" ", "_")

@@ -16,11 +16,10 @@ from artex_scale.io.scenes import names
 from artex_scale.io.scenes.arrays import ArrayPixels
 from artex_scale.io.scenes.bands import backscatter, find_layer, spare_layers, with_nodata
 from artex_scale.io.scenes.extras import Extras
-from artex_scale.io.scenes.formats import open_product
 from artex_scale.io.scenes.judging import WORDS, settle_units
 from artex_scale.io.scenes.options import SceneOptions
 from artex_scale.io.scenes.sampling import sample
-from artex_scale.io.scenes.sources import Source, scene_name
+from artex_scale.io.scenes.sources import Source
 from artex_scale.io.scenes.suitability import check_suitability, match_bands
 from artex_scale.scene import Channel, Scene
 from artex_scale.stages import Planes
@@ -41,7 +40,7 @@ def open_scene(
     """
     if isinstance(source, Scene):
         return _conformed(source, expects) if expects else source
-    extras = Extras.of(open_product(source), scene_name(source), options)
+    extras = Extras.of(source, options)
     product = extras.product
     layers = {name: extras.layer(name) for name in (expects.layers if expects else extras.layers)}
     bands = backscatter(product.source, product.channels, list(extras.layers.values()))
@@ -70,6 +69,8 @@ def open_scene(
         spare_layers=tuple(name for name in spare_layers(product.channels) if name not in layers),
         time=product.time,
     )
+    for warning in product.warnings:
+        log.warning("%s", warning)
     _warn_of_fill(scene, stored, options)
     if expects:
         check_suitability(scene, _amplitude(scene, stored), expects)
@@ -80,7 +81,7 @@ def source_fingerprint(source: Source, options: SceneOptions = _DEFAULTS) -> str
     """A digest that changes when a scene's files or options do. It reads no pixels."""
     if isinstance(source, Scene):
         return source.fingerprint
-    return _fingerprint(Extras.of(open_product(source), scene_name(source), options), options)
+    return _fingerprint(Extras.of(source, options), options)
 
 
 def _fingerprint(extras: Extras, options: SceneOptions) -> str:

@@ -18,7 +18,7 @@ class SceneOptions:
     - `bbox`: west, south, east and north, with a CRS as an optional fifth item; or a polygon file.
     - `mask`: one or more of `FILE` (polygons, or a raster that is not 0 where the scene is to be
       left out) and `FILE=VALUE,...`.
-    - `layers`: one or more of `NAME`, `NAME=FILE` and `NAME=BAND`, or a mapping from name to source.
+    - `layers`: one or more of `NAME`, `NAME=FILE` and `NAME=BAND`, or a dict by name.
 
     In a file's name, `{folder}` and `{name}` stand for the folder and name of each scene.
     """

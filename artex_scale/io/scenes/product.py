@@ -25,3 +25,4 @@ class Product:
     #: How the reader calibrated the values, which `--units` then cannot change.
     calibration: str = ""
     time: str | None = None
+    warnings: tuple[str, ...] = ()

@@ -63,17 +63,29 @@ def stem(location: str) -> str:
     return _SUFFIX.sub("", file_name(location))
 
 
+def absolute(location: str) -> str:
+    """A name that holds in any working folder, as a worker's may be."""
+    return location if is_remote(location) else os.path.abspath(location)  # noqa: PTH100
+
+
 def folder(location: str) -> str:
-    return (
-        redact(location).rpartition("/")[0] if is_remote(location) else str(Path(location).parent)
-    )
+    """The folder that holds a file. A signed URL keeps its query."""
+    if not is_remote(location):
+        return str(Path(location).parent)
+    path, mark, query = location.partition("?")
+    return path.rpartition("/")[0] + mark + query
+
+
+def source_paths(source: Source) -> tuple[str, ...]:
+    """The absolute paths and URLs that a source names."""
+    if is_location(source) or isinstance(source, Stack):
+        return tuple(map(absolute, as_stack(source).files))
+    return getattr(source, "paths", ())
 
 
 def _name(location: str) -> str:
-    if file_name(location).lower() == "manifest.safe" or not stem(location).strip("."):
-        whole = location if is_remote(location) else str(Path(location).resolve())
-        return stem(folder(whole) if stem(location).strip(".") else whole)
-    return stem(location)
+    location = absolute(location)
+    return stem(folder(location) if file_name(location).lower() == "manifest.safe" else location)
 
 
 def _without_polarisation(location: str) -> tuple[str, str]:
@@ -82,7 +94,7 @@ def _without_polarisation(location: str) -> tuple[str, str]:
     if not polarisation(name):
         return location, ""
     name = re.sub(r"(?<=-[0-9a-f]{6})-00\d(?=(-cog)?\.tiff$)", "", name)
-    return folder(location), POLARISATION.sub("/", name)
+    return redact(folder(location)), POLARISATION.sub("/", name)
 
 
 def _shared_name(location: str) -> str:

@@ -21,7 +21,11 @@ def match_bands(source: str, bands: Sequence[Channel], wanted: Sequence[str]) ->
     if not any(map(is_unnamed, wanted)) and all(name.casefold() in by_name for name in wanted):
         return [by_name[name.casefold()] for name in wanted]
     held = [band.name for band in bands]
-    if len(held) != len(wanted) or any(map(_conflict, held, wanted)):
+    misplaced = any(
+        not is_unnamed(name) and by_name.get(name.casefold(), band) is not band
+        for name, band in zip(wanted, bands, strict=False)
+    )
+    if len(held) != len(wanted) or misplaced or any(map(_conflict, held, wanted)):
         raise ArtexError(
             f"{source} has {_listed(held)}, but the model was trained on {_listed(wanted)}; "
             "give a scene with those bands, or train a model on these."

@@ -1,0 +1,59 @@
+"""The faint fringe that processors before 2.90 left around an image, in place of zeros.
+
+Ground is never darker than the receiver's own noise. So the fringe is the run of pixels, from an
+edge inwards, that stays well below it.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.grid import Shape, Window
+from artex_scale.jit import kernel
+from artex_scale.scene import Pixels
+from artex_scale.stages import Planes
+
+#: The deepest fringe in rows and in columns. It is never over a tenth of the image.
+DEEPEST = (500, 2000)
+
+_RUN = 8  # pixels averaged against speckle
+
+
+def mask_border_noise(
+    numbers: Pixels, shape: Shape, window: Window, plane: Planes, *, noise_floor: float
+) -> None:
+    """Set the fringe in `plane`, which holds the window's digital numbers, to NaN."""
+    height, width = shape
+    rows, columns = (min(most, length // 10) for most, length in zip(DEEPEST, shape, strict=True))
+    # Each margin, and how to turn it so that its rows run inwards from the edge.
+    margins = [
+        (window._replace(left=0, right=columns), lambda a: a),
+        (window._replace(left=width - columns, right=width), lambda a: a[:, ::-1]),
+        (window._replace(top=0, bottom=rows), lambda a: a.T),
+        (window._replace(top=height - rows, bottom=height), lambda a: a[::-1].T),
+    ]
+    for margin, inwards in margins:
+        shared = margin.intersection(window)
+        if shared.size:
+            values = np.empty((1, *margin.shape), np.float32)
+            numbers.read([0], margin, values)
+            fringe = np.zeros(margin.shape, bool)
+            depths = _depths(np.ascontiguousarray(inwards(values[0])), noise_floor / 4)
+            inwards(fringe)[:] = np.arange(inwards(fringe).shape[1]) < depths[:, None]
+            hidden = fringe[shared.relative_to(margin).slices]
+            plane[shared.relative_to(window).slices][hidden] = np.nan
+
+
+@kernel
+def _depths(numbers: Planes, threshold: float) -> NDArray:
+    """Where each row first rises above the threshold and stays there. 0 if it never does."""
+    depths = np.zeros(len(numbers), np.intp)
+    for row, values in enumerate(numbers):
+        for start in range(len(values) - _RUN):
+            if values[start] ** 2 > threshold:
+                above = 0
+                for value in values[start : start + _RUN]:
+                    above += value**2 > threshold
+                if above > _RUN // 2:
+                    depths[row] = start
+                    break
+    return depths
