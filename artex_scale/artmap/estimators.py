@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,9 +17,10 @@ from artex_scale.artmap.clustering import cluster, find_clusters, log_density
 from artex_scale.artmap.learning import MAX_CATEGORIES
 from artex_scale.artmap.prediction import Ensemble
 from artex_scale.artmap.voting import teach
+from artex_scale.jit import kernel
 
 _FLOATS = (np.float64, np.float32)
-_BATCH = 8192  # rows at a time, so that labelling a long table holds few probabilities
+_BATCH = 4096  # rows at a time, so that labelling a long table holds few probabilities
 
 
 class _StandardisingNetwork(BaseEstimator):
@@ -33,27 +33,28 @@ class _StandardisingNetwork(BaseEstimator):
     epochs: int
     max_categories: int
     random_state: int | np.random.RandomState | None
+    _ensemble: Ensemble
 
     def _begin(self, X: NDArray) -> None:
         check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
         check_scalar(self.epochs, "epochs", Integral, min_val=1)
         check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
-        scaler = StandardScaler().fit(X)
-        self.mean_, self.scale_ = scaler.mean_, scaler.scale_
+        self.mean_ = X.mean(axis=0, dtype=float)
+        spread = X.std(axis=0, dtype=float, mean=self.mean_)
+        self.scale_ = np.where(spread > 1e-12 * abs(self.mean_), spread, 1)  # 1 for a constant
         self._random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-    def _standardise(self, X: NDArray) -> NDArray[np.float32]:
-        return ((X - self.mean_) / self.scale_).astype(np.float32)
-
-    def _ensemble(self) -> Ensemble:
-        raise NotImplementedError
+    def _standardise(self, X: NDArray, order: Literal["C", "F"] = "C") -> NDArray[np.float32]:
+        out = np.empty(X.shape, np.float32, order)
+        _shift_and_scale(X, self.mean_, 1 / self.scale_, out)
+        return out
 
     def _probabilities(self, X: ArrayLike) -> Iterator[NDArray]:
         check_is_fitted(self)
         table = validate_data(self, X, dtype=_FLOATS, reset=False)
-        ensemble = self._ensemble()
         for start in range(0, len(table), _BATCH):
-            yield ensemble.probabilities(self._standardise(table[start : start + _BATCH]).T).T
+            planes = self._standardise(table[start : start + _BATCH], order="F").T
+            yield self._ensemble.probabilities(planes).T
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The probability of each class or cluster, for each row of `X`."""
@@ -120,9 +121,6 @@ class GaussianARTMAP(ClassifierMixin, _StandardisingNetwork):
         winners = self._winners(X)
         return self.classes_[winners]
 
-    def _ensemble(self) -> Ensemble:
-        return Ensemble.of(self.voters_, len(self.classes_))
-
     def _learn(
         self, X: ArrayLike, y: ArrayLike, announced: ArrayLike | None, *, epochs: int, afresh: bool
     ) -> Self:
@@ -131,9 +129,12 @@ class GaussianARTMAP(ClassifierMixin, _StandardisingNetwork):
         if afresh:
             check_scalar(self.voters, "voters", Integral, min_val=1)
             self._begin(table)
-            self.classes_ = np.unique(labels)
+            self.classes_ = labels[:0]
             self.voters_ = [Categories.empty(table.shape[1])] * self.voters
-        classes = unique_labels(self.classes_, labels, labels if announced is None else announced)
+        classes = np.unique(labels)
+        for others in self.classes_, announced:
+            if others is not None and np.size(others):
+                classes = unique_labels(classes, others)
         moved = np.searchsorted(classes, self.classes_).astype(np.int32)
         self.voters_ = teach(
             [replace(voter, classes=moved[voter.classes]) for voter in self.voters_],
@@ -146,6 +147,7 @@ class GaussianARTMAP(ClassifierMixin, _StandardisingNetwork):
             max_categories=self.max_categories,
         )
         self.classes_ = classes
+        self._ensemble = Ensemble.of(self.voters_, len(classes))
         return self
 
 
@@ -205,8 +207,7 @@ class GaussianART(ClusterMixin, _StandardisingNetwork):
             count=self.n_clusters,
             max_categories=self.max_categories,
         )
-        self.labels_ = self.predict(X)
-        return self
+        return self._label(X)
 
     def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn more, at the vigilance and scaling that the first data set."""
@@ -220,8 +221,7 @@ class GaussianART(ClusterMixin, _StandardisingNetwork):
             max_categories=self.n_clusters or self.max_categories,
             start=self.categories_,
         )
-        self.labels_ = self.predict(X)
-        return self
+        return self._label(X)
 
     def predict(self, X: ArrayLike) -> NDArray[np.intp]:
         return self._winners(X)
@@ -232,5 +232,16 @@ class GaussianART(ClusterMixin, _StandardisingNetwork):
         samples = self._standardise(validate_data(self, X, dtype=_FLOATS, reset=False))
         return float(log_density(self.categories_, samples).mean() - np.log(self.scale_).sum())
 
-    def _ensemble(self) -> Ensemble:
-        return Ensemble.of([self.categories_], len(self.categories_))
+    def _label(self, X: ArrayLike) -> Self:
+        self._ensemble = Ensemble.of([self.categories_], len(self.categories_))
+        self.labels_ = self.predict(X)
+        return self
+
+
+@kernel
+def _shift_and_scale(table: NDArray, means: NDArray, factors: NDArray, out: NDArray) -> None:
+    for first in range(0, len(table), 16):  # a cache line of `out` at a time, in either order
+        rows, target = table[first : first + 16], out[first : first + 16]
+        for i in range(len(means)):
+            for row in range(len(rows)):
+                target[row, i] = (rows[row, i] - means[i]) * factors[i]
