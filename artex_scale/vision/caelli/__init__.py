@@ -1,0 +1,1 @@
+"""Caelli's model of texture segmentation: detectors, then impletion until it settles."""

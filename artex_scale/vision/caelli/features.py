@@ -1,0 +1,168 @@
+"""Caelli's network as features of a scene, and how it adapts to that scene.
+
+Each iteration's weights, and the decision to stop, depend on the whole image. `settle` gathers
+them in one survey for each iteration. After that the network is a local function like any other.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.errors import ArtexError
+from artex_scale.grid import Window
+from artex_scale.stages import Planes, Progress, Survey, silent
+from artex_scale.vision.caelli import detectors
+from artex_scale.vision.caelli.detectors import DETECTORS
+from artex_scale.vision.caelli.impletion import (
+    COUPLINGS,
+    Coupling,
+    Iteration,
+    associativity,
+    next_iteration,
+    total_change,
+)
+from artex_scale.vision.paper import split_nodata, without_nodata
+
+SETTLED = 0.02  # equation 12's δ
+MAX_ITERATIONS = 12
+
+_LEVELS_PER_NEPER = 255 / np.log(100)  # 8 bits span 40 dB
+_STRIP = 8  # rows that are widened to float64 at a time
+
+
+@dataclass(frozen=True, eq=False)
+class CaelliFeatures:
+    """The 24 activities of each band after the `iterations`, each of which has weights by band.
+
+    Amplitudes become grey levels by a logarithm, after `floor` is added. With no `floor` they are
+    grey levels already. `window` is the side of equation 7's average, and `power` equation 10's p.
+    """
+
+    bands: int
+    floor: float | None = None
+    coupling: Coupling = "adaptive"
+    window: int = 7
+    power: int = 8
+    iterations: tuple[tuple[Iteration, ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.coupling not in COUPLINGS:
+            raise ArtexError(f"There is no coupling {self.coupling!r}: choose among {COUPLINGS}.")
+        if self.window not in range(3, 64, 2) or self.power not in range(0, 65, 2):
+            raise ArtexError("Give an odd window from 3 to 63, and an even power from 0 to 64.")
+
+    @property
+    def reach(self) -> int:
+        return detectors.REACH + len(self.iterations) * (self.window // 2)
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return 4 * (DETECTORS * (self.bands + 1) + 2 * self.bands + 8)
+
+    def names(self, bands: Sequence[str]) -> tuple[str, ...]:
+        return tuple(f"{band}_{name}" for band in bands for name in detectors.NAMES)
+
+    def __call__(self, block: Planes) -> Planes:
+        """`(24 × bands, h, w)` activities from the first planes of a block. NaN is nodata."""
+        bands, missing = split_nodata(block[: self.bands])
+        features = np.empty((self.bands, DETECTORS, *bands.shape[1:]), np.float32)
+        spare = np.empty_like(features[0])
+        for band, out in enumerate(features):
+            self._iterate(bands, band, missing, out, spare)
+        if missing is not None:
+            np.copyto(features, np.nan, where=missing > 0)
+        return features.reshape(-1, *bands.shape[1:])
+
+    def profiles(self) -> NDArray[np.float64]:
+        """What each detector has become, as `(bands, 24, 7, 7)`: its mixture of the first ones."""
+        mixtures = np.tile(np.eye(DETECTORS), (self.bands, 1, 1))
+        for iteration in self.iterations:
+            mixtures = np.array([np.diag(own) + others for own, others, _ in iteration]) @ mixtures
+        return np.tensordot(mixtures, detectors.PROFILES, 1)
+
+    def tally(self, block: Planes, keep: Window) -> "Tally":
+        """Sums over `keep` of the activities, and of how much the last iteration changed them."""
+        bands, missing = split_nodata(block[: self.bands])
+        now, before = np.empty((2, DETECTORS, *bands.shape[1:]), np.float32)
+        sums = np.zeros((self.bands, DETECTORS))
+        products = np.zeros((self.bands, DETECTORS, DETECTORS))
+        change = 0.0
+        for band in range(self.bands):
+            self._iterate(bands, band, missing, now, before)
+            for top in range(keep.top, keep.bottom, _STRIP):
+                strip = keep._replace(top=top, bottom=min(top + _STRIP, keep.bottom)).slices
+                values = now[:, *strip].astype(float).reshape(DETECTORS, -1)
+                sums[band] += values.sum(axis=1)
+                products[band] += values @ values.T
+                if self.iterations:
+                    change += total_change(before[:, *strip].copy(), now[:, *strip].copy())
+        lost = 0 if missing is None else int(np.count_nonzero(missing[keep.slices]))
+        return Tally(keep.size - lost, sums, products, change)
+
+    def _iterate(
+        self, bands: Planes, band: int, missing: Planes | None, last: Planes, other: Planes
+    ) -> None:
+        """Leave one band's final activities in `last`, and those of a step earlier in `other`."""
+        grey = bands[band]
+        if self.floor is not None:
+            grey = np.log1p(grey / np.float32(self.floor)) * np.float32(_LEVELS_PER_NEPER)
+        now, following = (other, last) if len(self.iterations) % 2 else (last, other)
+        without_nodata(detectors.activities(grey, missing, out=now), missing)
+        for iteration in self.iterations:
+            iteration[band].apply(now, self.window, missing, out=following)
+            now, following = without_nodata(following, missing), now
+
+
+@dataclass(frozen=True)
+class Tally:
+    pixels: int
+    sums: NDArray[np.float64]
+    products: NDArray[np.float64]
+    change: float
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Equilibrium:
+    """A settled network, equation 12's measure after each iteration, and for each band the
+    eigenvalues of the final r^p, largest first (Figure 2)."""
+
+    features: CaelliFeatures
+    changes: tuple[float, ...]
+    eigenvalues: NDArray
+
+
+def settle(
+    features: CaelliFeatures, surveys: Sequence[Survey], progress: Progress = silent
+) -> Equilibrium:
+    """Iterate on the surveyed scenes, as one image, until equation 12 or `MAX_ITERATIONS`."""
+    changes: list[float] = []
+    while True:
+        tally = reduce(
+            add,
+            (part for survey in surveys for part in survey(features.tally, reach=features.reach)),
+        )
+        pixels = max(tally.pixels, 1)
+        means = tally.sums / pixels
+        covariances = tally.products / pixels - means[:, :, None] * means[:, None, :]
+        if features.iterations:
+            changes.append(tally.change / (pixels * means.size))
+            if changes[-1] <= SETTLED or len(changes) == MAX_ITERATIONS:
+                break
+        progress("Impletion", len(changes), MAX_ITERATIONS)
+        iteration = tuple(
+            next_iteration(features.coupling, mean, covariance, features.power)
+            for mean, covariance in zip(means, covariances, strict=True)
+        )
+        features = replace(features, iterations=(*features.iterations, iteration))
+    progress("Impletion", len(changes), len(changes))
+    strengths = [associativity(covariance, features.power) for covariance in covariances]
+    return Equilibrium(features, tuple(changes), np.linalg.eigvalsh(strengths)[:, ::-1])
