@@ -12,8 +12,13 @@ import click
 from artex_scale import __version__
 from artex_scale.cli import console
 
-COMMANDS: list[str] = [
-    # In the order of a job.
+# In the order of a job.
+COMMANDS = [
+    "classify",
+    "evaluate",
+    "features",
+    "ingest",
+    "evaluate",
 ]
 
 

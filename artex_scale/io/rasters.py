@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     import xarray
 
 _NAME_TAG = re.compile(r"CLASS_(\d+)")
+
+
+class MissingVariableError(ArtexError):
+    """A dataset lacks the variable that was asked for."""
 
 
 def legend_tags(legend: Legend) -> dict[str, str]:
@@ -56,11 +61,20 @@ class Raster:
     def read(self, window: Window) -> NDArray:
         if not isinstance(self._pixels, RasterFile):
             return self._pixels[window.slices].to_numpy()
-        with self._pixels.opened("is cut short or damaged ({}); copy it again") as dataset:
-            part = (window.top, window.bottom), (window.left, window.right)
-            values = dataset.read(1, window=part)
+        part = (window.top, window.bottom), (window.left, window.right)
+        return self._decode(self._pixels, window=part)
+
+    def overview(self, step: int) -> NDArray:
+        """One pixel for each square of `step`, from the file's own overviews if it has any."""
+        if not isinstance(self._pixels, RasterFile):
+            return self._pixels[::step, ::step].to_numpy()
+        return self._decode(self._pixels, out_shape=tuple(-(-n // step) for n in self.shape))
+
+    def _decode(self, file: RasterFile, **part: Any) -> NDArray:
+        with file.opened("is cut short or damaged ({}); copy it again") as dataset:
+            values = dataset.read(1, **part)
             if self.masked:
-                return np.where(dataset.read_masks(1, window=part), values, np.int16(-1))
+                return np.where(dataset.read_masks(1, **part), values, np.int16(-1))
             return values
 
     def strips(self, pixels: int = 1 << 23) -> Iterator[Window]:
@@ -101,9 +115,12 @@ def open_raster(
 def _from_file(location: str) -> Raster:
     name = remote.redact(location)
     try:
-        file = RasterFile(remote.gdal_path(location), name, remote.identity(location))
+        version = remote.identity(location)
     except OSError as error:
         raise ArtexError(f"{name} cannot be read ({error.strerror}): check its path.") from None
+    # A cluster's workers may stand in another folder.
+    path = remote.gdal_path(location if remote.is_remote(location) else Path(location).absolute())
+    file = RasterFile(path, name, version)
     with file.opened("cannot be opened as a raster ({}); give a GeoTIFF or the like") as dataset:
         check_size(name, dataset.shape, dataset.count)
         bands = sum(kind != ColorInterp.alpha for kind in dataset.colorinterp)
@@ -129,7 +146,9 @@ def _from_xarray(data: Any, variable: str, name: str) -> Raster:
     if hasattr(data, "data_vars"):
         planes = [key for key, values in data.data_vars.items() if values.ndim >= 2]
         if variable not in planes and (variable != "classes" or len(planes) != 1):
-            raise ArtexError(f"{name} has no variable '{variable}': give one of {planes}.")
+            raise MissingVariableError(
+                f"{name} has no variable '{variable}': give one of {planes}."
+            )
         data = data[variable if variable in planes else planes[0]]
     grid = spatial_dimensions(data) if data.ndim >= 2 else ()
     others = [dimension for dimension in data.dims if dimension not in grid]

@@ -71,10 +71,16 @@ class LabelFile(Protocol):
     @property
     def classes(self) -> tuple[LabelClass, ...]: ...
 
+    @property
+    def are_points(self) -> bool: ...
+
     def read(self, scene: Frame, window: Window, indices: NDArray[np.int16]) -> LabelBlock: ...
 
     def cells(self, scene: Frame, side: int) -> Iterator[Window]:
         """Windows, one at most in each cell of the grid, outside which there are no labels."""
+
+    def outlines(self, scene: Frame) -> dict[int, Any]:
+        """The features on a scene by their numbers, as Shapely shapes in its columns and rows."""
 
     def problems(self, scenes: Sequence[Frame], has_data: HasData) -> dict[Problem, set[int]]:
         """The numbers of the features at fault, when the file serves all of `scenes`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ class LabelRaster:
     raster: Raster
     classes: tuple[LabelClass, ...]
     marks_unlabelled: bool
+    are_points = False
 
     @classmethod
     def of(cls, raster: Raster, unlabelled: Unlabelled) -> "LabelRaster":
@@ -57,8 +59,11 @@ class LabelRaster:
     def cells(self, scene: Frame, side: int) -> Iterator[Window]:
         return grid_cells(extent_on(scene, self.raster), side)
 
+    def outlines(self, scene: Frame) -> dict[int, Any]:
+        return {}
+
     def problems(self, scenes: Sequence[Frame], has_data: HasData) -> dict[Problem, set[int]]:
-        return {}  # a raster has no features
+        return {}
 
 
 def name_of(raster: Raster, code: int) -> str | None:

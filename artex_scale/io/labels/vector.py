@@ -53,6 +53,10 @@ class LabelShapes:
     def source(self) -> str:
         return self.shapes.source
 
+    @property
+    def are_points(self) -> bool:
+        return bool(shapely.get_dimensions(self.shapes.geometries[self.positions >= 0]).max() == 0)
+
     def read(self, scene: Frame, window: Window, indices: NDArray[np.int16]) -> LabelBlock:
         placed = place(self.shapes, scene)
         # The last entry serves the -1 of features without a class and pixels without a feature.
@@ -73,6 +77,11 @@ class LabelShapes:
                 part = cell.intersection(_bounds(placed.tree.geometries[near]))
                 if part.size:
                     yield part
+
+    def outlines(self, scene: Frame) -> dict[int, shapely.Geometry]:
+        placed = place(self.shapes, scene)
+        pairs = zip(placed.numbers.tolist(), placed.tree.geometries, strict=True)
+        return {number: shape for number, shape in pairs if self.positions[number] >= 0}
 
     def problems(self, scenes: Sequence[Frame], has_data: HasData) -> dict[Problem, set[int]]:
         geometries, labelled = self.shapes.geometries, self.positions >= 0

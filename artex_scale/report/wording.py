@@ -1,0 +1,52 @@
+"""How scores are named and written, the same in the terminal, in reports and in notebooks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+UNDEFINED = "–"
+
+
+def percent(fraction: float | None) -> str:
+    if fraction is None:
+        return UNDEFINED
+    return f"{fraction:.2%}" if 0 < min(fraction, 1 - fraction) < 0.01 else f"{fraction:.1%}"
+
+
+def score(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:.3f}"
+
+
+def area(value: float | None) -> str:
+    if value is None:
+        return UNDEFINED
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+class Headline(NamedTuple):
+    name: str
+    value: str
+    meaning: str
+
+
+_HEADLINES = (
+    ("error", "Error", percent, "labelled pixels mapped wrongly"),
+    ("balanced_error", "Balanced error", percent, "with every class weighed alike"),
+    ("boundary_error", "Boundary error", percent, "within 5 px of another class"),
+    ("mean_iou", "Mean IoU", score, "overlap of map and labels"),
+    ("kappa", "Kappa", score, "agreement beyond chance"),
+    ("calibration_error", "Calibration error", score, "gap from confidence to accuracy"),
+)
+
+
+def headlines(scores: Mapping[str, Any]) -> list[Headline]:
+    """The overall scores that are defined."""
+    return [
+        Headline(name, form(scores[key]), meaning)
+        for key, name, form, meaning in _HEADLINES
+        if scores.get(key) is not None
+    ]
+
+
+def several(names: Sequence[str], plural: str) -> str:
+    """The one name, or how many there are."""
+    return names[0] if len(names) == 1 else f"{len(names):,} {plural}"

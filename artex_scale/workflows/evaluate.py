@@ -1,0 +1,230 @@
+"""Score class maps against labels, a window at a time."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.engine.runner import Runner, open_runner
+from artex_scale.errors import ArtexError
+from artex_scale.grid import Window
+from artex_scale.io.labels import Labels, Unlabelled, pair_labels, report_problems
+from artex_scale.io.maps import ClassMap, coverage_of, open_maps
+from artex_scale.io.remote import Location
+from artex_scale.io.storage import publishing
+from artex_scale.legend import Legend
+from artex_scale.scores import AreaEstimates, Confusion, Reliability, estimate_areas, undersampled
+from artex_scale.scores.boundaries import REACH, near_boundary
+from artex_scale.stages import Progress, silent
+from artex_scale.workflows.destinations import refuse_overwriting
+from artex_scale.workflows.evaluation import Disagreement, Evaluation
+
+log = logging.getLogger(__name__)
+
+_SIDE = 2048
+_MOST_DISAGREEMENTS = 20
+
+
+def evaluate(
+    maps: Any,
+    labels: Any,
+    *,
+    field: str | None = None,
+    unlabelled: Unlabelled = None,
+    csv: Location | None = None,
+    report: Location | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Compare maps with labels that played no part in making them.
+
+    `maps` is a GeoTIFF, a Zarr store, a folder, an xarray result or a list of them, whose pixels
+    are pooled. One source of `labels` serves them all, and several pair with them in order.
+    Classes are matched by name, or by code where either side has no names.
+    """
+    opened = open_maps(maps)
+    paired = pair_labels(opened, labels, field=field, unlabelled=unlabelled, known=opened[0].legend)
+    outputs = [str(path) for path in (csv, report) if path is not None]
+    refuse_overwriting([each.source for each in opened] + [each.source for each in paired], outputs)
+    report_problems(opened, paired, ClassMap.has_data)
+    with open_runner(workers, scheduler) as runner:
+        evaluation = _evaluate(opened, paired, runner, progress)
+        if report is not None:
+            from artex_scale.report.evaluation import report_evaluation
+
+            report_evaluation(report, evaluation.to_json(), opened, paired, runner)
+    if csv is not None:
+        with publishing(csv) as draft:
+            draft.write_bytes(evaluation.to_csv())
+    return evaluation
+
+
+@dataclass
+class _Tally:
+    """Sums over the labelled pixels of one map."""
+
+    #: By nearness to a boundary, labelled class and mapped class. Nodata is the last of those.
+    counts: NDArray
+    reliability: NDArray | None
+    #: Pixels by feature number, labelled class and mapped class.
+    features: Counter[tuple[int, int, int]]
+
+    def add(self, other: "_Tally") -> None:
+        self.counts += other.counts
+        if self.reliability is not None and other.reliability is not None:
+            self.reliability += other.reliability
+        self.features.update(other.features)
+
+
+def _evaluate(
+    maps: Sequence[ClassMap], labels: Sequence[Labels], runner: Runner, progress: Progress
+) -> Evaluation:
+    legend = labels[0].legend
+    tallies = _tally_maps(maps, labels, runner, progress)
+    counts = np.sum([tally.counts for tally in tallies], axis=0)
+    confusion = Confusion(counts.sum(axis=0)[:, :-1])
+    _check_overlap(confusion, maps, labels)
+
+    sums = [tally.reliability for tally in tallies if tally.reliability is not None]
+    areas = area_unit = None
+    if all(each.file.are_points for each in labels):
+        areas, area_unit = _estimate_areas(confusion, maps, legend, runner)
+    return Evaluation(
+        legend,
+        confusion,
+        boundary=Confusion(counts[1, :, :-1]),
+        reliability=Reliability(np.sum(sums, axis=0)) if len(sums) == len(maps) else None,
+        on_nodata=int(counts[..., -1].sum()),
+        maps=tuple(
+            (each.source, Confusion(tally.counts.sum(axis=0)[:, :-1]))
+            for each, tally in zip(maps, tallies, strict=True)
+        ),
+        disagreements=_worst_features(maps, tallies, legend),
+        areas=areas,
+        area_unit=area_unit,
+    )
+
+
+def _tally_maps(
+    maps: Sequence[ClassMap], labels: Sequence[Labels], runner: Runner, progress: Progress
+) -> list[_Tally]:
+    cells = [(i, cell) for i, each in enumerate(maps) for cell in labels[i].cells(each, _SIDE)]
+    count_cell = partial(_count, maps, labels)
+    tallies = [_empty_tally(each, len(labels[0].legend)) for each in maps]
+    done, total = 0, sum(cell.size for _, cell in cells)
+    for (position, cell), tally in zip(cells, runner.map(count_cell, cells), strict=True):
+        tallies[position].add(tally)
+        done += cell.size
+        progress("Scoring", done, total)
+    return tallies
+
+
+def _empty_tally(class_map: ClassMap, n_classes: int) -> _Tally:
+    nothing = Reliability.of(np.empty(0), np.empty(0)).sums.astype(float)
+    counts = np.zeros((2, n_classes, n_classes + 1), np.int64)
+    return _Tally(counts, nothing if class_map.confidence else None, Counter())
+
+
+def _count(maps: Sequence[ClassMap], labels: Sequence[Labels], task: tuple[int, Window]) -> _Tally:
+    position, cell = task
+    class_map, n_classes = maps[position], len(labels[position].legend)
+    tally = _empty_tally(class_map, n_classes)
+    around = cell.with_halo(REACH, class_map.shape)
+    block, inner = labels[position].read(class_map, around), cell.relative_to(around).slices
+    chosen = block.classes[inner] >= 0
+    if not chosen.any():
+        return tally
+
+    labelled = block.classes[inner][chosen]
+    mapped = class_map.on(labels[position].legend).read(cell)[chosen]
+    valid = mapped >= 0
+    near = near_boundary(block.classes)[inner][chosen]
+    rows = labelled + near * np.int32(n_classes)
+    keys = rows * (n_classes + 1) + np.where(valid, mapped, np.int16(n_classes))
+    tally.counts = np.bincount(keys, minlength=tally.counts.size).reshape(tally.counts.shape)
+
+    if class_map.confidence:
+        stored = class_map.confidence.read(cell)[chosen]
+        tally.reliability = _reliability(
+            stored[valid], class_map.confidence.scale, (labelled == mapped)[valid]
+        )
+    if block.groups is not None:
+        shape = (int(block.groups.max()) + 1, n_classes, n_classes)
+        triples = block.groups[inner][chosen][valid], labelled[valid], mapped[valid]
+        found, pixels = np.unique(np.ravel_multi_index(triples, shape), return_counts=True)
+        triples = np.transpose(np.unravel_index(found, shape)).tolist()
+        tally.features.update(dict(zip(map(tuple, triples), pixels.tolist(), strict=True)))
+    return tally
+
+
+def _reliability(stored: NDArray, scale: float, correct: NDArray[np.bool_]) -> NDArray:
+    if stored.dtype != np.uint8:
+        return Reliability.of(np.nan_to_num(stored * scale), correct).sums
+    # Count the pixels at each level first, which is ten times faster than summing floats.
+    pixels = np.bincount(stored * np.uint16(2) + correct, minlength=512)
+    levels, right = np.divmod(np.arange(512), 2)
+    return Reliability.of(levels * scale, right, pixels).sums
+
+
+def _check_overlap(
+    confusion: Confusion, maps: Sequence[ClassMap], labels: Sequence[Labels]
+) -> None:
+    source, legend = labels[0].source, labels[0].legend
+    if not confusion.counts.any():
+        raise ArtexError(
+            f"No label of {source} lies on a mapped pixel of {maps[0].source}: check that they "
+            "cover the same place, and the labels' CRS."
+        )
+    used = np.flatnonzero(confusion.labelled)
+    foreign = [legend.names[i] for i in used if legend.codes[i] not in maps[0].legend.codes]
+    if len(foreign) == len(used):
+        raise ArtexError(
+            f"{source} ({_some(foreign)}) shares no class with {maps[0].source} "
+            f"({_some(maps[0].legend.names)}): use the map's names or codes, or another --field."
+        )
+    if foreign:
+        log.warning("The map has no class %s, so those labels count as errors.", _some(foreign))
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join([*names[:6], "…"] if len(names) > 6 else names)
+
+
+def _estimate_areas(
+    points: Confusion, maps: Iterable[ClassMap], legend: Legend, runner: Runner
+) -> tuple[AreaEstimates | None, str | None]:
+    pixels, square_metres = np.sum([coverage_of(m.on(legend), runner.map) for m in maps], axis=0)
+    area, unit = (
+        (pixels, "pixels") if np.isnan(square_metres).any() else (square_metres / 1e4, "ha")
+    )
+    if lacking := [legend.names[i] for i in np.flatnonzero(undersampled(points, area))]:
+        log.warning(
+            "Areas are not estimated: fewer than two points are mapped as %s.", _some(lacking)
+        )
+        return None, None
+    return estimate_areas(points, area), unit
+
+
+def _worst_features(
+    maps: Sequence[ClassMap], tallies: Sequence[_Tally], legend: Legend
+) -> tuple[Disagreement, ...]:
+    found = []
+    for class_map, tally in zip(maps, tallies, strict=True):
+        by_feature: dict[tuple[int, int], Counter[int]] = {}
+        for (number, labelled, mapped), pixels in tally.features.items():
+            by_feature.setdefault((number, labelled), Counter())[mapped] = pixels
+        for (number, labelled), votes in by_feature.items():
+            pixels, right = votes.total(), votes.pop(labelled, 0)
+            if votes:
+                names = legend.names[labelled], legend.names[votes.most_common(1)[0][0]]
+                found.append(
+                    Disagreement(class_map.source, number + 1, *names, 1 - right / pixels, pixels)
+                )
+    found.sort(key=lambda feature: (-feature.share, -feature.pixels, feature.number))
+    return tuple(found[:_MOST_DISAGREEMENTS])
