@@ -2,9 +2,9 @@ from .artmap.estimators import GaussianART as GaussianART
 from .artmap.estimators import GaussianARTMAP as GaussianARTMAP
 from .errors import ArtexError as ArtexError
 from .report.plots import plot as plot
-from .workflows.evaluate import evaluate as evaluate
-
-__version__: str
 from .workflows.classify import classify as classify
+from .workflows.evaluate import evaluate as evaluate
 from .workflows.features import features as features
 from .workflows.ingest import ingest as ingest
+
+__version__: str

@@ -43,10 +43,15 @@ scene_options = _together(
     ),
     click.option(
         "--bbox",
-        metavar="W,S,E,N|FILE",
+        metavar="W,S,E,N[,CRS]|FILE",
         help="Use only this area: a box, or the polygons of a file.",
     ),
-    click.option("--mask", metavar="FILE", help="Leave out these pixels: a raster or polygons."),
+    click.option(
+        "--mask",
+        metavar="FILE[=VALUES]",
+        multiple=True,
+        help="Leave out polygons, or where a raster is not 0 or has these values.",
+    ),
     click.option(
         "--layer",
         "layers",

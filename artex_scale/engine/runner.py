@@ -32,6 +32,8 @@ class Pending(Protocol):
 class Runner(ABC):
     """Runs tasks for any number of calling threads. Tasks of lower `rank` go first."""
 
+    is_one_process = False
+
     @property
     @abstractmethod
     def threads(self) -> int:
@@ -85,6 +87,8 @@ class Runner(ABC):
 class ThreadRunner(Runner):
     """A pool of threads. Kernels release the GIL, and nothing is pickled or copied."""
 
+    is_one_process = True
+
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._memory = machine.memory()
@@ -105,7 +109,7 @@ class ThreadRunner(Runner):
         future: Future = Future()
         with self._lock:
             self._pool.submit(self._run_most_urgent)
-            task = partial(function, *arguments)
+            task: Callable[[], Any] = partial(function, *arguments)
             heapq.heappush(self._queue, (rank, next(self._arrival), future, task))
         return future
 

@@ -23,25 +23,28 @@ _SIDES = (3072, 2560, 2048, 1536, 1024, 512, 256)
 
 def run_tile(scene: Scene, function: TileFunction, window: Window) -> dict[str, NDArray]:
     """The function's outputs for `window`, computed from a block that holds its halo."""
-    return _on_block(scene, function, function.reach, window)
+    return on_block(scene, function, function.reach, window)
 
 
 def survey_of(scene: Scene, runner: Runner) -> Survey:
     """Runs a function over fixed blocks of the scene's area, and yields its results in order."""
 
     def survey(function: Callable[[Planes, Window], Result], *, reach: int) -> Iterator[Result]:
-        task = partial(_on_block, scene, function, reach)
+        task = partial(on_block, scene, function, reach)
         return runner.map(task, scene.area.tiles(SURVEY_SIDE))
 
     return survey
 
 
-def _on_block(
+def read_block(scene: Scene, block: Window) -> Planes:
+    return patiently(partial(scene.read, block), scene.paths)
+
+
+def on_block(
     scene: Scene, function: Callable[[Planes, Window], Result], reach: int, window: Window
 ) -> Result:
     block = window.with_halo(reach, scene.shape)
-    pixels = patiently(partial(scene.read, block), scene.paths)
-    return function(pixels, window.relative_to(block))
+    return function(read_block(scene, block), window.relative_to(block))
 
 
 def tile_bytes(function: TileFunction, side: int) -> int:

@@ -5,13 +5,13 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from artex_scale.errors import ArtexError
-from artex_scale.io.remote import Location, filesystem, is_http, is_remote, redact
+from artex_scale.io.remote import Location, filesystem, is_remote, redact
 
 
 class Extent(NamedTuple):
@@ -46,7 +46,7 @@ class Disk:
 
         return [read(*extent) for extent in extents]
 
-    def write(self, files: dict[str, Sequence[bytes | memoryview]]) -> None:
+    def write(self, files: Mapping[str, Sequence[bytes]]) -> None:
         """Write each file from its parts. Unlike `move_in`, it does not wait for the disk."""
         for path, parts in files.items():
             with _partial(Path(path)) as partial:
@@ -93,7 +93,7 @@ class Bucket:
         try:
             yield
         except Exception as error:  # botocore and aiohttp have families of their own
-            codes = {
+            codes: dict[type, int] = {
                 FileNotFoundError: errno.ENOENT,
                 FileExistsError: errno.EEXIST,
                 PermissionError: errno.EACCES,
@@ -125,7 +125,7 @@ class Bucket:
                     raise content
             return contents
 
-    def write(self, files: dict[str, Sequence[bytes | memoryview]]) -> None:
+    def write(self, files: Mapping[str, Sequence[bytes]]) -> None:
         with self._os_errors():
             self._files.pipe({path: b"".join(parts) for path, parts in files.items()})
 
@@ -135,19 +135,20 @@ class Bucket:
 
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError), self._os_errors():
-            # In one bulk request, and by exact name: `rm` would take a name with * as a pattern.
-            if keys := self._files.find(path):
-                self._remove_keys(keys)
+            self._remove_keys(self._files.find(path))
 
     def _remove_keys(self, keys: list[str]) -> None:
-        for key in keys:
-            self._files.rm_file(key)
+        # `rm` would read a key with brackets or stars as a pattern, and remove other objects.
+        for start in range(0, len(keys), 1000):
+            batch = [self._files.split_path(key) for key in keys[start : start + 1000]]
+            objects = [{"Key": key} for _, key, _ in batch]
+            self._files.call_s3("delete_objects", Bucket=batch[0][0], Delete={"Objects": objects})
 
     def scratch(self, near: str) -> AbstractContextManager[str]:
         return tempfile.TemporaryDirectory(prefix="artex-")
 
     def move_in(self, local: Path, path: str) -> None:
-        """A folder's dot files, which make it a Zarr store, are the first to go and last to come."""
+        """Dot files make a folder a Zarr store, so they go first and come last."""
         with self._os_errors():
             if local.is_file():
                 self._files.put_file(str(local), path)
@@ -172,7 +173,7 @@ Storage = Disk | Bucket
 
 
 def storage_of(location: Location) -> Storage:
-    if is_http(location):
+    if is_remote(location) and not str(location).startswith("s3://"):
         raise ArtexError(f"{redact(location)} cannot be written to: give a path or an s3:// URL.")
     return Bucket(str(location)) if is_remote(location) else Disk()
 

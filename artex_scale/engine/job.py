@@ -1,0 +1,162 @@
+"""One scene from its source to its files: open it, compute the missing tiles, publish."""
+
+import hashlib
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from artex_scale import __version__
+from artex_scale.engine import staging
+from artex_scale.engine.copying import Copy
+from artex_scale.engine.failures import patiently
+from artex_scale.engine.rendering import Rendering
+from artex_scale.engine.runner import Runner
+from artex_scale.engine.staging import Staging
+from artex_scale.engine.target import Record, Target
+from artex_scale.engine.tiles import survey_of, tile_side
+from artex_scale.expectation import Expectation
+from artex_scale.grid import round_up
+from artex_scale.io.remote import redact
+from artex_scale.io.scenes import SceneOptions, Source, open_scene, source_fingerprint
+from artex_scale.scene import Scene
+from artex_scale.stages import Survey, TileFunction
+
+log = logging.getLogger(__name__)
+
+#: Enough to hand a cluster a whole scene, which lets its autoscaler see the work.
+_TILES_AHEAD = 1024
+
+
+class Opened(NamedTuple):
+    """A scene that is still to do, or else the record of its finished outputs."""
+
+    fingerprint: str
+    record: Record | None = None
+    scene: Scene | None = None
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides a map beside the scene. `identity` stands for the tile function."""
+
+    identity: str
+    options: SceneOptions
+    expects: Expectation | None = None
+    step: int = 1
+    crs: str | None = None
+    resolution: float | None = None
+
+    def open(self, source: Source, target: Target, *, tidy: bool) -> Opened:
+        """A task. It reads no pixels of a scene whose outputs are finished."""
+        scene_id = source_fingerprint(source, self.options)
+        decisive = __version__, self.identity, scene_id, self.step, self.crs, self.resolution
+        fingerprint = hashlib.sha256(repr(decisive).encode()).hexdigest()[:32]
+        if record := target.finished(fingerprint):
+            if tidy:
+                target.tidy(staging_of(target, fingerprint).folder)
+            return Opened(fingerprint, record)
+        with _logged_warnings() as warnings:
+            scene = open_scene(source, self.options, expects=self.expects)
+        return Opened(fingerprint, None, scene, tuple(warnings))
+
+    def warp(self, path: Path, out: Path) -> None:
+        from artex_scale.io.warp import warp_raster
+
+        warp_raster(path, out, self.crs, self.resolution)
+
+
+def staging_of(target: Target, fingerprint: str) -> Staging:
+    return Staging(
+        f"{target.work}/{'-'.join([fingerprint, *target.side_products])}.{staging.FORMAT}"
+    )
+
+
+@contextmanager
+def _logged_warnings() -> Iterator[list[str]]:
+    """The warnings that this thread logs, for the closing table."""
+    warnings: list[str] = []
+    thread = threading.get_ident()
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.thread == thread:
+                warnings.append(redact(record.getMessage()))
+
+    logger, collector = logging.getLogger("artex_scale"), Collector(logging.WARNING)
+    logger.addHandler(collector)
+    try:
+        yield warnings
+    finally:
+        logger.removeHandler(collector)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Runs on the client, where it only hands out tasks and waits for them."""
+
+    settings: Settings
+    make_function: Callable[[Scene, Survey], TileFunction]
+    runner: Runner
+    chunk: int | None
+    #: How many scenes there are to keep the threads busy.
+    scenes: int
+
+    def side(self, scene: Scene, function: TileFunction) -> int:
+        threads = math.ceil(self.runner.threads / self.scenes)
+        memory = self.runner.memory_per_thread
+        side = tile_side(function, scene.area, memory, chunk=self.chunk, threads=threads)
+        return round_up(side, self.settings.step)
+
+    def render(
+        self, opened: Opened, target: Target, rank: int, advance: Callable[[int, bool], Any]
+    ) -> Record:
+        """`advance` is told of finished pixels, and whether an earlier run finished them."""
+        scene, runner, settings = opened.scene, self.runner, self.settings
+        assert scene
+        stage = staging_of(target, opened.fingerprint)
+        readable = partial(self._readable, scene, stage, rank)
+
+        def survey(function: Callable, *, reach: int) -> Iterator:
+            return survey_of(readable(reach), runner)(function, reach=reach)
+
+        function = self.make_function(scene, survey)
+        windows = list(scene.area.tiles(self.side(scene, function)))
+        with runner.share(function) as shared:
+            rendering = Rendering(
+                readable(function.reach) if len(windows) > 1 else scene,
+                shared,
+                function.reach,
+                function.outputs,
+                target,
+                stage,
+                opened.fingerprint,
+                opened.warnings,
+                settings.step,
+                settings.warp if settings.crs or settings.resolution else None,
+            )
+            if len(windows) == 1:
+                record = runner.call(rendering.publish_at_once, rank=rank)
+                advance(scene.area.size, False)
+                return record
+            missing = patiently(partial(stage.missing, windows), [stage.folder])
+            if done := len(windows) - len(missing):
+                log.info("%s: %d of %d tiles were done already.", scene.name, done, len(windows))
+                advance(scene.area.size - sum(window.size for window in missing), True)
+            for pixels in runner.stream(rendering.stage, missing, ahead=_TILES_AHEAD, rank=rank):
+                advance(pixels, False)
+            return runner.call(rendering.publish, windows, rank=rank)
+
+    def _readable(self, scene: Scene, stage: Staging, rank: int, reach: int) -> Scene:
+        if self.runner.is_one_process or not scene.reads_slowly:
+            return scene
+        log.info("%s reads slowly in windows, so one worker copies it for all.", scene.name)
+        copy = Copy(f"{stage.folder}/scene", scene.shape)
+        self.runner.call(copy.fill, scene, scene.area.with_halo(reach, scene.shape), rank=rank)
+        return copy.standing_for(scene)

@@ -1,0 +1,113 @@
+"""The files that one scene's outputs go to, and how they take their names.
+
+Each file records the fingerprint of the scene, model and settings that made it. So finished work
+needs no marker beside it, and a map that was replaced or removed is simply made again.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from artex_scale.io import cog, zarr_store
+from artex_scale.io.lease import lease
+from artex_scale.io.storage import Storage, storage_of
+
+#: Products that go into `x.NAME.tif`, beside `x.tif`.
+SIDE_PRODUCTS = ("confidence", "probabilities", "novelty")
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Target:
+    """`location` is an absolute path or a URL, and ends in .tif, .tiff or .zarr."""
+
+    location: str
+    side_products: tuple[str, ...] = ()
+
+    @property
+    def storage(self) -> Storage:
+        return storage_of(self.location)
+
+    @property
+    def is_zarr(self) -> bool:
+        return self.location.lower().endswith(".zarr")
+
+    def place_of(self, product: str) -> str:
+        if self.is_zarr or product not in SIDE_PRODUCTS:
+            return self.location
+        stem, _, suffix = self.location.rpartition(".")
+        return f"{stem}.{product}.{suffix}"
+
+    @property
+    def places(self) -> list[str]:
+        """Every raster that is wanted, with the main one last."""
+        return list(dict.fromkeys([*map(self.place_of, self.side_products), self.location]))
+
+    @property
+    def style(self) -> str:
+        return f"{self.location.rpartition('.')[0]}.qml"
+
+    @property
+    def work(self) -> str:
+        """The folder of unfinished work, which holds a folder for each fingerprint."""
+        return self._hidden("unfinished")
+
+    def _hidden(self, purpose: str) -> str:
+        folder, _, name = self.location.rpartition("/")
+        return f"{folder}/.{name}.{purpose}"
+
+    def exists(self) -> bool:
+        mark = f"{self.location}/.zmetadata" if self.is_zarr else self.location
+        return self.storage.size(mark) is not None
+
+    def finished(self, fingerprint: str) -> Record | None:
+        """The record, if everything wanted is there and was made under this fingerprint."""
+        for place in reversed(self.places):
+            record = self._record(place)
+            if record.get("fingerprint") != fingerprint:
+                return None
+        return (
+            record
+            if not self.is_zarr or set(self.side_products) <= set(record["products"])
+            else None
+        )
+
+    def _record(self, place: str) -> Record:
+        if self.is_zarr:
+            return zarr_store.read_record(self.storage, place)
+        size = self.storage.size(place)
+        return cog.read_record(place, size) if size else {}
+
+    def publish(self, files: dict[str, Path], fingerprint: str, witness: Path) -> None:
+        """Move finished local `files` to their places, in order, and remove all unfinished work.
+
+        `witness` was written before them in their folder. If it is gone, another run has published
+        meanwhile and cleared that folder.
+        """
+        storage = self.storage
+        with lease(storage, self._hidden("lock")):
+            witness.stat()
+            for stale in self._stale(fingerprint, set(files)):
+                storage.remove(stale)
+            for place, local in files.items():
+                storage.move_in(local, place)
+            storage.remove(self.work)
+
+    def _stale(self, fingerprint: str, replaced: set[str]) -> list[str]:
+        """What describes the map being replaced: GDAL's statistics and overviews, side products."""
+        if self.is_zarr or not self.exists():
+            return []
+        others = {self.place_of(product) for product in SIDE_PRODUCTS} - replaced
+        outdated = [
+            p for p in others if self._record(p).get("fingerprint") not in (None, fingerprint)
+        ]
+        return outdated + [f"{p}.{suffix}" for p in self.places for suffix in ("aux.xml", "ovr")]
+
+    def tidy(self, folder: str) -> None:
+        """Clear up after a run that was killed just after publishing. `folder` was its own."""
+        storage, lock = self.storage, self._hidden("lock")
+        unfinished = {f"{self.work}/{name}" for name in storage.names(self.work)}
+        if unfinished == {folder} or storage.size(lock) is not None:
+            with lease(storage, lock):
+                storage.remove(self.work)

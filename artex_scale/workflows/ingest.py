@@ -1,0 +1,75 @@
+"""A chunked Zarr copy of a source that reads badly in windows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.errors import ArtexError
+from artex_scale.grid import Window
+from artex_scale.io.layout import ScenePlanes
+from artex_scale.io.remote import Location, redact
+from artex_scale.io.scenes import SceneOptions
+from artex_scale.io.sources import find_scenes
+from artex_scale.scene import Scene
+from artex_scale.stages import Output, Planes, Progress, Survey, silent
+from artex_scale.workflows.archive import write_maps
+from artex_scale.workflows.summary import Summary
+
+
+def ingest(
+    scenes: Any,
+    output: Location,
+    *,
+    units: str | None = None,
+    nodata: float | str | None = None,
+    bbox: Any = None,
+    mask: Any = (),
+    layers: Any = (),
+    chunk: int | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: Progress = silent,
+) -> Summary:
+    """Copy scenes, calibrated and masked, to `x.zarr` or to a folder of such stores.
+
+    A copy gives the same map as its source, bit for bit.
+    """
+    if str(output).lower().endswith((".tif", ".tiff")):
+        raise ArtexError(f"{redact(output)} is no name for a Zarr store: give x.zarr or a folder.")
+    return write_maps(
+        _Unchanged.of,
+        find_scenes(scenes, output=output),
+        output,
+        identity="ingest",
+        options=SceneOptions(units, nodata, bbox, mask, layers),
+        suffix=".zarr",
+        chunk=chunk,
+        workers=workers,
+        scheduler=scheduler,
+        progress=progress,
+    ).require_complete()
+
+
+@dataclass(frozen=True)
+class _Unchanged:
+    """The tile function that gives a scene's bands, and each of its layers, as they were read."""
+
+    outputs: tuple[Output, ...]
+    reach: int = 0
+
+    @classmethod
+    def of(cls, scene: Scene, survey: Survey) -> "_Unchanged":
+        units, float32 = "grey" if scene.units == "grey" else "amplitude", np.dtype(np.float32)
+        bands = ScenePlanes("backscatter", scene.bands, float32, np.nan, units=units)
+        return cls((bands, *(ScenePlanes(name, (name,), float32, np.nan) for name in scene.layers)))
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return 32 * sum(len(output.bands) for output in self.outputs)
+
+    def __call__(self, block: Planes, keep: Window) -> dict[str, NDArray]:
+        ends = np.cumsum([len(output.bands) for output in self.outputs])
+        planes = np.split(block[:, *keep.slices], ends[:-1])
+        return {output.name: part for output, part in zip(self.outputs, planes, strict=True)}

@@ -1,0 +1,92 @@
+"""What became of each scene of a run."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from artex_scale.errors import ArtexError
+
+#: `skipped` was finished already, `outside` misses the --bbox, and `pending` is for dry runs.
+Status = Literal["made", "skipped", "outside", "pending", "failed"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    source: str
+    status: Status
+    seconds: float = 0.0
+    pixels: int = 0
+    #: Where each product is.
+    files: dict[str, str] = field(default_factory=dict)
+    #: The code, name, pixels and area_km2 of each class. Without a CRS the area is None.
+    classes: list[dict[str, Any]] = field(default_factory=list)
+    mean_confidence: float | None = None
+    unfamiliar_share: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    #: In a dry run, the bytes that one thread would need.
+    memory: int | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    scenes: tuple[Outcome, ...]
+    seconds: float
+
+    @property
+    def failed(self) -> tuple[Outcome, ...]:
+        return tuple(scene for scene in self.scenes if scene.status == "failed")
+
+    def require_complete(self) -> "Summary":
+        if self.failed:
+            raise IncompleteError(self)
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        return {"version": 1, "seconds": self.seconds, "scenes": list(map(asdict, self.scenes))}
+
+    def _repr_html_(self) -> str:
+        from artex_scale.report.notebook import summary_html
+
+        return summary_html(self)
+
+    def __repr__(self) -> str:
+        """A table with a row for each scene, then the warnings."""
+        rows = [("Scene", "Status", "Time", "Confidence", "Unfamiliar", "Classes")]
+        rows += [_row(scene) for scene in self.scenes]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        shown = [i for i in range(len(widths)) if any(row[i] for row in rows[1:])]
+        lines = ["  ".join(row[i].ljust(widths[i]) for i in shown).rstrip() for row in rows]
+        notes = [f"{scene.name}: {warning}" for scene in self.scenes for warning in scene.warnings]
+        return "\n".join([*lines, *notes])
+
+
+class IncompleteError(ArtexError):
+    """Some scenes failed. The others are finished, and `summary` tells of all."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(summary)
+        self.summary = summary
+
+    def __str__(self) -> str:
+        failed, scenes = self.summary.failed, self.summary.scenes
+        if len(scenes) == 1:
+            return str(failed[0].error)
+        return f"{len(failed)} of {len(scenes)} scenes failed, the first because: {failed[0].error}"
+
+
+def _row(scene: Outcome) -> tuple[str, str, str, str, str, str]:
+    return (
+        scene.name,
+        scene.status,
+        f"{scene.seconds:.1f} s",
+        "" if scene.mean_confidence is None else f"{scene.mean_confidence:.2f}",
+        "" if scene.unfamiliar_share is None else f"{scene.unfamiliar_share:.1%}",
+        ", ".join(f"{c['name']} {_extent(c)}" for c in scene.classes if c["pixels"]),
+    )
+
+
+def _extent(figures: dict[str, Any]) -> str:
+    if (area := figures["area_km2"]) is None:
+        return f"{figures['pixels']:,} px"
+    return f"{area:,.0f} km²" if area >= 1000 else f"{area:.3g} km²"
