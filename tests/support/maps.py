@@ -1,0 +1,60 @@
+"""Small class maps in awkward places, written as the product writes them."""
+
+import numpy as np
+from affine import Affine
+from pyproj import Transformer
+from rasterio.crs import CRS
+
+from artex_scale.georef import AffineGrid, ControlPoint, ControlPoints
+from artex_scale.grid import Window
+from artex_scale.io.mapgrid import MapGrid
+from artex_scale.io.warp import write_tiles
+from artex_scale.legend import Legend
+from artex_scale.stages import Output
+
+LEGEND = Legend.of({1: "water", 5: "forêt", 11: "town"}, {1: (0, 0, 255)})
+CLASSES = Output("classes", ("classes",), LEGEND.dtype, LEGEND.nodata, legend=LEGEND)
+CONFIDENCE = Output("confidence", ("confidence",), np.dtype("uint8"), 255, 1 / 250)
+RECORD = {
+    "version": "1",
+    "fingerprint": "abc",
+    "classes": [
+        {"code": code, "name": name, "pixels": 1, "area_km2": 1.0}
+        for code, name in zip(LEGEND.codes, LEGEND.names, strict=True)
+    ],
+}
+
+PLACES = {"Alps": (9, 46), "Fiji": (179.99, -17), "Svalbard": (20, 84.5), "pole": (40, 89.99)}
+
+
+def utm(x=500_000, y=5_000_000, size=10):
+    return AffineGrid(Affine(size, 0, x, 0, -size, y), CRS.from_epsg(32633))
+
+
+def swath(lon, lat, shape, size=100):
+    """A turned and bent grid about a place: its control points, and its true `(cols, rows)` map."""
+    plane = Transformer.from_crs(f"+proj=laea +lon_0={lon} +lat_0={lat}", 4326, always_xy=True)
+
+    def to_lon_lat(cols, rows):
+        across, along = cols - shape[1] / 2, shape[0] / 2 - rows
+        across = across + 20 * (2 * along / shape[0]) ** 2
+        return plane.transform(
+            size * (0.8 * across - 0.6 * along), size * (0.6 * across + 0.8 * along)
+        )
+
+    cols, rows = np.meshgrid(np.linspace(0, shape[1], 15), np.linspace(0, shape[0], 15))
+    points = np.reshape([rows, cols, *to_lon_lat(cols, rows)], (4, -1)).T.tolist()
+    return ControlPoints(tuple(ControlPoint(*point) for point in points)), to_lon_lat
+
+
+def write(path, pixels, georef, output=CLASSES, **record):
+    pixels = np.asarray(pixels, output.dtype).reshape(-1, *np.shape(pixels)[-2:])
+    grid = MapGrid("", pixels.shape[1:], georef)
+    write_tiles({output: path}, [(Window.whole(grid.shape), [pixels])], grid, RECORD | record)
+    return str(path)
+
+
+def patches(shape, side, seed=0):
+    """Random squares of the legend's classes."""
+    coarse = np.random.default_rng(seed).choice(LEGEND.codes, [-(-n // side) for n in shape])
+    return coarse.repeat(side, 0).repeat(side, 1)[: shape[0], : shape[1]].astype(np.uint8)
