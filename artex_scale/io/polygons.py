@@ -1,33 +1,36 @@
 """A class map as polygons in a GeoPackage, traced a tile at a time."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import pyogrio.raw
 import shapely
 from numpy.typing import NDArray
+from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import Transformer
 from rasterio import Affine, features
 
 from artex_scale.errors import ArtexError
 from artex_scale.georef import LON_LAT, ControlPoints
 from artex_scale.grid import Window
+from artex_scale.io import remote
 from artex_scale.io.mapgrid import local_crs
 from artex_scale.io.rasters import Raster
-from artex_scale.stages import Progress, silent
 
 #: A patch that outgrows this is written in pieces, which is what bounds the memory.
 MOST_VERTICES = 100_000
 
+_FINGERPRINT = "ARTEX_FINGERPRINT"
+_LAYER = "classes"
 _TILE = 1024
 _LONGEST_EDGE = 64  # pixels; a straight edge on one grid is a curve on another
 
 
 def trace(
     raster: Raster, codes: Collection[int], *, side: int = _TILE
-) -> Iterator[tuple[Window, NDArray, NDArray]]:
+) -> Iterator[tuple[NDArray, NDArray]]:
     """For each tile, the codes and polygons (in columns and rows) of the patches that it completes.
 
     Pixels belong to one patch if they have the same code and share an edge.
@@ -42,7 +45,7 @@ def trace(
             goes_on &= shapely.get_num_coordinates(patches) < MOST_VERTICES
             unfinished[code] = patches[goes_on]
             finished.append(patches[~goes_on])
-        yield tile, np.repeat(list(codes), list(map(len, finished))), np.concatenate(finished)
+        yield np.repeat(list(codes), list(map(len, finished))), np.concatenate(finished)
 
 
 def _pieces(values: NDArray, tile: Window, codes: Collection[int]) -> dict[int, list]:
@@ -81,8 +84,7 @@ def write_polygons(
     *,
     classes: Collection[str] = (),
     min_area: float = 0,
-    metadata: dict[str, str] | None = None,
-    progress: Progress = silent,
+    fingerprint: str = "",
 ) -> None:
     """Write the layer `classes`, with each patch's code, class name and true `area_m2`.
 
@@ -103,13 +105,12 @@ def write_polygons(
             polygons, lambda x, y: georef.to_world(x, y, crs), interleaved=False
         )
 
-    done = 0
-    for tile, codes, patches in trace(raster, codes_named(classes, raster)):
+    for codes, patches in trace(raster, codes_named(classes, raster.names, raster.source)):
         patches = shapely.simplify(patches, 0)  # drops the vertices that seams left behind
         bent = placed(shapely.segmentize(patches, _LONGEST_EDGE))
         areas = shapely.area(shapely.transform(bent, to_equal_area, interleaved=False))
         kept = areas >= min_area
-        if kept.any() or not done:
+        if kept.any() or not path.exists():
             polygons = bent[kept] if curved else placed(patches[kept])
             names = np.array([raster.names[code] for code in codes[kept]], object)
             pyogrio.raw.write(
@@ -117,24 +118,32 @@ def write_polygons(
                 shapely.to_wkb(shapely.orient_polygons(polygons)),
                 [codes[kept].astype(np.int32), names, areas[kept]],
                 ["code", "class", "area_m2"],
-                layer="classes",
+                layer=_LAYER,
                 driver="GPKG",
                 geometry_type="Polygon",
                 crs=crs.to_wkt(),
-                layer_metadata=metadata,
-                append=done > 0,
-                dataset_options=None if done else {"VERSION": "1.2"},  # which any GIS opens
+                layer_metadata={_FINGERPRINT: fingerprint},
+                append=path.exists(),
+                dataset_options={"VERSION": "1.2"},  # which any GIS opens
             )
-        done += tile.size
-        progress("Tracing polygons", done, raster.shape[0] * raster.shape[1])
 
 
-def codes_named(classes: Collection[str], raster: Raster) -> list[int]:
+def fingerprint_of(location: str) -> str | None:
+    """What a GeoPackage was written under, or None if it is damaged or foreign."""
+    pyogrio.set_gdal_config_options(remote.gdal_settings())  # its GDAL is not rasterio's
+    try:
+        layer = pyogrio.read_info(remote.gdal_path(location), layer=_LAYER)
+    except (DataSourceError, DataLayerError):
+        return None
+    return (layer["layer_metadata"] or {}).get(_FINGERPRINT)
+
+
+def codes_named(classes: Collection[str], names: Mapping[int, str], source: str) -> list[int]:
     """The codes of these classes, in any letter case. With none, all codes."""
-    codes = {name.casefold(): code for code, name in raster.names.items()}
+    codes = {name.casefold(): code for code, name in names.items()}
     if unknown := [name for name in classes if name.casefold() not in codes]:
         raise ArtexError(
-            f"{raster.source} has no class '{unknown[0]}': choose from "
-            f"{', '.join(sorted(raster.names.values()))}."
+            f"{remote.redact(source)} has no class '{unknown[0]}': choose from "
+            f"{', '.join(sorted(names.values()))}."
         )
-    return sorted({codes[name.casefold()] for name in classes} or raster.names)
+    return sorted({codes[name.casefold()] for name in classes} or names)

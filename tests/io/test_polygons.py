@@ -19,7 +19,7 @@ from tests.support.maps import LEGEND, PLACES, patches, swath, utm, write
 
 def traced(path, pixels, side):
     tiles = list(polygons.trace(open_raster(write(path, pixels, utm())), LEGEND.codes, side=side))
-    return (np.concatenate([tile[part] for tile in tiles]) for part in (1, 2))
+    return (np.concatenate([tile[part] for tile in tiles]) for part in (0, 1))
 
 
 def burnt(codes, shapes, shape):

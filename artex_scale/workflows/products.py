@@ -1,0 +1,160 @@
+"""What is made from an archive's finished maps: a mosaic, polygons and a STAC catalogue.
+
+Like a map, each records a fingerprint of its inputs, and is made again only when that changes.
+"""
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from artex_scale import __version__
+from artex_scale.engine import machine
+from artex_scale.engine.runner import Runner, open_runner
+from artex_scale.engine.target import Target
+from artex_scale.grid import Window
+from artex_scale.io import catalogue, cog, polygons, qgis, remote
+from artex_scale.io.mapgrid import map_grid
+from artex_scale.io.maps import open_maps
+from artex_scale.io.mosaic import Mosaic
+from artex_scale.io.rasters import open_raster
+from artex_scale.io.storage import publishing, storage_of
+from artex_scale.io.warp import TILE, write_tiles
+from artex_scale.stages import Progress, silent
+from artex_scale.workflows.summary import Status
+
+_FINGERPRINT = "artex:fingerprint"
+
+
+@dataclass(frozen=True)
+class Product:
+    """What became of a file that is no scene's map."""
+
+    kind: str
+    location: str
+    status: Status
+    error: str | None = None
+
+
+def fingerprint(files: Collection[str], *settings: object) -> str:
+    decisive = __version__, [remote.identity(file) for file in files], settings
+    return hashlib.sha256(repr(decisive).encode()).hexdigest()[:32]
+
+
+def make_mosaic(
+    maps: Sequence[str],
+    location: str,
+    *,
+    crs: str | None = None,
+    resolution: float | None = None,
+    bounds: Sequence[float] | None = None,
+    workers: int | None = None,
+    dry_run: bool = False,
+    progress: Progress = silent,
+) -> Status:
+    """Write `x.tif` and `x.confidence.tif`, on this machine's threads."""
+    target = Target(location, ("confidence",))
+    mark = fingerprint(maps, crs, resolution, bounds)
+    if target.finished(mark):
+        return "skipped"
+    if dry_run:
+        return "pending"
+    class_maps = open_maps(list(maps))
+    grid = map_grid(class_maps, crs, resolution, bounds)
+    mosaic = Mosaic(class_maps, grid)
+    tiles = list(Window.whole(grid.shape).tiles(TILE))
+
+    def counted(results: Iterator[list]) -> Iterator[tuple[Window, list]]:
+        for done, tile in enumerate(zip(tiles, results, strict=True), 1):
+            yield tile
+            progress("Mosaic", done * TILE**2, len(tiles) * TILE**2)
+
+    with (
+        open_runner(workers or machine.cores()) as runner,
+        publishing(location) as classes,  # the last to appear, so it vouches for the others
+        publishing(target.place_of("confidence")) as confidence,
+        publishing(target.style) as style,
+    ):
+        paths = dict(zip(mosaic.outputs, (classes, confidence), strict=True))
+        record = {"version": __version__, "fingerprint": mark, "maps": len(maps)}
+        write_tiles(paths, counted(runner.map(mosaic.read, tiles)), grid, record)
+        style.write_bytes(qgis.style(class_maps[0].legend))
+    return "made"
+
+
+def make_polygons(
+    maps: Mapping[str, str],
+    folder: str,
+    *,
+    classes: Collection[str] = (),
+    min_area: float = 0,
+    runner: Runner,
+    dry_run: bool = False,
+    progress: Progress = silent,
+) -> Status:
+    """Write `NAME.gpkg` for each map, as one task each."""
+    statuses: list[Status] = []
+    for status in runner.map(partial(_trace, folder, classes, min_area, dry_run), maps.items()):
+        statuses.append(status)
+        progress("Tracing polygons", len(statuses), len(maps))
+    return min(statuses, key=["pending", "made", "skipped"].index)
+
+
+def _trace(
+    folder: str, classes: Collection[str], min_area: float, dry_run: bool, named: tuple[str, str]
+) -> Status:
+    name, class_map = named
+    location, mark = f"{folder}/{name}.gpkg", fingerprint([class_map], classes, min_area)
+    if storage_of(location).size(location) and polygons.fingerprint_of(location) == mark:
+        return "skipped"
+    if dry_run:
+        return "pending"
+    with publishing(location) as path:
+        raster = open_raster(class_map)
+        polygons.write_polygons(raster, path, classes=classes, min_area=min_area, fingerprint=mark)
+    return "made"
+
+
+def make_catalogue(
+    maps: Mapping[str, Mapping[str, str]], location: str, *, name: str, dry_run: bool = False
+) -> Status:
+    """Write `catalog.json`, after an item for each map. `maps` has each one's files, by name."""
+    folder = posixpath.dirname(location)
+    status: Status = "skipped"
+    for scene, files in maps.items():
+        place = f"{folder}/items/{scene}.json"
+        assets = {key: posixpath.relpath(file, f"{folder}/items") for key, file in files.items()}
+        mark = fingerprint([files["classes"]], assets)
+        if read_json(place).get("properties", {}).get(_FINGERPRINT) == mark:
+            continue
+        if dry_run:
+            return "pending"
+        record = cog.read_record(files["classes"], remote.identity(files["classes"])[1])
+        item = catalogue.item(scene, open_raster(files["classes"]), record, assets)
+        item["properties"][_FINGERPRINT] = mark
+        write_json(place, item)
+        status = "made"
+
+    root = catalogue.catalogue(name, (f"./items/{scene}.json" for scene in maps))
+    if read_json(location) == root:
+        return status
+    if dry_run:
+        return "pending"
+    write_json(location, root)
+    return "made"
+
+
+def write_json(location: str, document: Mapping[str, Any]) -> None:
+    with publishing(location) as path:
+        path.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(location: str) -> dict[str, Any]:
+    """Empty if the file is missing or damaged, so that it is written again."""
+    with suppress(FileNotFoundError, ValueError):
+        return json.loads(storage_of(location).read(location))
+    return {}
