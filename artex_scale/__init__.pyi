@@ -1,10 +1,13 @@
 from .artmap.estimators import GaussianART as GaussianART
 from .artmap.estimators import GaussianARTMAP as GaussianARTMAP
 from .errors import ArtexError as ArtexError
+from .model import Model as Model
+from .model import load_model as load_model
 from .report.plots import plot as plot
 from .workflows.classify import classify as classify
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.features import features as features
 from .workflows.ingest import ingest as ingest
+from .workflows.train import train as train
 
 __version__: str

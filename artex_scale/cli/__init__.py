@@ -14,6 +14,7 @@ from artex_scale.cli import console
 
 # In the order of a job.
 COMMANDS = [
+    "train",
     "classify",
     "evaluate",
     "features",

@@ -1,0 +1,84 @@
+"""The space in which categories are learned: a linear map of the features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.jit import kernel
+
+_RUN = 1024  # pixels that stay in the cache while every direction is summed
+_TINY_VARIANCE = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """Takes features x to `directions @ (x - centre)`."""
+
+    directions: NDArray[np.float32]  # (M, F)
+    centre: NDArray[np.float32]  # (F,)
+
+    @classmethod
+    def standardising(cls, samples: NDArray) -> "Metric":
+        """Unit standard deviation in each dimension, as the paper has it."""
+        spread = np.sqrt(samples.var(axis=0, dtype=float) + _TINY_VARIANCE)
+        return cls._of(np.diag(1 / spread), samples)
+
+    @classmethod
+    def discriminant(
+        cls, samples: NDArray, classes: NDArray, *, shrinkage: float, keep_last: int = 0
+    ) -> "Metric":
+        """Unit spread within classes, along the directions that tell them apart best.
+
+        The last `keep_last` features also stay as dimensions of their own.
+        """
+        means, covariances = class_moments(samples, classes)
+        whitening = whitener(covariances.mean(axis=0), shrinkage)
+        spread = (means - means.mean(axis=0)) @ whitening.T
+        axes = np.linalg.eigh(spread.T @ spread)[1].T[::-1]
+        directions = axes[: max(len(means) - 1, 3)] @ whitening
+        if keep_last:
+            directions = np.vstack([directions, cls.standardising(samples).directions[-keep_last:]])
+        return cls._of(directions, samples)
+
+    @classmethod
+    def _of(cls, directions: NDArray, samples: NDArray) -> "Metric":
+        centre = samples.mean(axis=0, dtype=float)
+        return cls(np.ascontiguousarray(directions, np.float32), centre.astype(np.float32))
+
+    def __call__(self, planes: NDArray) -> NDArray[np.float32]:
+        """`(F, ...)` to `(M, ...)`. Unlike a matrix product's, the sums never change their order."""
+        planes = np.ascontiguousarray(planes, np.float32)
+        out = np.empty((len(self.directions), *planes.shape[1:]), np.float32)
+        _project(
+            planes.reshape(len(planes), -1), self.directions, self.centre, out.reshape(len(out), -1)
+        )
+        return out
+
+
+def class_moments(samples: NDArray, classes: NDArray) -> tuple[NDArray, NDArray]:
+    """The mean and covariance of each class that is present."""
+    members = [samples[classes == c].astype(float) for c in np.flatnonzero(np.bincount(classes))]
+    means = np.array([member.mean(axis=0) for member in members])
+    residuals = (member - mean for member, mean in zip(members, means, strict=True))
+    return means, np.array([residual.T @ residual / len(residual) for residual in residuals])
+
+
+def whitener(covariance: NDArray, shrinkage: float) -> NDArray:
+    """A matrix that gives unit covariance, once that is drawn towards its diagonal."""
+    diagonal = np.diag(covariance.diagonal() * shrinkage + _TINY_VARIANCE)
+    return np.linalg.inv(np.linalg.cholesky((1 - shrinkage) * covariance + diagonal))
+
+
+@kernel
+def _project(features: NDArray, directions: NDArray, centre: NDArray, out: NDArray) -> None:
+    for start in range(0, features.shape[1], _RUN):
+        for m in range(len(directions)):
+            total = out[m, start : start + _RUN]
+            total[:] = 0
+            for f in range(len(centre)):
+                weight, middle = directions[m, f], centre[f]
+                if weight != 0:
+                    values = features[f, start : start + _RUN]
+                    for p in range(total.size):
+                        total[p] += weight * (values[p] - middle)

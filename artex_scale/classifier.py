@@ -1,0 +1,38 @@
+"""Gaussian ARTMAP networks that vote, in a metric of their own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.artmap.categories import Categories
+from artex_scale.artmap.metric import Metric
+from artex_scale.artmap.prediction import Ensemble
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """The other fields are `Ensemble.of`'s options."""
+
+    metric: Metric
+    voters: tuple[Categories, ...]
+    priors: NDArray[np.float64]
+    variance_floor: float = 0.0
+    temperature: float = 1.0
+    xi: float = 0.0
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble.of(
+            self.voters,
+            len(self.priors),
+            variance_floor=self.variance_floor,
+            priors=self.priors,
+            temperature=self.temperature,
+            xi=self.xi,
+        )
+
+    def __call__(self, features: NDArray) -> NDArray[np.float32]:
+        """`(K, ...)` probabilities from `(F, ...)` features."""
+        return self.ensemble.probabilities(self.metric(features))

@@ -1,0 +1,110 @@
+"""`artex train`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from artex_scale.cli import options
+from artex_scale.cli.console import computing
+
+if TYPE_CHECKING:
+    from artex_scale.model import Model
+
+
+def _scales(ctx: click.Context, option: click.Parameter, text: str | None) -> tuple | None:
+    if text is None:
+        return None
+    try:
+        return () if text.lower() == "none" else tuple(map(int, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list such as 1,2,4, or 'none'.") from None
+
+
+def _priors(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict | None:
+    try:
+        return {pair.rpartition("=")[0]: float(pair.rpartition("=")[2]) for pair in pairs} or None
+    except ValueError:
+        raise click.BadParameter("each must be CLASS=WEIGHT, such as water=0.1.") from None
+
+
+@click.command()
+@click.argument("scenes", metavar="SCENE...", nargs=-1, required=True)
+@click.option(
+    "--labels",
+    metavar="FILE",
+    multiple=True,
+    required=True,
+    help="Polygons, points or a raster of classes: once, or once for each scene.",
+)
+@click.option("-o", "--output", metavar="MODEL", required=True, help="The model file to write.")
+@click.option("--preset", type=click.Choice(["default", "paper", "caelli"], case_sensitive=False))
+@click.option("--update", metavar="MODEL", help="Add to what this model knows. It is not changed.")
+@click.option(
+    "--prior",
+    "priors",
+    metavar="CLASS=WEIGHT",
+    multiple=True,
+    callback=_priors,
+    help="How common a class is; once for each class.",
+)
+@options.report_option
+@options.label_options
+@options.scene_options
+@options.seed_option
+@options.run_options
+@click.option("--scales", metavar="1,2,4,8|none", callback=_scales, help="Texture scales.")
+@click.option(
+    "--invariant/--variant", default=None, help="Whether to ignore a texture's direction."
+)
+@click.option("--brightness/--no-brightness", default=None, help="Whether to use brightness.")
+@click.option("--resolution", type=int, help="Paper preset: learn at 8 to 64 times coarser.")
+@click.option("--shrinkage", type=float, help="Of the metric's covariance towards its diagonal.")
+@click.option("--joins", type=float, help="Made-up boundary samples for each real sample.")
+@click.option("--gamma", type=float, help="A new category's standard deviation.")
+@click.option("--vigilance", type=float, help="The baseline match that a category needs.")
+@click.option("--voters", type=int, help="Networks that learn in different orders and vote.")
+@click.option("--epochs", type=int, help="Passes over the samples.")
+@click.option("--categories", type=int, help="The most that a voter grows, for each class.")
+@click.option("--variance-floor", type=float, help="Added to the categories' variances.")
+@click.option("--diffusion", type=float, metavar="PIXELS", help="How far probabilities spread.")
+@click.option("--softness", type=float, help="Higher lets more through edges in brightness.")
+@click.option("--rounds", type=int, help="Times that the diffused map is fed back as the prior.")
+@click.option("--detail/--no-detail", default=None, help="Whether to restore thin things.")
+def train(scenes: tuple[str, ...], labels: tuple[str, ...], output: str, **given: Any) -> None:
+    """Learn a model from scenes and labels.
+
+    The default preset chooses its own settings by holding out whole polygons. Any that you give,
+    from --scales on, stays fixed.
+    """
+    from artex_scale.workflows.train import train
+
+    with computing() as progress:
+        model = train(scenes, labels, output, progress=progress, **given)
+    click.echo("\n".join(describe(model, output)))
+
+
+def describe(model: "Model", path: str) -> Iterator[str]:
+    """The lines that tell what training found."""
+    import numpy as np
+
+    from artex_scale.report.wording import percent
+    from artex_scale.scores.confusion import Confusion
+
+    yield f"{path}: {len(model.legend)} classes ({', '.join(model.legend.names)})."
+    if chosen := getattr(model, "chosen", ()):
+        yield (
+            "Chose "
+            + ", ".join(f"{name} = {getattr(model.settings, name)}" for name in chosen)
+            + "."
+        )
+    if model.assessment is None:
+        yield "No score, and no settings chosen: holding out needs two or more polygons of a class."
+        return
+    scores = Confusion(np.array(model.assessment["confusion"]))
+    yield (
+        f"Accuracy on held-out {model.assessment['held_out']}: "
+        f"{percent(1 - scores.balanced_error)}, with classes weighed equally."
+    )
+    for name, accuracy in zip(model.legend.names, scores.producers_accuracy, strict=True):
+        yield f"  {name}: {'too few polygons to hold out' if np.isnan(accuracy) else percent(accuracy)}"

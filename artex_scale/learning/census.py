@@ -1,0 +1,121 @@
+"""The first pass over an archive: count the labels, and choose where to learn from."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from artex_scale.grid import Window
+from artex_scale.io.labels import Labels
+from artex_scale.scene import Scene
+from artex_scale.stages import Progress
+
+#: Applies a function to items, somewhere, and yields the results in order.
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+_SIDE = 256  # of the fixed grid whose cells are chosen or left
+_BATCH = 16  # cells to a task
+_SITES = 384  # the most that are visited, which bounds the time of all later passes
+_EXHAUSTIVE = 0.4  # the share of labelled pixels above which areas are taken as priors
+
+
+def scramble(*keys: ArrayLike) -> NDArray[np.uint64]:
+    """A hash of whole numbers, element by element (SplitMix64's finaliser)."""
+    state = np.zeros(1, np.uint64)
+    for key in keys:
+        state = state + np.asarray(key).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> 31
+    return state
+
+
+class Site(NamedTuple):
+    """The least window round the labels in one cell of one scene."""
+
+    scene: int
+    window: Window
+
+
+class _Count(NamedTuple):
+    site: Site
+    pixels: NDArray[np.int64]  # (K,)
+    roots: NDArray[np.float64]  # (K, B): sums of the amplitudes' square roots
+
+
+@dataclass(frozen=True)
+class Census:
+    """`sites` come in turns for the classes, so that any leading part of them serves all."""
+
+    sites: list[Site]
+    pixels: NDArray[np.int64]
+    levels: NDArray[np.float64]
+    exhaustive: bool
+
+
+def take_census(
+    scenes: Sequence[Scene], labels: Sequence[Labels], seed: int, map_: Map, progress: Progress
+) -> Census:
+    """Each class keeps a sample of cells, drawn in proportion to its pixels in them."""
+    n_classes = len(labels[0].legend)
+    quota = max(_SITES // n_classes, 16)
+    reservoirs: list[list[tuple[float, Site]]] = [[] for _ in range(n_classes)]
+    pixels, roots = np.zeros((len(scenes), n_classes), np.int64), np.zeros((n_classes, 1))
+
+    def batches() -> Iterator[tuple[int, Scene, Labels, list[Window]]]:
+        for index, (scene, own) in enumerate(zip(scenes, labels, strict=True)):
+            inside = (cell.intersection(scene.area) for cell in own.cells(scene, _SIDE))
+            cells = [cell for cell in inside if cell.size]
+            for start in range(0, len(cells), _BATCH):
+                yield index, scene, own, cells[start : start + _BATCH]
+
+    for counts in map_(_count, batches()):
+        for site, found, sums in counts:
+            pixels[site.scene] += found
+            roots = roots + sums
+            cell = site.window.top // _SIDE, site.window.left // _SIDE
+            luck = np.log((scramble(seed, site.scene, *cell)[0] + 1.0) / 2.0**64)
+            for c in np.flatnonzero(found):
+                push = heapq.heappush if len(reservoirs[c]) < quota else heapq.heappushpop
+                push(reservoirs[c], (luck / found[c], site))
+            progress("Reading labels", site.scene, len(scenes))
+
+    turns = (enumerate(sorted(reservoir, reverse=True)) for reservoir in reservoirs)
+    sites = dict.fromkeys(site for _, (_, site) in sorted(e for turn in turns for e in turn))
+    totals = pixels.sum(axis=0)
+    mixed = np.count_nonzero(pixels, axis=1) > 1  # a chip of one class says nothing of shares
+    area = sum(scene.area.size for scene, used in zip(scenes, pixels, strict=True) if used.any())
+    # Between the geometric mean, which zeros upset, and the plain one, which bright targets do.
+    levels = (roots / np.maximum(totals, 1)[:, None]) ** 2
+    return Census(
+        list(sites), totals, levels, bool(mixed.any() and totals.sum() > _EXHAUSTIVE * area)
+    )
+
+
+def _count(batch: tuple[int, Scene, Labels, list[Window]]) -> list[_Count]:
+    index, scene, labels, cells = batch
+    counts = []
+    for cell in cells:
+        classes = labels.read(scene, cell).classes
+        if (extent := _extent(classes >= 0, cell)) is None:
+            continue
+        bands = scene.read(extent)[: len(scene.bands)]
+        # Bin 0 takes the pixels that have no label or no data.
+        bins = np.where(np.isnan(bands[0]), 0, classes[extent.relative_to(cell).slices] + 1)
+        bins, size = bins.ravel().astype(np.intp), len(labels.legend) + 1
+        sums = [np.bincount(bins, np.sqrt(abs(band)).ravel(), size)[1:] for band in bands]
+        counts.append(
+            _Count(Site(index, extent), np.bincount(bins, None, size)[1:], np.array(sums).T)
+        )
+    return counts
+
+
+def _extent(labelled: NDArray[np.bool_], cell: Window) -> Window | None:
+    rows, columns = np.flatnonzero(labelled.any(axis=1)), np.flatnonzero(labelled.any(axis=0))
+    if not rows.size:
+        return None
+    top, left = cell.top + int(rows[0]), cell.left + int(columns[0])
+    return Window(top, left, cell.top + int(rows[-1]) + 1, cell.left + int(columns[-1]) + 1)

@@ -1,0 +1,66 @@
+"""Which labels are held out together. Pixels of one polygon are near copies, so never apart."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.evidence import Evidence
+from artex_scale.learning.census import scramble
+
+FOLDS = 4
+_BLOCK = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """For each sample, its fold and the unit that it is held out with.
+
+    Fold -1 is never held out, since its class would be left with nothing to learn from.
+    """
+
+    kind: Literal["polygons", "blocks", "scenes"]
+    folds: NDArray[np.int64]
+    units: NDArray[np.int64]
+
+
+def make_folds(evidence: Evidence) -> Folds:
+    samples, n_classes = evidence.samples, len(evidence.pixels)
+    kind: Literal["polygons", "blocks", "scenes"]
+    blocks = scramble(samples.scenes, samples.rows // _BLOCK, samples.columns // _BLOCK)
+    scenes = _spread(samples.scenes, samples.classes, n_classes)
+    if evidence.exhaustive and scenes.min() >= 3:
+        kind, keys = "scenes", scramble(samples.scenes)
+    elif evidence.exhaustive:
+        kind, keys = "blocks", blocks
+    else:
+        # A class that is all one region is cut into blocks, if it is large enough for that.
+        lone = _spread(samples.regions, samples.classes, n_classes) == 1
+        cut = (samples.regions == 0) | (lone & (evidence.pixels > _BLOCK**2))[samples.classes]
+        kind, keys = (
+            "blocks" if cut.mean() > 0.5 else "polygons",
+            np.where(cut, blocks, samples.regions),
+        )
+    units = np.unique(keys, return_inverse=True)[1]
+
+    sizes = np.zeros((units.max() + 1, n_classes))
+    np.add.at(sizes, (units, samples.classes), 1)
+    folds = _deal(sizes / sizes.sum(axis=0))[units]
+    folds[(_spread(folds, samples.classes, n_classes) == 1)[samples.classes]] = -1
+    return Folds(kind, folds, units)
+
+
+def _spread(keys: NDArray, classes: NDArray, n_classes: int) -> NDArray:
+    """How many different keys each class has."""
+    return np.array([len(np.unique(keys[classes == c])) for c in range(n_classes)])
+
+
+def _deal(shares: NDArray) -> NDArray[np.int64]:
+    """Give each unit, largest first, to the fold that has least of its classes so far."""
+    held = np.zeros((FOLDS, shares.shape[1]))
+    folds = np.empty(len(shares), np.int64)
+    for unit in np.argsort(-shares.sum(axis=1), kind="stable"):
+        folds[unit] = np.argmin(held @ shares[unit] + 1e-9 * held.sum(axis=1))
+        held[folds[unit]] += shares[unit]
+    return folds

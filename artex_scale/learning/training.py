@@ -1,0 +1,70 @@
+"""From evidence to a model: choose the settings, learn, calibrate and assess."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.evidence import Evidence
+from artex_scale.expectation import Expectation
+from artex_scale.learning.assessment import assess, fit_sharpness
+from artex_scale.learning.census import Map
+from artex_scale.learning.fitting import fit_classifier, fit_detail, fit_novelty
+from artex_scale.learning.trials import Trials
+from artex_scale.learning.tuning import Search
+from artex_scale.legend import Legend
+from artex_scale.model import Model
+from artex_scale.retina import Retina
+from artex_scale.settings import NAMES
+
+_PER_CLASS = {"default": 2000, "paper": 6000}  # samples that the final networks learn
+
+
+def learn_model(
+    evidence: Evidence,
+    sampled: Retina,
+    legend: Legend,
+    expects: Expectation,
+    *,
+    priors: NDArray | None,
+    fixed: Collection[str],
+    seed: int,
+    map_: Map,
+) -> Model:
+    """`sampled` made the evidence, and its settings are where the search starts."""
+    if priors is None:
+        priors = evidence.pixels if evidence.exhaustive else np.ones(len(legend))
+    priors = priors / priors.sum()
+    trials = Trials(evidence, sampled, priors, seed)
+    search, start = Search(trials, map_), sampled.settings
+    held = fixed if start.preset == "default" else NAMES
+    settings, sharpness, assessment = start, 1.0, None
+    if len(trials.held):
+        settings = search.choose(start, held)
+        probabilities = search.unbiased(start, held)
+        sharpness = fit_sharpness(trials, search.held_out(settings))
+        assessment = assess(trials, probabilities, sharpness, legend)
+
+    retina, samples = Retina(sampled.adaptation, settings), evidence.samples
+    features = samples.features[:, trials.columns(settings)]
+    per_class = _PER_CLASS[settings.preset]
+    has_detail = settings.detail and settings.brightness and samples.fine.size > 0
+    return Model(
+        legend,
+        replace(expects, level_range=_level_range(evidence)),
+        settings,
+        sampled.adaptation,
+        fit_classifier(retina, features, samples.classes, priors, per_class=per_class, seed=seed),
+        fit_detail(samples, len(legend)) if has_detail else None,
+        fit_novelty(retina, features, samples.classes),
+        sharpness,
+        evidence,
+        fixed=tuple(name for name in NAMES if name in fixed),
+        chosen=tuple(name for name in NAMES if getattr(settings, name) != getattr(start, name)),
+        assessment=assessment,
+    )
+
+
+def _level_range(evidence: Evidence) -> tuple[tuple[float, float], ...]:
+    return tuple((float(band.min()), float(band.max())) for band in evidence.levels.T)

@@ -1,0 +1,51 @@
+"""How unlike every class a place is.
+
+The discriminant metric keeps only what tells the known classes apart, and so cannot see what is
+new. Novelty has a category of its own for each class, with a full covariance, over brightness and
+the energy at each scale. It is the logarithm of the worst-case match: the least squared distance
+to a category, for each dimension, after diffusion within the boundaries.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.artmap.metric import Metric
+from artex_scale.jit import f32, fast_log, kernel
+from artex_scale.stages import Planes
+from artex_scale.vision.diffusion import Diffusion, Gates
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """`matches` give each class's samples unit covariance. Above `limit` a cell is unfamiliar."""
+
+    summary: Metric
+    matches: tuple[Metric, ...]
+    limit: float
+
+    #: Novelty is stored in steps of this, up to 254 of them.
+    scale: ClassVar[float] = 1 / 32
+
+    def mismatches(self, features: NDArray) -> Planes:
+        """`(K, ...)`: ln(1 + squared distance for each dimension) from each class."""
+        summary = self.summary(features)
+        out = np.empty((len(self.matches), *features.shape[1:]), np.float32)
+        for match, plane in zip(self.matches, out, strict=True):
+            _log_distance(match(summary).reshape(len(summary), -1), plane.reshape(-1))
+        return out
+
+    def __call__(self, features: Planes, gates: Gates, diffusion: Diffusion) -> Planes:
+        return diffusion(self.mismatches(features), gates).min(axis=0)
+
+
+@kernel
+def _log_distance(whitened: NDArray, out: NDArray) -> None:
+    out[:] = 0
+    for values in whitened:
+        for i in range(out.size):
+            out[i] += values[i] * values[i]
+    for i in range(out.size):
+        out[i] = fast_log(f32(1) + min(out[i], f32(1e30)) / f32(len(whitened)))

@@ -1,0 +1,112 @@
+"""From class probabilities to the rasters that users get, for any classifier."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.jit import f32, fast_exp, fast_log, kernel
+from artex_scale.legend import Legend
+from artex_scale.novelty import Novelty
+from artex_scale.stages import Output, Planes, Products
+
+BYTE = np.dtype(np.uint8)
+NODATA = 255
+FULL = 250  # the byte that stands for a probability of 1
+
+_UNKNOWN_COLOUR = (128, 128, 128)
+
+
+def with_unknown(legend: Legend) -> Legend:
+    """The legend with one more class at its end, for unfamiliar pixels."""
+    name = "unknown" if "unknown" not in map(str.casefold, legend.names) else "unfamiliar"
+    return Legend(
+        (*legend.codes, legend.codes[-1] + 1),
+        (*legend.names, name),
+        (*legend.colours, _UNKNOWN_COLOUR),
+    )
+
+
+def class_outputs(legend: Legend, products: Products) -> tuple[Output, ...]:
+    shown = with_unknown(legend) if products.unknown else legend
+    outputs = [Output("classes", ("class",), shown.dtype, shown.nodata, legend=shown)]
+    if products.confidence:
+        outputs.append(Output("confidence", ("confidence",), BYTE, NODATA, 1 / FULL))
+    if products.probabilities:
+        outputs.append(Output("probabilities", legend.names, BYTE, NODATA, 1 / FULL))
+    if products.novelty:
+        outputs.append(Output("novelty", ("novelty",), BYTE, NODATA, Novelty.scale))
+    return tuple(outputs)
+
+
+def finish(
+    probabilities: Planes,
+    valid: NDArray[np.bool_],
+    legend: Legend,
+    products: Products,
+    *,
+    sharpness: float = 1.0,
+) -> dict[str, NDArray]:
+    """The class map, with confidence and probabilities if they are wanted.
+
+    The `(K, rows, columns)` values need only be positive; they are overwritten.
+    """
+    shown = with_unknown(legend) if products.unknown else legend
+    classes = np.empty((1, *valid.shape), shown.dtype)
+    codes = np.array([*legend.codes, shown.nodata], shown.dtype)
+    _most_probable(probabilities, valid, codes, classes[0])
+    results = {"classes": classes}
+    if products.confidence or products.probabilities:
+        calibrate(probabilities, sharpness)
+    if products.confidence:
+        results["confidence"] = to_bytes(probabilities.max(axis=0, keepdims=True), FULL, valid)
+    if products.probabilities:
+        results["probabilities"] = to_bytes(probabilities, FULL, valid)
+    return results
+
+
+def calibrate(probabilities: NDArray, sharpness: float) -> NDArray:
+    """Raise `(K, ...)` values to a power and make them sum to 1, in place. No order changes."""
+    _calibrate(probabilities.reshape(len(probabilities), -1), np.float32(sharpness))
+    return probabilities
+
+
+def to_bytes(planes: Planes, per_unit: float, valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    out = np.empty(planes.shape, np.uint8)
+    for plane, result in zip(planes, out, strict=True):
+        _quantise(plane.reshape(-1), np.float32(per_unit), valid.reshape(-1), result.reshape(-1))
+    return out
+
+
+@kernel
+def _most_probable(planes: Planes, valid: NDArray, codes: NDArray, out: NDArray) -> None:
+    """The last of the `codes` is nodata."""
+    width, nodata = planes.shape[2], codes[-1]
+    best, winner = np.empty(width, np.float32), np.empty(width, np.uint32)
+    for row in range(planes.shape[1]):
+        best[:], winner[:] = -1, codes[0]
+        for k in range(len(planes)):
+            line, code = planes[k, row], np.uint32(codes[k])
+            for i in range(width):
+                winner[i] = code if line[i] > best[i] else winner[i]
+                best[i] = max(best[i], line[i])
+        has_data, result = valid[row], out[row]
+        for i in range(width):
+            result[i] = winner[i] if has_data[i] else nodata
+
+
+@kernel
+def _calibrate(values: NDArray, sharpness: np.float32) -> None:
+    total = np.zeros(values.shape[1], np.float32)
+    for line in values:
+        for i in range(total.size):
+            line[i] = fast_exp(sharpness * fast_log(max(line[i], f32(1e-30))))
+            total[i] += line[i]
+    for line in values:
+        for i in range(total.size):
+            line[i] /= total[i]
+
+
+@kernel
+def _quantise(values: NDArray, per_unit: np.float32, valid: NDArray, out: NDArray) -> None:
+    for i in range(out.size):
+        steps = min(max(values[i] * per_unit + f32(0.5), f32(0)), f32(NODATA - 1))
+        out[i] = np.int32(steps) if valid[i] else NODATA

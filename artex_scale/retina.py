@@ -1,0 +1,110 @@
+"""The features of either preset behind one face, with a scene's value layers appended."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from artex_scale.settings import Settings
+from artex_scale.stages import Planes
+from artex_scale.vision.context import Context
+from artex_scale.vision.diffusion import Diffusion
+from artex_scale.vision.filters import smooth
+from artex_scale.vision.paper import PaperFeatures, split_nodata
+from artex_scale.vision.percept import Percept
+from artex_scale.vision.radar import Feature, RadarFeatures
+
+_FLOOR = 0.05  # of the typical amplitude
+_GREY_ALPHA = 255.0
+
+
+def rounded(value: float) -> float:
+    """To two figures, so that one scene in other units or formats gives the same adaptation."""
+    return max(float(f"{value:.2g}"), 1e-12)
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """What features need to know of the imagery. It is measured once, at training, and stored.
+
+    `amplitudes` are each band's typical one, or None for pictures.
+    """
+
+    bands: tuple[str, ...]
+    layers: tuple[str, ...]
+    amplitudes: tuple[float, ...] | None
+    typical_step: float = 1.0
+
+
+@dataclass(frozen=True)
+class Retina:
+    """`everything` gives each feature that the default preset could choose, whatever the settings."""
+
+    adaptation: Adaptation
+    settings: Settings
+    everything: bool = False
+
+    @cached_property
+    def bank(self) -> RadarFeatures | PaperFeatures:
+        amplitudes, s = self.adaptation.amplitudes, self.settings
+        if s.preset == "paper":
+            alpha = float(np.mean(amplitudes)) if amplitudes else _GREY_ALPHA
+            return PaperFeatures(alpha, s.invariant, s.scales, s.brightness, s.resolution)
+        floors = amplitudes and tuple(_FLOOR * amplitude for amplitude in amplitudes)
+        if self.everything:
+            return RadarFeatures(floors, self.adaptation.typical_step)
+        texture = "invariant" if s.invariant else "oriented"
+        return RadarFeatures(floors, self.adaptation.typical_step, s.scales, texture, s.brightness)  # type: ignore[arg-type]
+
+    @property
+    def step(self) -> int:
+        """The side of a cell of the features, in pixels."""
+        return self.bank.step if isinstance(self.bank, RadarFeatures) else 1
+
+    @property
+    def reach(self) -> int:
+        return self.bank.reach
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        bands = self.adaptation.bands
+        if isinstance(self.bank, RadarFeatures):
+            planes = self.bank.describe(bands)
+        else:
+            planes = tuple(Feature(name, 1.0) for name in self.bank.names(bands))
+        return planes + tuple(Feature(layer, 0.0) for layer in self.adaptation.layers)
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @property
+    def context(self) -> Context:
+        """How class probabilities spread between this retina's cells."""
+        s = self.settings
+        if s.diffusion is None and isinstance(self.bank, PaperFeatures):
+            return Context(self.bank.diffusion, s.rounds)
+        openness = self.bank.diffusion.openness if isinstance(self.bank, PaperFeatures) else 1.0
+        decay = openness * (self.step / max(s.diffusion or 0, 1)) ** 2
+        softness = s.softness if isinstance(self.bank, RadarFeatures) else 1.0
+        return Context(Diffusion(decay, openness, s.sweeps(self.step)), s.rounds, softness)
+
+    def __call__(self, block: Planes) -> Percept:
+        """From a block as `Scene.read` gives it."""
+        bands, layers = np.split(block, [len(self.adaptation.bands)])
+        if isinstance(self.bank, RadarFeatures):
+            percept = self.bank(bands)
+        else:
+            features, gates = self.bank(bands)
+            valid = ~np.isnan(features[0])
+            if valid.all():
+                percept = Percept(features, gates)
+            else:
+                np.copyto(features, 0, where=~valid)
+                percept = Percept(features, gates, valid)
+        if len(layers):
+            values, missing = split_nodata(layers)
+            box = np.full(self.step, 1 / self.step, np.float32)
+            cells = smooth(values, box, missing=missing, step=self.step)
+            percept = percept._replace(features=np.concatenate([percept.features, cells]))
+        return percept

@@ -1,0 +1,65 @@
+"""Gates that close at steps in brightness, in any band."""
+
+import numpy as np
+
+from artex_scale.jit import f32, kernel
+from artex_scale.stages import Planes
+from artex_scale.vision.diffusion import Gates
+from artex_scale.vision.filters import correlate
+
+_AJAR = 1e-4  # only nodata shuts a gate
+_PAIR = np.array([0.5, 0.5], np.float32)
+# From the centre of one 2 × 2 cell to the next: half a step, a whole one, and half a step.
+_CENTRE_TO_CENTRE = np.array([0, 0.25, 0.5, 0.25], np.float32)
+
+
+def squared_steps(levels: Planes) -> Planes:
+    """`(2, rows, columns)`: the squared distance to the right and to the lower neighbour."""
+    steps = np.zeros((2, *levels.shape[1:]), np.float32)
+    for band in levels:
+        _add_squared_steps(band, steps[0], steps[1])
+    return steps
+
+
+@kernel
+def _add_squared_steps(band: Planes, east: Planes, south: Planes) -> None:
+    height, width = band.shape
+    for row in range(height):
+        here, below = band[row], band[min(row + 1, height - 1)]
+        for i in range(width - 1):
+            east[row, i] += (here[i + 1] - here[i]) * (here[i + 1] - here[i])
+        for i in range(width):
+            south[row, i] += (below[i] - here[i]) * (below[i] - here[i])
+
+
+def edge_gates(levels: Planes, typical: float) -> tuple[Gates, Gates]:
+    """Permeabilities 1 / (1 + (squared step / typical)²), on this grid and on one half as fine.
+
+    Resistances add along a path, so a thin edge stays as closed on the coarse grid.
+    """
+    resistances = squared_steps(levels)
+    _resistances(resistances.reshape(-1), np.float32(1 / typical))
+    east = correlate(resistances[0], _PAIR, _CENTRE_TO_CENTRE, step=2)
+    south = correlate(resistances[1], _CENTRE_TO_CENTRE, _PAIR, step=2)
+    return Gates(*np.reciprocal(resistances, out=resistances)), Gates(1 / east, 1 / south)
+
+
+def shut_out(gates: Gates, cells: np.ndarray) -> None:
+    """Close every gate into and out of the cells that are true."""
+    east, south = gates
+    east[cells] = south[cells] = east[:, :-1][cells[:, 1:]] = south[:-1][cells[1:]] = 0
+
+
+@kernel
+def _resistances(steps: np.ndarray, per_typical: np.float32) -> None:
+    for i in range(steps.size):
+        relative = steps[i] * per_typical
+        steps[i] = min(f32(1) + relative * relative, f32(1 / _AJAR))
+
+
+def soften(gates: Gates, softness: float) -> Gates:
+    """The gates that a typical step `softness` times as large would give."""
+    if softness == 1:
+        return gates
+    squared = np.float32(softness**2)
+    return Gates(*(squared * gate / ((squared - 1) * gate + 1) for gate in gates))

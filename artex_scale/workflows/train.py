@@ -1,0 +1,189 @@
+"""Learn a model from scenes and labels."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.engine.runner import Runner, open_runner
+from artex_scale.errors import ArtexError
+from artex_scale.expectation import Expectation
+from artex_scale.io.labels import Labels, Unlabelled, pair_labels, report_problems
+from artex_scale.io.remote import Location
+from artex_scale.io.scenes import SceneOptions, open_scene
+from artex_scale.io.sources import find_scenes
+from artex_scale.learning.census import Census, take_census
+from artex_scale.learning.sampling import Sampler, merge
+from artex_scale.learning.training import learn_model
+from artex_scale.legend import Legend
+from artex_scale.model import Model, load_model
+from artex_scale.retina import Retina
+from artex_scale.scene import Scene
+from artex_scale.settings import Settings
+from artex_scale.stages import Progress, silent
+from artex_scale.workflows.destinations import absolute, refuse_overwriting
+
+log = logging.getLogger(__name__)
+
+_FEATURE_SETTINGS = ("scales", "invariant", "brightness", "resolution")
+
+
+def train(
+    scenes: Any,
+    labels: Any,
+    output: Location | None = None,
+    *,
+    preset: str | None = None,
+    update: Location | Model | None = None,
+    priors: Mapping[str, float] | None = None,
+    report: Location | None = None,
+    field: str | None = None,
+    unlabelled: Unlabelled = None,
+    units: str | None = None,
+    nodata: float | str | None = None,
+    bbox: Any = None,
+    mask: Any = (),
+    layers: Any = (),
+    seed: int = 0,
+    chunk: int | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Model:
+    """Learn the classes of `labels` (one source for all `scenes`, or one for each) and return the
+    model, saving it to `output` if that is given.
+
+    Scenes are as for `classify`, and the keywords are the options of `artex train`. `settings` fix
+    fields of `Settings`, which training would otherwise choose. `priors` weigh classes by name.
+    Samples come from a fixed grid, so `chunk` is accepted and changes nothing.
+    """
+    old = None if update is None else load_model(update)
+    fixed = {name: value for name, value in settings.items() if value is not None}
+    opened = _open_scenes(scenes, SceneOptions(units, nodata, bbox, mask, layers), old)
+    paired = pair_labels(
+        opened, labels, field=field, unlabelled=unlabelled, known=old.legend if old else None
+    )
+    legend = paired[0].legend
+    _protect_inputs(opened, paired, update, [output, report])
+    start = _starting_settings(preset, fixed, old, grey=opened[0].units == "grey")
+    weights = None if priors is None else _weights(priors, legend)
+
+    with open_runner(workers, scheduler) as runner:
+        report_problems(opened, paired)
+        census = take_census(opened, paired, seed, runner.map, progress)
+        _require_classes(census, opened, paired, old)
+        known_scenes = len(old.evidence.scenes) if old else 0
+        sampler = Sampler(opened, paired, census, seed, runner.map, progress, known_scenes)
+        retina = Retina(old.adaptation if old else sampler.adapt(start), start, everything=True)
+        evidence = sampler.gather(retina)
+        if old:
+            indices = np.array([legend.codes.index(code) for code in old.legend.codes])
+            evidence = merge(old.evidence, evidence, indices)
+        with open_runner(workers or os.cpu_count()) as here:  # the evidence is small, and here
+            model = learn_model(
+                evidence,
+                retina,
+                legend,
+                old.expects if old else Expectation.of(opened[0]),
+                priors=weights,
+                fixed=[*fixed, *(old.fixed if old else ())],
+                seed=seed,
+                map_=here.map,
+            )
+        if output is not None:
+            model.save(output)
+        if report is not None:
+            _report(report, model, opened, paired, runner, progress)
+    return model
+
+
+def _open_scenes(scenes: Any, options: SceneOptions, old: Model | None) -> list[Scene]:
+    first, *others = find_scenes(scenes)
+    opened = [open_scene(first, options, expects=old and replace(old.expects, level_range=None))]
+    expects = Expectation.of(opened[0])
+    opened += map(partial(open_scene, options=options, expects=expects), others)
+    for reading, scene in {scene.reading: scene for scene in reversed(opened)}.items():
+        log.info("%s: %s read as %s", scene.name, ", ".join(scene.bands), reading)
+    return opened
+
+
+def _protect_inputs(
+    scenes: Sequence[Scene], labels: Sequence[Labels], update: Any, outputs: Sequence[Any]
+) -> None:
+    inputs = [path for scene in scenes for path in scene.paths] + [each.source for each in labels]
+    inputs += [update] if isinstance(update, str | os.PathLike) else []
+    for output in filter(None, outputs):
+        refuse_overwriting(inputs, [absolute(output)])
+        inputs.append(output)
+
+
+def _starting_settings(
+    preset: str | None, fixed: Mapping[str, Any], old: Model | None, *, grey: bool
+) -> Settings:
+    if old is None:
+        return Settings.of(preset or "default", grey=grey).but(fixed)
+    kept = {name: getattr(old.settings, name) for name in old.fixed}
+    start = Settings.of(old.settings.preset, grey=grey).but({**kept, **fixed})
+    # The default preset stores every feature. The paper's stores only those that it uses.
+    frozen = _FEATURE_SETTINGS if start.preset == "paper" else ()
+    changed = [name for name in frozen if getattr(start, name) != getattr(old.settings, name)]
+    if changed or preset not in (None, start.preset):
+        raise ArtexError(
+            f"An update cannot change the {', '.join(changed) or 'preset'} of a model: "
+            "leave that out, or train a new model."
+        )
+    return start
+
+
+def _weights(priors: Mapping[str, float], legend: Legend) -> NDArray:
+    by_name = {str(name).strip().casefold(): weight for name, weight in priors.items()}
+    weights = np.array([by_name.get(name.casefold(), np.nan) for name in legend.names], float)
+    if len(by_name) != len(legend) or not (np.isfinite(weights) & (weights > 0)).all():
+        raise ArtexError(
+            f"The priors do not fit the labels: give a positive weight for each of "
+            f"{', '.join(legend.names)}."
+        )
+    return weights
+
+
+def _require_classes(
+    census: Census, scenes: Sequence[Scene], labels: Sequence[Labels], old: Model | None
+) -> None:
+    source, legend = labels[0].source, labels[0].legend
+    where = scenes[0].source if len(scenes) == 1 else f"any of the {len(scenes)} scenes"
+    if not census.pixels.any():
+        raise ArtexError(
+            f"No label of {source} falls on a pixel with data in {where}: "
+            "check that they cover the same place and that their CRS is right."
+        )
+    known = old.legend.codes if old else ()
+    classes = zip(legend.codes, legend.names, census.pixels, strict=True)
+    if empty := [name for code, name, pixels in classes if not pixels and code not in known]:
+        raise ArtexError(
+            f"No pixel with data in {where} is labelled {' or '.join(map(repr, empty))} "
+            f"in {source}: label some, or remove the class."
+        )
+    if len(legend) < 2:
+        raise ArtexError(
+            f"{source} has only the class {legend.names[0]!r}: label at least one other, "
+            "such as the background."
+        )
+
+
+def _report(
+    path: Location,
+    model: Model,
+    scenes: Sequence[Scene],
+    labels: Sequence[Labels],
+    runner: Runner,
+    progress: Progress,
+) -> None:
+    from artex_scale.report.training import report_training
+
+    report_training(path, model, scenes, labels, runner, progress=progress)
