@@ -5,9 +5,13 @@ from .model import Model as Model
 from .model import load_model as load_model
 from .report.plots import plot as plot
 from .workflows.classify import classify as classify
+from .workflows.demo import demo as demo
+from .workflows.discover import discover as discover
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.features import features as features
 from .workflows.ingest import ingest as ingest
+from .workflows.run import run as run
+from .workflows.suggest import suggest as suggest
 from .workflows.train import train as train
 
 __version__: str

@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.caelli import ActivityMap
 from artex_scale.grid import Window
 from artex_scale.retina import Adaptation, Retina, rounded
 from artex_scale.scene import Scene
 from artex_scale.settings import Settings
 from artex_scale.stages import Output, Planes, Survey, TileFunction
+from artex_scale.vision.caelli.features import CaelliFeatures, settle
 from artex_scale.vision.edges import squared_steps
 from artex_scale.vision.radar import RadarFeatures
 
@@ -42,19 +44,28 @@ class FeatureMap:
 
 
 def feature_function(preset: str, scene: Scene, survey: Survey) -> TileFunction:
+    if preset != "caelli":
+        return FeatureMap(scene_retina(preset, scene, survey))
+    network = CaelliFeatures(len(scene.bands), _typical_amplitudes(scene, survey))
+    return ActivityMap(settle(network, [survey]).features, scene.bands)
+
+
+def scene_retina(preset: str, scene: Scene, survey: Survey) -> Retina:
     """What training would measure on the labels is measured here on the whole scene."""
-    grey = scene.units == "grey"
-    settings = Settings.of(preset, grey=grey)
+    settings = Settings.of(preset, grey=scene.units == "grey")
     if preset == "paper":
         settings = replace(settings, invariant=False)  # so that plane k is orientation k
-    adaptation = Adaptation(scene.bands, scene.layers, None)
-    if not grey:
-        amplitudes = _medians(survey, partial(_amplitudes, len(scene.bands)), reach=0)
-        adaptation = replace(adaptation, amplitudes=amplitudes)
+    adaptation = Adaptation(scene.bands, scene.layers, _typical_amplitudes(scene, survey))
     if isinstance(bank := Retina(adaptation, settings).bank, RadarFeatures):
         (step,) = _medians(survey, partial(_steps, bank, len(scene.bands)), reach=8)
         adaptation = replace(adaptation, typical_step=step)
-    return FeatureMap(Retina(adaptation, settings))
+    return Retina(adaptation, settings)
+
+
+def _typical_amplitudes(scene: Scene, survey: Survey) -> tuple[float, ...] | None:
+    if scene.units == "grey":
+        return None
+    return _medians(survey, partial(_amplitudes, len(scene.bands)), reach=0)
 
 
 def _medians(survey: Survey, values: partial[NDArray], *, reach: int) -> tuple[float, ...]:

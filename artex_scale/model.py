@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.caelli import CaelliModel
 from artex_scale.classifier import Classifier
 from artex_scale.detail import Detail
 from artex_scale.errors import ArtexError
@@ -140,15 +141,18 @@ def _fits(classifier: Classifier, n_features: int, n_classes: int) -> bool:
     )
 
 
+_KINDS = {"artex": Model, "caelli": CaelliModel}
+
+
 def load_model(source: "Location | Model") -> Model:
     """Open a model file, from a disk or a URL. Nothing in it is ever run."""
     if hasattr(source, "tile_function"):
         return source  # type: ignore[return-value]
     header, arrays = read_model_file(source)
     try:
-        if header["kind"] != "artex":
+        if header["kind"] not in _KINDS:
             raise ValueError("it is of an unknown kind")
-        return restore(Model, header, arrays)
+        return restore(_KINDS[header["kind"]], header, arrays)
     except (ArtexError, LookupError, TypeError, ValueError) as error:
         raise ArtexError(
             f"The model {redact(source)} is damaged ({str(error).rstrip('.')}): "

@@ -15,9 +15,8 @@ from artex_scale.artmap.learning import MAX_CATEGORIES, learn
 from artex_scale.artmap.prediction import Ensemble
 
 _BATCH = 4096
-_SEARCH_STEPS = 14
-_OVERSHOOT = 8  # times the wanted number of categories, beyond which a trial grows no more
-_LEAST_SHARE = 0.1  # of an even share of the samples, below which a category is only outliers
+_VIGILANCES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 0.9999)
+_SURPLUS = 8  # categories that are grown for each cluster that is wanted
 
 
 def cluster(
@@ -48,30 +47,49 @@ def find_clusters(
     vigilance: float,
     count: int | None = None,
     max_categories: int = MAX_CATEGORIES,
-) -> tuple[Categories, float]:
-    """Clusters, largest first, and their vigilance: the one given, or one that makes `count`.
+) -> Categories:
+    """Clusters at this vigilance, or else `count` of them, the largest first.
 
     A category that others have crowded out, so that it wins no sample, is dropped. Samples with
     too little variety give fewer than `count`.
     """
     if count is None:
         found = cluster(samples, gamma=gamma, vigilance=vigilance, max_categories=max_categories)
-        return _largest(found, _wins(found, samples), len(found)), vigilance
+    else:
+        # At a vigilance that makes only `count`, the first categories swallow their neighbours
+        # and the rest go to outliers. Growing too many and merging them depends less on order.
+        wanted = min(_SURPLUS * (count + 1), max_categories)
+        limit = min(2 * wanted, max_categories)
+        for vigilance in _VIGILANCES:
+            found = cluster(samples, gamma=gamma, vigilance=vigilance, max_categories=limit)
+            if len(found) >= wanted:
+                break
+        found = _merged(found, count)
+    wins = _wins(found, samples)
+    return _numbered(found[np.argsort(-wins, kind="stable")[: np.count_nonzero(wins)]])
 
-    # Bisect on the log of -ln(vigilance), for the lowest vigilance that makes enough clusters.
-    fine, coarse = math.log(1e-3), math.log(1e2)
-    trials = []
-    for _ in range(_SEARCH_STEPS):
-        middle = (fine + coarse) / 2
-        vigilance = math.exp(-math.exp(middle))
-        limit = min(_OVERSHOOT * count, max_categories)
-        found = cluster(samples, gamma=gamma, vigilance=vigilance, max_categories=limit)
-        wins = _wins(found, samples)
-        made = int(np.sum(wins >= _LEAST_SHARE * len(samples) / count))
-        trials.append(((made < count, abs(made - count), vigilance), found, wins))
-        fine, coarse = (middle, coarse) if made >= count or len(found) == limit else (fine, middle)
-    (*_, vigilance), found, wins = min(trials, key=lambda trial: trial[0])
-    return _largest(found, wins, count), vigilance
+
+def _merged(categories: Categories, count: int) -> Categories:
+    """Ward's method: pool the two categories that add least to the squared error, and repeat."""
+    means, variances = categories.means.copy(), categories.variances.copy()
+    counts, alive = categories.counts.copy(), np.ones(len(categories), bool)
+
+    def costs_with(i: int) -> NDArray:
+        costs = np.square(means - means[i]).sum(axis=1) * counts * counts[i] / (counts + counts[i])
+        costs[i] = costs[~alive] = np.inf
+        return costs
+
+    costs = np.array([costs_with(i) for i in range(len(counts))])
+    for _ in range(len(counts) - count):
+        i, j = divmod(int(costs.argmin()), len(counts))
+        counts[i] += counts[j]
+        share, step = counts[j] / counts[i], means[j] - means[i]
+        means[i] += share * step
+        variances[i] += share * (variances[j] - variances[i] + (1 - share) * step**2)
+        alive[j] = False
+        costs[j] = costs[:, j] = np.inf
+        costs[i] = costs[:, i] = costs_with(i)
+    return _numbered(Categories(means, variances, counts, categories.classes)[alive])
 
 
 def log_density(categories: Categories, samples: NDArray) -> NDArray[np.float64]:
@@ -94,11 +112,6 @@ def _wins(categories: Categories, samples: NDArray) -> NDArray[np.intp]:
         for start in range(0, len(samples), _BATCH)
     ]
     return np.bincount(np.concatenate(winners), minlength=len(categories))
-
-
-def _largest(categories: Categories, wins: NDArray, count: int) -> Categories:
-    order = np.argsort(-wins, kind="stable")[:count]
-    return _numbered(categories[order[wins[order] > 0]])
 
 
 def _numbered(categories: Categories) -> Categories:

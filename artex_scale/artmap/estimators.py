@@ -160,7 +160,8 @@ class GaussianART(ClusterMixin, _StandardisingNetwork):
         From 0 to 1; higher makes more and finer clusters. It is the least match for each feature:
         the paper's ρ is this to the power of their number.
     n_clusters : int or None
-        If given, `fit` searches for a vigilance that makes this many, and ignores `vigilance`.
+        If given, `fit` raises the vigilance until there are categories to spare, and merges them
+        down to this many.
     gamma, epochs, max_categories, random_state
         As for `GaussianARTMAP`.
 
@@ -170,8 +171,6 @@ class GaussianART(ClusterMixin, _StandardisingNetwork):
         The cluster of each sample that was last learned.
     categories_ : Categories
         One for each cluster, in standardised units. `partial_fit` only adds to their end.
-    vigilance_ : float
-        The vigilance in use.
     mean_, scale_ : ndarray
         The standardisation, from `fit` or the first `partial_fit`.
     """
@@ -200,7 +199,7 @@ class GaussianART(ClusterMixin, _StandardisingNetwork):
             check_scalar(self.n_clusters, "n_clusters", Integral, min_val=1)
         self._begin(table)
         orders = [self._random.permutation(len(table)) for _ in range(self.epochs)]
-        self.categories_, self.vigilance_ = find_clusters(
+        self.categories_ = find_clusters(
             self._standardise(table)[np.concatenate(orders)],
             gamma=self.gamma,
             vigilance=self.vigilance,
@@ -210,15 +209,15 @@ class GaussianART(ClusterMixin, _StandardisingNetwork):
         return self._label(X)
 
     def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Learn more, at the vigilance and scaling that the first data set."""
+        """Learn more. With `n_clusters` the clusters move, and otherwise new ones may start too."""
         if not hasattr(self, "categories_"):
             return self.fit(X)
         table = validate_data(self, X, dtype=_FLOATS, reset=False)
         self.categories_ = cluster(
             self._random.permutation(self._standardise(table)),
             gamma=self.gamma,
-            vigilance=self.vigilance_,
-            max_categories=self.n_clusters or self.max_categories,
+            vigilance=0 if self.n_clusters else self.vigilance,
+            max_categories=self.max_categories,
             start=self.categories_,
         )
         return self._label(X)

@@ -14,12 +14,15 @@ from artex_scale.cli import console
 
 # In the order of a job.
 COMMANDS = [
+    "demo",
     "train",
     "classify",
     "evaluate",
+    "suggest",
+    "run",
+    "discover",
     "features",
     "ingest",
-    "evaluate",
 ]
 
 

@@ -71,6 +71,14 @@ def _priors(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...])
 @click.option("--softness", type=float, help="Higher lets more through edges in brightness.")
 @click.option("--rounds", type=int, help="Times that the diffused map is fed back as the prior.")
 @click.option("--detail/--no-detail", default=None, help="Whether to restore thin things.")
+@click.option(
+    "--coupling",
+    type=click.Choice(["adaptive", "none", "mass-action"], case_sensitive=False),
+    help="Caelli preset: how the detectors act on one another.",
+)
+@click.option("--window", type=int, help="Caelli preset: the side of the averaging window.")
+@click.option("--power", type=int, help="Caelli preset: the even power of the correlations.")
+@click.option("--weighted/--plain", default=None, help="Caelli preset: allow for variability.")
 def train(scenes: tuple[str, ...], labels: tuple[str, ...], output: str, **given: Any) -> None:
     """Learn a model from scenes and labels.
 

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.caelli import CaelliModel
 from artex_scale.engine.runner import Runner, open_runner
+from artex_scale.engine.tiles import survey_of
 from artex_scale.errors import ArtexError
 from artex_scale.expectation import Expectation
 from artex_scale.io.labels import Labels, Unlabelled, pair_labels, report_problems
 from artex_scale.io.remote import Location
 from artex_scale.io.scenes import SceneOptions, open_scene
 from artex_scale.io.sources import find_scenes
+from artex_scale.learning.caelli import check_caelli, learn_caelli
 from artex_scale.learning.census import Census, take_census
 from artex_scale.learning.sampling import Sampler, merge
 from artex_scale.learning.training import learn_model
@@ -71,7 +74,11 @@ def train(
     )
     legend = paired[0].legend
     _protect_inputs(opened, paired, update, [output, report])
-    start = _starting_settings(preset, fixed, old, grey=opened[0].units == "grey")
+    start = None
+    if preset == "caelli" or isinstance(old, CaelliModel):
+        check_caelli(fixed | {"update": old, "priors": priors, "layers": opened[0].layers or None})
+    else:
+        start = _starting_settings(preset, fixed, old, grey=opened[0].units == "grey")
     weights = None if priors is None else _weights(priors, legend)
 
     with open_runner(workers, scheduler) as runner:
@@ -80,22 +87,25 @@ def train(
         _require_classes(census, opened, paired, old)
         known_scenes = len(old.evidence.scenes) if old else 0
         sampler = Sampler(opened, paired, census, seed, runner.map, progress, known_scenes)
-        retina = Retina(old.adaptation if old else sampler.adapt(start), start, everything=True)
-        evidence = sampler.gather(retina)
-        if old:
-            indices = np.array([legend.codes.index(code) for code in old.legend.codes])
-            evidence = merge(old.evidence, evidence, indices)
-        with open_runner(workers or os.cpu_count()) as here:  # the evidence is small, and here
-            model = learn_model(
-                evidence,
-                retina,
-                legend,
-                old.expects if old else Expectation.of(opened[0]),
-                priors=weights,
-                fixed=[*fixed, *(old.fixed if old else ())],
-                seed=seed,
-                map_=here.map,
-            )
+        if start is None:
+            model: Any = learn_caelli(sampler, [survey_of(s, runner) for s in opened], **fixed)
+        else:
+            retina = Retina(old.adaptation if old else sampler.adapt(start), start, everything=True)
+            evidence = sampler.gather(retina)
+            if old:
+                indices = np.array([legend.codes.index(code) for code in old.legend.codes])
+                evidence = merge(old.evidence, evidence, indices)
+            with open_runner(workers or os.cpu_count()) as here:  # the evidence is small, and here
+                model = learn_model(
+                    evidence,
+                    retina,
+                    legend,
+                    old.expects if old else Expectation.of(opened[0]),
+                    priors=weights,
+                    fixed=[*fixed, *(old.fixed if old else ())],
+                    seed=seed,
+                    map_=here.map,
+                )
         if output is not None:
             model.save(output)
         if report is not None:

@@ -17,9 +17,11 @@ def iterate(z, coupling, window, power):
         if coupling == "mass-action":
             result[i] += sum((0.05 if i // 2 == j // 2 else -0.05 / (n - 2)) * z[j] for j in others)
         elif coupling == "adaptive":
-            fits = {j: np.polyfit(z[j].ravel(), z[i].ravel(), 1) for j in others}
             r = np.corrcoef(z.reshape(n, -1))[i] ** power
-            result[i] += sum(r[j] * (a * z[j] + b) for j, (a, b) in fits.items())  # 10
+            for j in others:
+                a = np.mean((z[i] - z[i].mean()) * (z[j] - z[j].mean())) / z[j].var()
+                b = z[i].mean() - a * z[j].mean()
+                result[i] += r[j] * (a * z[j] + b)  # 10
             result[i] /= 1 + r[others].sum()  # 11
     return result
 

@@ -52,7 +52,7 @@ def test_a_network_settled_in_blocks_matches_the_equations_on_the_whole_image(co
 def test_any_block_gives_the_same_bits():
     image = two_textures((50, 230), bands=2).clip(0)
     image[1, 5:20, 3:9] = image[0, 30, 120] = np.nan
-    features = settled(image, floor=5.0).features
+    features = settled(image, amplitudes=(100.0, 90.0)).features
     whole = features(image)
     for keep in Window(3, 101, 50, 140), Window(0, 200, 1, 230):
         block = keep.with_halo(features.reach, image.shape)

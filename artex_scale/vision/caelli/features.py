@@ -22,7 +22,6 @@ from artex_scale.vision.caelli.impletion import (
     Coupling,
     Iteration,
     associativity,
-    next_iteration,
     total_change,
 )
 from artex_scale.vision.paper import split_nodata, without_nodata
@@ -31,29 +30,34 @@ SETTLED = 0.02  # equation 12's δ
 MAX_ITERATIONS = 12
 
 _LEVELS_PER_NEPER = 255 / np.log(100)  # 8 bits span 40 dB
+_FLOOR = 0.05  # of the typical amplitude
 _STRIP = 8  # rows that are widened to float64 at a time
 
 
 @dataclass(frozen=True, eq=False)
 class CaelliFeatures:
-    """The 24 activities of each band after the `iterations`, each of which has weights by band.
+    """The 24 activities of each band after the `iterations`.
 
-    Amplitudes become grey levels by a logarithm, after `floor` is added. With no `floor` they are
-    grey levels already. `window` is the side of equation 7's average, and `power` equation 10's p.
+    Radar becomes grey levels by a logarithm, with a floor set by the bands' typical `amplitudes`.
+    Pictures have none. `window` is the side of equation 7's average, and `power` equation 10's p.
     """
 
     bands: int
-    floor: float | None = None
+    amplitudes: tuple[float, ...] | None = None
     coupling: Coupling = "adaptive"
     window: int = 7
     power: int = 8
-    iterations: tuple[tuple[Iteration, ...], ...] = ()
+    iterations: tuple[Iteration, ...] = ()
 
     def __post_init__(self) -> None:
         if self.coupling not in COUPLINGS:
             raise ArtexError(f"There is no coupling {self.coupling!r}: choose among {COUPLINGS}.")
         if self.window not in range(3, 64, 2) or self.power not in range(0, 65, 2):
             raise ArtexError("Give an odd window from 3 to 63, and an even power from 0 to 64.")
+        amplitudes = (1.0,) * self.bands if self.amplitudes is None else self.amplitudes
+        suited = all(iteration.suits(self.bands) for iteration in self.iterations)
+        if not (suited and len(amplitudes) == self.bands and min(amplitudes) > 0):
+            raise ValueError("the network does not fit its bands")
 
     @property
     def reach(self) -> int:
@@ -81,7 +85,7 @@ class CaelliFeatures:
         """What each detector has become, as `(bands, 24, 7, 7)`: its mixture of the first ones."""
         mixtures = np.tile(np.eye(DETECTORS), (self.bands, 1, 1))
         for iteration in self.iterations:
-            mixtures = np.array([np.diag(own) + others for own, others, _ in iteration]) @ mixtures
+            mixtures = (iteration.own[..., None] * np.eye(DETECTORS) + iteration.others) @ mixtures
         return np.tensordot(mixtures, detectors.PROFILES, 1)
 
     def tally(self, block: Planes, keep: Window) -> "Tally":
@@ -108,12 +112,13 @@ class CaelliFeatures:
     ) -> None:
         """Leave one band's final activities in `last`, and those of a step earlier in `other`."""
         grey = bands[band]
-        if self.floor is not None:
-            grey = np.log1p(grey / np.float32(self.floor)) * np.float32(_LEVELS_PER_NEPER)
+        if self.amplitudes:
+            floor = np.float32(_FLOOR * self.amplitudes[band])
+            grey = np.log1p(grey / floor) * np.float32(_LEVELS_PER_NEPER)
         now, following = (other, last) if len(self.iterations) % 2 else (last, other)
         without_nodata(detectors.activities(grey, missing, out=now), missing)
         for iteration in self.iterations:
-            iteration[band].apply(now, self.window, missing, out=following)
+            iteration.apply(band, now, self.window, missing, out=following)
             now, following = without_nodata(following, missing), now
 
 
@@ -137,7 +142,7 @@ class Equilibrium:
 
     features: CaelliFeatures
     changes: tuple[float, ...]
-    eigenvalues: NDArray
+    eigenvalues: NDArray[np.float64]
 
 
 def settle(
@@ -158,11 +163,9 @@ def settle(
             if changes[-1] <= SETTLED or len(changes) == MAX_ITERATIONS:
                 break
         progress("Impletion", len(changes), MAX_ITERATIONS)
-        iteration = tuple(
-            next_iteration(features.coupling, mean, covariance, features.power)
-            for mean, covariance in zip(means, covariances, strict=True)
-        )
+        iteration = Iteration.of(features.coupling, means, covariances, features.power)
         features = replace(features, iterations=(*features.iterations, iteration))
     progress("Impletion", len(changes), len(changes))
     strengths = [associativity(covariance, features.power) for covariance in covariances]
-    return Equilibrium(features, tuple(changes), np.linalg.eigvalsh(strengths)[:, ::-1])
+    eigenvalues = np.linalg.eigvalsh(strengths)[:, ::-1].astype(np.float64, order="C")
+    return Equilibrium(features, tuple(changes), eigenvalues)

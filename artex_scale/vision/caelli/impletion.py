@@ -1,6 +1,7 @@
 """Caelli's level II: activity spreads within each plane and between planes (equations 7 to 12)."""
 
-from typing import Literal, NamedTuple, get_args
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,24 +18,40 @@ MASS_ACTION = 0.05  # equation 8's k
 _RUN = 256
 
 
-class Iteration(NamedTuple):
-    """Each plane becomes `own` × its local mean + `others` @ the planes + `offsets`."""
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """In each band, a plane becomes `own` × its local mean + `others` @ the planes + `offsets`."""
 
-    own: NDArray[np.float32]  # (24,)
-    others: NDArray[np.float32]  # (24, 24)
-    offsets: NDArray[np.float32]  # (24,)
+    own: NDArray[np.float32]  # (B, 24)
+    others: NDArray[np.float32]  # (B, 24, 24)
+    offsets: NDArray[np.float32]  # (B, 24)
 
-    def apply(self, planes: Planes, window: int, missing: Planes | None, *, out: Planes) -> None:
+    @classmethod
+    def of(
+        cls, coupling: Coupling, means: NDArray, covariances: NDArray, power: int
+    ) -> "Iteration":
+        """The weights for activities that have these statistics over the whole image."""
+        bands = (_weights(coupling, *band, power) for band in zip(means, covariances, strict=True))
+        return cls(*(np.array(part, np.float32) for part in zip(*bands, strict=True)))
+
+    def suits(self, bands: int) -> bool:
+        parts = self.own, self.offsets, self.others
+        shapes = [(bands, DETECTORS)] * 2 + [(bands, DETECTORS, DETECTORS)]
+        return [p.shape for p in parts] == shapes and all(np.isfinite(p).all() for p in parts)
+
+    def apply(
+        self, band: int, planes: Planes, window: int, missing: Planes | None, *, out: Planes
+    ) -> None:
         """Equations 7 and 11, for planes that are 0 at nodata. It reaches `window // 2` pixels."""
         smooth(planes, np.full(window, 1 / window, np.float32), missing=missing, out=out)
-        if self.others.any():
-            _couple(planes.reshape(DETECTORS, -1), *self, out.reshape(DETECTORS, -1))
+        if self.others[band].any():
+            weights = self.own[band], self.others[band], self.offsets[band]
+            _couple(planes.reshape(DETECTORS, -1), *weights, out.reshape(DETECTORS, -1))
 
 
-def next_iteration(
+def _weights(
     coupling: Coupling, means: NDArray, covariance: NDArray, power: int
-) -> Iteration:
-    """The weights for activities that have these statistics over the whole image."""
+) -> tuple[NDArray, NDArray, NDArray]:
     own, others, offsets = np.ones(DETECTORS), np.zeros((DETECTORS, DETECTORS)), np.zeros(DETECTORS)
     if coupling == "mass-action":  # equations 8 and 9
         orientation = np.arange(DETECTORS) // 2
@@ -48,7 +65,7 @@ def next_iteration(
         slopes = covariance / _variances(covariance)
         others = own[:, None] * strengths * slopes
         offsets = own * (strengths * (means[:, None] - slopes * means)).sum(axis=1)
-    return Iteration(*(weights.astype(np.float32) for weights in (own, others, offsets)))
+    return own, others, offsets
 
 
 def associativity(covariance: NDArray, power: int) -> NDArray[np.float64]:

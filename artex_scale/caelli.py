@@ -1,0 +1,208 @@
+"""Caelli's model: a settled network, and a minimum-distance classifier of its activities.
+
+The network adapts to the training scenes and is then kept. Settling it afresh on each new scene
+would move the activities away from the centroids that were learned.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.artmap.categories import Categories
+from artex_scale.artmap.metric import Metric
+from artex_scale.classifier import Classifier
+from artex_scale.expectation import Expectation
+from artex_scale.grid import Window
+from artex_scale.io.modelfile import write_model_file
+from artex_scale.io.remote import Location
+from artex_scale.legend import Legend
+from artex_scale.novelty import Novelty
+from artex_scale.products import class_outputs, finish, to_bytes
+from artex_scale.records import flatten
+from artex_scale.stages import Output, Planes, Products, Survey
+from artex_scale.vision.caelli.detectors import DETECTORS
+from artex_scale.vision.caelli.features import CaelliFeatures, Equilibrium
+
+_STRIP = 32  # rows that are classified at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Centroids:
+    """Equation 13's classifier for any number of classes, with distances in units of `spreads`.
+
+    The nearest centroid is the likeliest of equal Gaussians, so ARTMAP's kernel finds it.
+    """
+
+    means: NDArray[np.float32]  # (K, F)
+    spreads: NDArray[np.float32]  # (F,)
+    temperature: float
+
+    @cached_property
+    def classifier(self) -> Classifier:
+        metric = Metric(np.diag(1 / self.spreads), self.means.mean(axis=0))
+        centres, equal = metric(self.means.T).T, np.ones(len(self.means))
+        classes = np.arange(len(centres), dtype=np.int32)
+        categories = Categories(centres, np.ones_like(centres), equal, classes)
+        return Classifier(metric, (categories,), equal, temperature=self.temperature)
+
+    def novelty(self, limit: float) -> Novelty:
+        metric, (categories,) = self.classifier.metric, self.classifier.voters
+        identity = np.eye(len(self.spreads), dtype=np.float32)
+        return Novelty(metric, tuple(Metric(identity, mean) for mean in categories.means), limit)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CaelliModel:
+    """`strengths` holds equation 14 for each pair of classes. Above `novelty_limit` a pixel is
+    unfamiliar. `sharpness` and `assessment` are as for `Model`.
+    """
+
+    legend: Legend
+    expects: Expectation
+    equilibrium: Equilibrium
+    centroids: Centroids
+    weighted: bool
+    strengths: NDArray[np.float64]
+    novelty_limit: float
+    sharpness: float
+    assessment: dict[str, Any] | None
+
+    def __post_init__(self) -> None:
+        n_classes, n_bands, centroids = len(self.legend), len(self.expects.bands), self.centroids
+        agree = [
+            self.features.bands == n_bands,
+            len(self.legend.names) == len(self.legend.colours) == n_classes,
+            centroids.means.shape == (n_classes, n_bands * DETECTORS),
+            centroids.spreads.shape == (n_bands * DETECTORS,),
+            np.isfinite(centroids.means).all() and (centroids.spreads > 0).all(),
+            centroids.temperature > 0,
+            self.strengths.shape == (n_classes, n_classes),
+            len(self.equilibrium.changes) == len(self.features.iterations) > 0,
+            self.equilibrium.eigenvalues.shape == (n_bands, DETECTORS),
+        ]
+        if not all(agree):
+            raise ValueError("its parts do not fit together")
+
+    @property
+    def features(self) -> CaelliFeatures:
+        return self.equilibrium.features
+
+    def tile_function(self, products: Products, survey: Survey | None = None) -> "Segmenter":
+        return Segmenter(self, products)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        arrays: dict[str, NDArray] = {}
+        header = json.dumps(flatten(self, arrays)).encode()
+        return hashlib.sha256(
+            b"".join([header, *map(np.ndarray.tobytes, arrays.values())])
+        ).hexdigest()
+
+    def describe(self) -> dict[str, Any]:
+        names, features = self.legend.names, self.features
+        pairs = zip(*np.triu_indices(len(names), 1), strict=True)
+        return {
+            "preset": "caelli",
+            "classes": dict(zip(self.legend.codes, names, strict=True)),
+            "features": len(self.centroids.spreads),
+            "settings": {
+                "coupling": features.coupling,
+                "window": features.window,
+                "power": features.power,
+                "weighted": self.weighted,
+            },
+            "iterations": len(features.iterations),
+            "last_change": self.equilibrium.changes[-1],
+            "eigenvalues": self.equilibrium.eigenvalues.round(3).tolist(),
+            "segmentation_strengths": [
+                f"{names[i]} / {names[j]}: {self.strengths[i, j]:.1f}" for i, j in pairs
+            ],
+            "reach": features.reach,
+        }
+
+    def save(self, path: Location) -> None:
+        arrays: dict[str, NDArray] = {}
+        write_model_file(path, {"kind": "caelli"} | flatten(self, arrays), arrays)
+
+    def plot(self, ax: Any = None) -> Any:
+        from artex_scale.report.plots import plot_model
+
+        return plot_model(self, ax)  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        return f"<Model, caelli preset: {', '.join(self.legend.names)}>"
+
+    def _repr_html_(self) -> str:
+        from artex_scale.report.notebook import model_html
+
+        return model_html(self)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class Segmenter:
+    """The tile function of a `CaelliModel`."""
+
+    model: CaelliModel
+    products: Products
+
+    @property
+    def reach(self) -> int:
+        return self.model.features.reach
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return class_outputs(self.model.legend, self.products)
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return self.model.features.bytes_per_pixel + 2 * len(self.model.legend)
+
+    def __call__(self, block: Planes, keep: Window) -> dict[str, NDArray]:
+        activities = self.model.features(block)[:, *keep.slices]
+        strips = [
+            self._classify(activities[:, top : top + _STRIP])
+            for top in range(0, keep.shape[0], _STRIP)
+        ]
+        return {name: np.concatenate([s[name] for s in strips], axis=1) for name in strips[0]}
+
+    def _classify(self, activities: Planes) -> dict[str, NDArray]:
+        model, products, valid = self.model, self.products, ~np.isnan(activities[0])
+        probabilities = model.centroids.classifier(activities)
+        results = finish(probabilities, valid, model.legend, products, sharpness=model.sharpness)
+        if products.novelty or products.unknown:
+            mismatches = model.centroids.novelty(model.novelty_limit).mismatches(activities)
+            novelty = mismatches.min(axis=0, keepdims=True)
+            if products.novelty:
+                results["novelty"] = to_bytes(novelty, 1 / Novelty.scale, valid)
+            if products.unknown:
+                unfamiliar = (novelty > model.novelty_limit) & valid
+                results["classes"][unfamiliar] = model.legend.codes[-1] + 1
+        return results
+
+
+@dataclass(frozen=True)
+class ActivityMap:
+    """The tile function of `artex features --preset caelli`."""
+
+    features: CaelliFeatures
+    bands: tuple[str, ...]
+
+    @property
+    def reach(self) -> int:
+        return self.features.reach
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return (Output("features", self.features.names(self.bands), np.dtype(np.float32), np.nan),)
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return 2 * self.features.bytes_per_pixel
+
+    def __call__(self, block: Planes, keep: Window) -> dict[str, NDArray]:
+        return {"features": self.features(block)[:, *keep.slices].copy()}
