@@ -85,9 +85,9 @@ class AffineGrid:
 
     @property
     def _westmost(self) -> float:
-        """Well west of the grid's corner, unless the grid may span the globe from there."""
-        corner = self.transform.c
-        return corner - 1 if corner <= -180 and self.transform.a > 0 else corner - 90
+        """Well west of the grid's corner, unless a grid of the whole globe may start there."""
+        corner, step = self.transform.c, self.transform.a
+        return corner - 1e-9 if -180 - step <= corner <= -180 else corner - 90
 
     def crop(self, window: Window) -> "AffineGrid":
         a, b, _, d, e, _ = self.transform[:6]

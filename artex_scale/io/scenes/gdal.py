@@ -6,24 +6,25 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import RasterioError
 
 from artex_scale.errors import ArtexError
 from artex_scale.georef import LON_LAT, AffineGrid, Georef, georef_of
 from artex_scale.grid import Shape, Window
 from artex_scale.io.remote import gdal_path, identity, is_remote, redact
-from artex_scale.io.scenes.handles import borrow
+from artex_scale.io.scenes.handles import CutShortError, borrow
 from artex_scale.io.scenes.names import stated_units
 from artex_scale.io.scenes.product import Identity, Product
+from artex_scale.io.scenes.reuse import Decoder
 from artex_scale.io.scenes.sources import absolute
-from artex_scale.io.scenes.spool import Spool
 from artex_scale.scene import Channel, Pixels
 from artex_scale.stages import Planes
 
@@ -33,6 +34,8 @@ MOST_BANDS = 256
 LARGEST_BLOCK = 4 << 30
 
 _SMALL = 16 << 20  # bytes that GDAL's own cache holds with ease
+_GLANCE = 64  # rows so few that they are not worth keeping
+_DAMAGED = "is cut short or damaged ({}); copy or download it again"
 
 
 def check_size(source: str, shape: Shape, bands: int) -> None:
@@ -47,6 +50,18 @@ def check_size(source: str, shape: Shape, bands: int) -> None:
         raise ArtexError(f"{source} holds no pixels; give a raster that does.")
 
 
+class Access(Enum):
+    """How a file is best read in windows."""
+
+    DIRECT = auto()
+    #: Uncompressed, with each pixel's bands together. GDAL is slow to take those apart.
+    INTERLEAVED = auto()
+    TILES = auto()
+    STRIPS = auto()
+    #: A row can be reached only by decoding all those above it.
+    STREAM = auto()
+
+
 @dataclass(frozen=True)
 class RasterFile:
     """The `Pixels` of a file. `path` is GDAL's name for it."""
@@ -55,11 +70,11 @@ class RasterFile:
     source: str
     version: Identity
     shape: Shape = (0, 0)
+    count: int = 0
     dtype: str = "float32"
     masked: bool = False
-    #: The height of its blocks, if it is worth decoding them once for all windows.
-    spooled_rows: int = 0
-    sequential: bool = False
+    access: Access = Access.DIRECT
+    block: Shape = (1, 1)
 
     @contextmanager
     def opened(self, failure: str) -> Iterator[Any]:
@@ -70,17 +85,31 @@ class RasterFile:
             cause = redact(error.__cause__ or error).replace(redact(self.path), "it").strip(". ")
             if is_remote(self.source) and "not recognized" not in cause:
                 raise OSError(errno.EIO, cause, self.source) from None  # worth another try
+            failure = _DAMAGED if isinstance(error, CutShortError) else failure
             raise ArtexError(f"{self.source} {failure.format(' '.join(cause.split()))}.") from None
 
     def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
-        sampling = window.shape[0] <= 64 and not self.sequential
-        if self.spooled_rows and not sampling:
-            dtype = np.dtype("float32" if self.masked or "complex" in self.dtype else self.dtype)
-            key, shape = (self, *indexes), (len(indexes), *self.shape)
-            decode = partial(self._decode_as, dtype, indexes)
-            Spool(key, decode, shape, dtype, self.spooled_rows).read(window, out)
+        dtype = np.dtype("float32" if self.masked or "complex" in self.dtype else self.dtype)
+        decode = partial(self._decode_as, dtype, indexes)
+        key, stream = (self, *indexes), self.path if self.access is Access.STREAM else None
+        decoder = Decoder(key, decode, len(indexes), dtype, self.shape, self.block, stream)
+        height, width = window.shape
+        if stream or (self.access is Access.STRIPS and height > _GLANCE):
+            decoder.read_by_stripes(window, out)
+        elif self.access is Access.TILES and min(height, width) > 2 * self.block[1]:
+            decoder.read_by_columns(window, out)
+        elif self.access is Access.INTERLEAVED:
+            self._deinterleave(indexes, window, out)
         else:
             self._decode(indexes, window, out)
+
+    def _deinterleave(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
+        for top in range(window.top, window.bottom, _GLANCE):
+            rows = window._replace(top=top, bottom=min(top + _GLANCE, window.bottom))
+            planes = np.empty((*rows.shape, self.count), self.dtype).transpose(2, 0, 1)
+            self._decode(range(self.count), rows, planes)
+            for plane, index in zip(out, indexes, strict=True):
+                plane[rows.relative_to(window).slices] = planes[index]
 
     def _decode_as(self, dtype: np.dtype, indexes: Sequence[int], window: Window) -> NDArray:
         values = np.empty((len(indexes), *window.shape), dtype)
@@ -90,7 +119,7 @@ class RasterFile:
     def _decode(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
         bands = [index + 1 for index in indexes]
         place = (window.top, window.bottom), (window.left, window.right)
-        with self.opened("is cut short or damaged ({}); copy or download it again") as dataset:
+        with self.opened(_DAMAGED) as dataset:
             if "complex" in self.dtype:
                 np.abs(dataset.read(bands, window=place), out=out)
             else:
@@ -133,8 +162,8 @@ def open_dataset(file: RasterFile) -> Product:
             _georef(dataset),
             tuple(_channel(file, dataset, index) for index in indexes),
             (file.version, *(identity(name) for name in local if "/vsi" not in name)),
-            reads_slowly=file.spooled_rows > 0,
-            sequential=file.sequential,
+            reads_slowly=file.access in (Access.STRIPS, Access.STREAM),
+            sequential=file.access is Access.STREAM,
         )
 
 
@@ -179,18 +208,23 @@ def _with_layout(file: RasterFile, dataset: Any, *, has_alpha: bool) -> RasterFi
             f"{file.source} claims blocks of {rows:,} × {columns:,} pixels, over the limit of "
             f"{LARGEST_BLOCK >> 30} GB each; if it is not damaged, rewrite it with tiles."
         )
-    large = dataset.height * dataset.width * depth > _SMALL
-    sequential = large and ("/vsizip/" in file.path or dataset.driver in ("PNG", "JPEG"))
-    whole_rows = columns >= dataset.width and (dataset.compression or is_remote(file.source))
     flags = dataset.mask_flag_enums[0]
-    return replace(
-        file,
-        shape=dataset.shape,
-        dtype=dtype,
-        masked=has_alpha if MaskFlags.alpha in flags else MaskFlags.per_dataset in flags,
-        spooled_rows=rows if sequential or (large and whole_rows) else 0,
-        sequential=sequential,
-    )
+    masked = has_alpha if MaskFlags.alpha in flags else MaskFlags.per_dataset in flags
+    access = _access(file, dataset, large=dataset.height * dataset.width * depth > _SMALL)
+    if access is Access.INTERLEAVED and (masked or "complex" in dtype):
+        access = Access.DIRECT
+    layout = {"shape": dataset.shape, "count": dataset.count, "block": (rows, columns)}
+    return replace(file, dtype=dtype, masked=masked, access=access, **layout)
+
+
+def _access(file: RasterFile, dataset: Any, *, large: bool) -> Access:
+    if "/vsizip/" in file.path or dataset.driver in ("PNG", "JPEG"):
+        return Access.STREAM if large else Access.DIRECT
+    if dataset.compression or is_remote(file.source):
+        tiled = dataset.block_shapes[0][1] < dataset.width
+        return (Access.TILES if tiled else Access.STRIPS) if large else Access.DIRECT
+    together = dataset.count > 1 and dataset.interleaving is Interleaving.pixel
+    return Access.INTERLEAVED if together else Access.DIRECT
 
 
 def _channel(file: RasterFile, dataset: Any, index: int) -> Channel:

@@ -1,0 +1,77 @@
+"""Small scenes for the readers' tests."""
+
+import sys
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
+from subprocess import PIPE, Popen
+
+import numpy as np
+import rasterio
+from affine import Affine
+from rasterio.crs import CRS
+
+from artex_scale.georef import AffineGrid
+from artex_scale.grid import Window
+from artex_scale.io.scenes import SceneOptions, open_scene
+
+UTM = AffineGrid(Affine(10, 0, 500_000, 0, -10, 4_650_000), CRS.from_epsg(32633))
+
+
+def speckle(bands=2, shape=(70, 90), seed=0):
+    """Power near -10 dB, and 7 dB less in each further band."""
+    levels = 0.1 * 0.2 ** np.arange(bands)[:, None, None]
+    return (levels * np.random.default_rng(seed).gamma(4, 1 / 4, (bands, *shape))).astype("f4")
+
+
+def write(path, values, georef=UTM, *, names=None, mask=None, scale=None, units=None, **profile):
+    values = np.array(values, ndmin=3)
+    count, height, width = values.shape
+    profile = {"driver": "GTiff", "dtype": values.dtype} | georef.profile() | profile
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        warnings.catch_warnings(action="ignore"),
+        rasterio.open(path, "w", count=count, height=height, width=width, **profile) as raster,
+    ):
+        raster.write(values)
+        if names:
+            raster.descriptions = names
+        if scale:
+            raster.scales = [scale] * count
+        if units:
+            raster.units = [units] * count
+        if mask is not None:
+            raster.write_mask(mask)
+    return path
+
+
+@contextmanager
+def served(folder, query=""):
+    """A folder's URL. The server is another process, since GDAL keeps the GIL as it opens a file."""
+    script = (
+        "import sys; from tests.support.http import serve\n"
+        "with serve(sys.argv[1], query=sys.argv[2]) as s: print(s.url, flush=True); sys.stdin.read()"
+    )
+    command, root = [sys.executable, "-c", script, folder, query], Path(__file__).parents[2]
+    with Popen(command, stdin=PIPE, stdout=PIPE, text=True, cwd=root) as server:
+        yield server.stdout.readline().strip()
+
+
+def whole(scene):
+    return scene.read(Window.whole(scene.shape))
+
+
+def opened(source, expects=None, **options):
+    return open_scene(source, SceneOptions(**options), expects=expects)
+
+
+def read(source, expects=None, **options):
+    return whole(opened(source, expects, **options))
+
+
+def in_tiles(scene, side):
+    """The whole scene, put together from separate reads."""
+    planes = np.empty((len(scene.channels), *scene.shape), np.float32)
+    for tile in Window.whole(scene.shape).tiles(side):
+        planes[:, *tile.slices] = scene.read(tile)
+    return planes
