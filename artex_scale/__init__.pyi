@@ -9,6 +9,7 @@ from .workflows.demo import demo as demo
 from .workflows.discover import discover as discover
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.features import features as features
+from .workflows.info import info as info
 from .workflows.ingest import ingest as ingest
 from .workflows.run import run as run
 from .workflows.suggest import suggest as suggest

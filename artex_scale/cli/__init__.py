@@ -23,6 +23,7 @@ COMMANDS = [
     "discover",
     "features",
     "ingest",
+    "info",
 ]
 
 

@@ -53,7 +53,7 @@ def _pieces(values: NDArray, tile: Window, codes: Collection[int]) -> dict[int, 
     wanted = np.isin(values, list(codes))
     corner = Affine.translation(tile.left, tile.top)
     for shape, code in features.shapes(values.astype(np.int32), wanted, transform=corner):
-        shell, *holes = shape["coordinates"]
+        shell, *holes = map(np.array, shape["coordinates"])  # shapely is slow with tuples
         pieces[int(code)].append(shapely.Polygon(shell, holes))
     return pieces
 

@@ -8,7 +8,7 @@ from artex_scale.io.scenes import Stack, open_scene
 from artex_scale.io.sources import find_scenes
 from artex_scale.io.stac import Search
 from artex_scale.simulate import simulate
-from tests.support.http import Files, serve
+from tests.support.http import serve
 from tests.support.stac import item, write_catalogue
 
 ITEMS = [
@@ -18,17 +18,17 @@ ITEMS = [
 ]
 
 
-class Api(Files):
+@pytest.fixture
+def api(tmp_path):
     """Gives all items, one a page, whatever is asked: the client must not rely on its filters."""
-
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        asked = dict(parse_qsl(urlsplit(self.path).query))
-        if asked.get("key") != "secret":
-            return self.answer(401, {"description": f"bad key in {self.path}"})
-        page = int(asked.get("page", 0))
-        links = [{"rel": "next", "href": f"{self.server.url}/v1/search?page={page + 1}"}]
-        return self.answer(200, {"features": ITEMS[page : page + 1], "links": links[: 2 - page]})
+    with serve(tmp_path, query="key=secret") as server:
+        pages = ["search", "second", "third"]
+        for number, page in enumerate(pages):
+            links = [
+                {"rel": "next", "href": f"{server.url}/{to}"} for to in pages[number + 1 :][:1]
+            ]
+            (tmp_path / page).write_text(json.dumps({"features": [ITEMS[number]], "links": links}))
+        yield server
 
 
 def names(spec):
@@ -64,18 +64,17 @@ def test_a_static_catalogue_is_searched_like_an_api(tmp_path, filters, expected)
     assert names(Search(write_catalogue(tmp_path, ITEMS), **filters)) == expected
 
 
-def test_an_api_is_asked_for_the_area_and_dates_page_by_page(tmp_path):
-    with serve(tmp_path, handler=Api) as server:
-        url = f"{server.url}/v1/search?bbox=0,0,20,50&key=secret&datetime=2024-06/2024-07"
-        assert names(url) == ["june", "july"]
-    asked = dict(parse_qsl(urlsplit(server.requests[0]).query))
+def test_an_api_is_asked_for_the_area_and_dates_page_by_page(api):
+    url = f"{api.url}/search?bbox=0,0,20,50&key=secret&datetime=2024-06/2024-07"
+    assert names(url) == ["june", "july"]
+    asked = dict(parse_qsl(urlsplit(api.requests[0]).query))
     assert asked["bbox"] == "0.0,0.0,20.0,50.0"
     assert asked["datetime"] == "2024-06-01T00:00:00Z/2024-07-31T23:59:59Z"
 
 
-def test_a_refused_search_does_not_show_its_key(tmp_path):
-    with serve(tmp_path, handler=Api) as server, pytest.raises(ArtexError, match="401") as error:
-        find_scenes(Search(f"{server.url}/v1?key=mistyped", limit=5))
+def test_a_refused_search_does_not_show_its_key(api):
+    with pytest.raises(ArtexError, match="403") as error:
+        find_scenes(Search(f"{api.url}?key=mistyped", limit=5))
     assert "mistyped" not in str(error.value)
 
 

@@ -1,10 +1,14 @@
-"""A web server on loopback that serves a folder, with the byte ranges that GDAL asks for."""
+"""A web server on loopback that serves a folder, with the byte ranges that GDAL asks for.
 
-import json
+It is a process of its own, because rasterio holds the GIL through some of its requests.
+"""
+
 import re
-import threading
+import subprocess
+import sys
+import tempfile
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,10 +16,12 @@ from urllib.parse import urlsplit
 
 class Files(SimpleHTTPRequestHandler):
     def do_GET(self):
-        self.server.requests.append(self.path)
+        print(self.path, file=sys.stderr, flush=True)
         path = Path(self.translate_path(self.path))
+        if self.server.signature not in urlsplit(self.path).query:
+            return self.answer(403, f"{self.path} is not signed".encode())
         if not path.is_file():
-            return self.send_error(404)
+            return self.answer(404, b"")
         content = path.read_bytes()
         wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if not wanted:
@@ -25,34 +31,43 @@ class Files(SimpleHTTPRequestHandler):
         span = f"bytes {first}-{first + len(part) - 1}/{len(content)}"
         return self.answer(206, part, {"Content-Range": span})
 
-    def parse_request(self):
-        understood = super().parse_request()
-        if understood and self.server.query and urlsplit(self.path).query != self.server.query:
-            self.send_error(403)
-            return False
-        return understood
+    do_HEAD = do_GET
 
     def answer(self, status, content, headers=None):
-        if isinstance(content, dict):
-            content = json.dumps(content).encode()
-        self.send_response(status)
+        self.send_response_only(status)
         for name, value in {"Content-Length": len(content), **(headers or {})}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(content)
+        if self.command == "GET":
+            self.wfile.write(content)
 
-    def log_message(self, *arguments):
-        pass
+
+@dataclass
+class Server:
+    url: str
+    log: Path
+
+    @property
+    def requests(self):
+        return self.log.read_text().splitlines()
 
 
 @contextmanager
-def serve(folder, *, query=None, handler=Files):
-    """Yield a server with `.url` and `.requests`. With `query`, it takes only URLs so signed."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=folder)) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        server.query, server.requests = query, []
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+def serve(folder, *, query=""):
+    """Yield a `Server`, which refuses URLs whose query lacks `query`."""
+    command = [sys.executable, "-I", __file__, query]
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=log) as process,
+    ):
         try:
-            yield server
+            yield Server(f"http://127.0.0.1:{int(process.stdout.readline())}", Path(log.name))
         finally:
-            server.shutdown()
+            process.kill()
+
+
+if __name__ == "__main__":
+    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
+        server.signature = sys.argv[1]
+        print(server.server_port, flush=True)
+        server.serve_forever()

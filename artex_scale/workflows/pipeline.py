@@ -1,0 +1,176 @@
+"""What a pipeline file may say. Keys have the names of the command line's options."""
+
+import os
+import re
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    model_validator,
+)
+
+from artex_scale.io.remote import is_remote
+
+Item = TypeVar("Item")
+
+_STACKED = re.compile(r"((?:\.\w{2,4})\+)")
+_TIME = r"\d{4}(-\d\d(-\d\d(T[\d:.]+Z)?)?)?"
+
+
+def _located(text: str, info: ValidationInfo) -> str:
+    """A path counts from the pipeline file's folder, and may be written as on Windows."""
+    if re.search(r"[\x00-\x1f]", text):
+        raise ValueError(r"has a backslash that TOML reads as an escape, such as \t; write /")
+    text = text.strip()
+    if not text:
+        raise ValueError("is empty")
+    if is_remote(text) or text.startswith("{folder}"):
+        return text
+    path = Path(info.context or "") / Path(text.replace("\\", "/")).expanduser()
+    return Path(os.path.normpath(path)).as_posix()
+
+
+def _located_scene(text: str, info: ValidationInfo) -> str:
+    """Each file of `a.tif+b.tif`."""
+    files = [text] if is_remote(text) else _STACKED.sub("\\1\0", text).split("+\0")
+    return "+".join(_located(file, info) for file in files)
+
+
+def _located_layer(text: str, info: ValidationInfo) -> str:
+    name, _, source = text.partition("=")
+    return f"{name}={_located(source, info)}" if "." in source else text
+
+
+def _located_area(area: Any, info: ValidationInfo) -> Any:
+    is_file = isinstance(area, str) and re.search(r"\.[a-z]+$", area, re.IGNORECASE)
+    return _located(area, info) if is_file else area
+
+
+def _located_scheduler(text: str, info: ValidationInfo) -> str:
+    return _located(text, info) if text.endswith(".json") else text
+
+
+def _interval(value: Any) -> str:
+    text = value.isoformat() if type(value) is date else str(value).strip()
+    if not re.fullmatch(rf"{_TIME}|({_TIME}|\.\.)/({_TIME}|\.\.)", text):
+        raise ValueError('must be a date or a range, such as "2024-05" or "2024-05-01/2024-06-15"')
+    return text
+
+
+_any_case = BeforeValidator(
+    lambda value: value.strip().lower() if isinstance(value, str) else value
+)
+
+Several = Annotated[
+    tuple[Item, ...], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+]
+File = Annotated[str, AfterValidator(_located)]
+Scenes = Several[Annotated[str, AfterValidator(_located_scene)]]
+Box = Annotated[tuple[FiniteFloat, ...], Field(min_length=4, max_length=4)]
+Crs = Annotated[str, BeforeValidator(lambda code: f"EPSG:{code}" if type(code) is int else code)]
+Resolution = Annotated[PositiveFloat, Field(allow_inf_nan=False)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    def given(self, *left_out: str) -> dict[str, Any]:
+        """The keys that the file sets, so that the others keep the commands' own defaults."""
+        return self.model_dump(exclude_unset=True, exclude=set(left_out))
+
+
+class SearchTable(Table):
+    url: File = Field(repr=False)
+    collections: Several[str] = ()
+    bbox: Box | None = None
+    datetime: Annotated[str, BeforeValidator(_interval)] | None = None
+    properties: dict[str, str | int | float | list[str]] = {}
+    assets: Several[str] = ()
+    limit: PositiveInt | None = None
+
+
+class ReadTable(Table):
+    units: Annotated[Literal["db", "power", "amplitude", "grey"], _any_case] | None = None
+    nodata: Annotated[float | Literal["none"], _any_case] | None = None
+    bbox: Annotated[str | tuple[float | str, ...], AfterValidator(_located_area)] | None = None
+    mask: Several[File] = ()
+    layers: Several[Annotated[str, AfterValidator(_located_layer)]] = ()
+
+
+class TrainTable(Table):
+    labels: Annotated[Several[File], Field(min_length=1)]
+    scenes: Scenes = Field((), repr=False)
+    field: str | None = None
+    unlabelled: Annotated[int | Literal["none"], _any_case] | None = None
+    preset: Annotated[Literal["default", "paper", "caelli"], _any_case] = "default"
+    update: File | None = None
+    priors: dict[str, PositiveFloat] | None = None
+    seed: int = 0
+    settings: dict[str, bool | int | FiniteFloat | tuple[int, ...]] = {}
+
+
+class OutputTable(Table):
+    folder: File
+    confidence: bool = False
+    probabilities: bool = False
+    novelty: bool = False
+    unknown: bool = False
+    step: PositiveInt = 1
+    crs: Crs | None = None
+    resolution: Resolution | None = None
+    stac: bool = False
+    report: bool = False
+
+
+class MosaicTable(Table):
+    crs: Crs | None = None
+    resolution: Resolution | None = None
+    bounds: Box | None = None
+
+
+class PolygonsTable(Table):
+    of: Annotated[Literal["maps", "mosaic"], _any_case] = "maps"
+    classes: Several[str] = ()
+    min_area: NonNegativeFloat = 0
+
+
+class ClusterTable(Table):
+    workers: PositiveInt | None = None
+    scheduler: Annotated[str, AfterValidator(_located_scheduler)] | None = None
+    chunk: PositiveInt | None = None
+
+
+class Pipeline(Table):
+    version: Literal[1] = 1
+    scenes: Scenes = Field((), repr=False)
+    model: File | None = Field(None, repr=False)
+    search: SearchTable | None = None
+    read: ReadTable = ReadTable()
+    train: TrainTable | None = None
+    output: OutputTable
+    mosaic: MosaicTable | None = None
+    polygons: PolygonsTable | None = None
+    cluster: ClusterTable = ClusterTable()
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not (self.scenes or self.search):
+            raise ValueError("there are no scenes; give scenes or [search]")
+        if (self.model is None) == (self.train is None):
+            raise ValueError("give either model or [train]")
+        if self.polygons and self.polygons.of == "mosaic" and not self.mosaic:
+            raise ValueError("polygons of the mosaic need a [mosaic]")
+        if self.output.folder.lower().endswith((".tif", ".tiff", ".zarr")):
+            raise ValueError("output.folder must name a folder, not a raster")
+        return self

@@ -1,0 +1,90 @@
+"""CPU time and peak memory of warping, mosaicking and tracing, at two sizes of map.
+
+python benchmarks/products.py
+"""
+
+import argparse
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from artex_scale.georef import ControlPoint, ControlPoints
+from artex_scale.grid import Window
+from artex_scale.io.mapgrid import MapGrid
+from artex_scale.io.polygons import write_polygons
+from artex_scale.io.rasters import open_raster
+from artex_scale.io.warp import TILE, warp_raster, write_tiles
+from artex_scale.simulate import LEGEND, simulate
+from artex_scale.stages import Output
+from artex_scale.workflows.products import make_mosaic
+
+OUTPUTS = {
+    Output("classes", ("classes",), LEGEND.dtype, LEGEND.nodata, legend=LEGEND): "tif",
+    Output("confidence", ("confidence",), np.dtype("u1"), 255, 1 / 250): "confidence.tif",
+}
+
+
+def write_maps(folder: Path, side: int) -> None:
+    """Two maps that overlap by half, turned like a GRD and with its 210 control points."""
+    truth = simulate((TILE, TILE)).truth[None]
+    layers = [truth, np.random.default_rng(0).integers(200, 250, truth.shape, "u1")]
+    for name, shift in [("a", 0), ("b", side / 2)]:
+        points = tuple(
+            ControlPoint(
+                row, col, 15 + 1.2e-4 * (col + shift) - 2e-5 * row, 42 - 9e-5 * row - 1.5e-5 * col
+            )
+            for row in np.linspace(0, side, 10)
+            for col in np.linspace(0, side, 21)
+        )
+        paths = {output: folder / f"{name}.{suffix}" for output, suffix in OUTPUTS.items()}
+        tiles = ((tile, layers) for tile in Window(0, 0, side, side).tiles(TILE))
+        write_tiles(paths, tiles, MapGrid(name, (side, side), ControlPoints(points)), {})
+
+
+def warp(folder: Path) -> int:
+    warp_raster(folder / "a.tif", folder / "warped.tif", "utm", 10)
+    return 1
+
+
+def mosaic(folder: Path) -> int:
+    maps = [f"{folder}/a.tif", f"{folder}/b.tif"]
+    make_mosaic(maps, f"{folder}/mosaic.tif", resolution=10, workers=2)
+    return len(maps)
+
+
+def polygons(folder: Path) -> int:
+    write_polygons(open_raster(folder / "a.tif"), folder / "a.gpkg")
+    return 1
+
+
+def measure(step, folder: Path) -> tuple[float, float]:
+    """CPU seconds for each map, and this process's peak megabytes."""
+    began = time.process_time()
+    maps = step(folder)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return (time.process_time() - began) / maps, peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tiles", type=int, nargs="+", default=[5, 16], help="a map's side")
+    print(f"{'Step':<10}{'Mpx':>6}{'ns/px':>8}{'MB':>6}")
+    for side in (TILE * tiles for tiles in parser.parse_args().tiles):
+        with TemporaryDirectory() as folder:
+            write_maps(Path(folder), side)
+            for step in (warp, mosaic, polygons):
+                with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                    seconds, peak = process.submit(measure, step, Path(folder)).result()
+                megapixels = side * side / 1e6
+                cost = 1e3 * seconds / megapixels
+                print(f"{step.__name__:<10}{megapixels:>6.0f}{cost:>8.0f}{peak:>6.0f}")
+
+
+if __name__ == "__main__":
+    main()
