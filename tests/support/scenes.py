@@ -47,10 +47,11 @@ def write(path, values, georef=UTM, *, names=None, mask=None, scale=None, units=
 
 @contextmanager
 def served(folder, query=""):
-    """A folder's URL. The server is another process, since GDAL keeps the GIL as it opens a file."""
+    """A folder's URL, served by another process, since GDAL keeps the GIL as it opens a file."""
     script = (
         "import sys; from tests.support.http import serve\n"
-        "with serve(sys.argv[1], query=sys.argv[2]) as s: print(s.url, flush=True); sys.stdin.read()"
+        "with serve(sys.argv[1], query=sys.argv[2]) as server:\n"
+        "    print(server.url, flush=True); sys.stdin.read()"
     )
     command, root = [sys.executable, "-c", script, folder, query], Path(__file__).parents[2]
     with Popen(command, stdin=PIPE, stdout=PIPE, text=True, cwd=root) as server:

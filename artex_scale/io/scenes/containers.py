@@ -1,19 +1,30 @@
 """The files of a product, whether they lie in a folder or in a zip, here or at a URL."""
 
+import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO
 
 from artex_scale.errors import ArtexError
+from artex_scale.georef import Unreferenced
+from artex_scale.grid import Shape, Window
 from artex_scale.io import remote
-from artex_scale.io.scenes.gdal import RasterFile
-from artex_scale.io.scenes.product import Identity
+from artex_scale.io.scenes.gdal import RasterFile, open_dataset
+from artex_scale.io.scenes.handles import discard
+from artex_scale.io.scenes.product import Identity, Product
+from artex_scale.io.scenes.recent import Recent
+from artex_scale.io.scenes.scratch import Scratch
 from artex_scale.io.scenes.sources import absolute
+from artex_scale.scene import Channel, Pixels
+from artex_scale.stages import Planes
 
 LARGEST_MEMBER = 64 << 30
+
+_unpacked = Recent(32)
 
 
 @dataclass(frozen=True)
@@ -41,12 +52,55 @@ class Member:
         with _opened(self.location) as file:
             return file.read(size)
 
-    def raster(self) -> RasterFile:
+    def pieces(self) -> Iterator[bytes]:
+        """The contents of a zipped file, checked against its CRC, which GDAL would not do."""
+        with _zip(self.location) as archive, archive.open(self.inner) as file:
+            yield from iter(partial(file.read, 1 << 18), b"")
+
+    def raster(self) -> Product:
         path = remote.gdal_path(self.location)
-        if self.inner:
-            archive = f"{{{path}}}" if remote.is_remote(self.location) else path
-            path = f"/vsizip/{archive}/{self.inner}"
-        return RasterFile(path, str(self), self.version)
+        path = f"/vsizip/{{{path}}}/{self.inner}" if self.inner else path
+        product = open_dataset(RasterFile(path, str(self), self.version))
+        if not self.inner:
+            return product
+        pixels = Unpacked(self, product.shape)
+        channels = tuple(replace(channel, pixels=pixels) for channel in product.channels)
+        return replace(product, channels=channels, reads_slowly=True, zipped=True)
+
+    def plane(self, shape: Shape) -> Product:
+        """A raster whose size is known. In a zip its header, often at the far end, can wait."""
+        if not self.inner:
+            return _of_shape(self.raster(), shape)
+        channels, files = (Channel("", Unpacked(self, shape)),), (self.version,)
+        return Product(str(self), shape, Unreferenced(), channels, files, True, zipped=True)
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """The `Pixels` of a zipped raster, which each process unpacks when it first reads them."""
+
+    member: Member
+    shape: Shape
+
+    def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
+        with _unpacked.hold(self, self._unpack) as held:
+            pixels, _keep_alive = held
+        pixels.read(indexes, window, out)
+
+    def _unpack(self) -> tuple[Pixels, Scratch]:
+        copy = Scratch(self.member.pieces())
+        weakref.finalize(copy, discard, copy.path)
+        product = open_dataset(RasterFile(copy.path, str(self.member), self.member.version))
+        return _of_shape(product, self.shape).channels[0].pixels, copy
+
+
+def _of_shape(product: Product, shape: Shape) -> Product:
+    if product.shape != shape:
+        raise ArtexError(
+            f"{product.source} is {product.shape[0]} × {product.shape[1]} pixels, but its "
+            f"annotation is for {shape[0]} × {shape[1]}; download the product again."
+        )
+    return product
 
 
 def zip_members(location: str) -> dict[str, Member]:

@@ -12,7 +12,7 @@ from artex_scale.io.scenes.align import align
 from artex_scale.io.scenes.arrays import open_xarray, open_zarr
 from artex_scale.io.scenes.bands import layer_of
 from artex_scale.io.scenes.containers import zip_members
-from artex_scale.io.scenes.gdal import open_dataset, open_file
+from artex_scale.io.scenes.gdal import open_file
 from artex_scale.io.scenes.product import Product
 from artex_scale.io.scenes.sentinel1 import folder_members, open_safe
 from artex_scale.io.scenes.snap import open_dimap, with_snap_bands
@@ -76,6 +76,11 @@ def _open_folder(path: Path) -> Product:
     held = {entry.name for entry in path.iterdir()}
     if held & {"zarr.json", ".zgroup"}:
         return open_zarr(str(path))
+    if "measurement" in held and not held & {"manifest.safe", "annotation"}:
+        scenes = group_scenes(sorted(path.glob("measurement/*.tif*")))
+        if len(scenes) == 1:
+            warning = f"{path} lacks its annotation, so its raw values are read uncalibrated."
+            return replace(open_product(scenes[0]), source=str(path), warnings=(warning,))
     if held & {"manifest.safe", "measurement"} or path.suffix.lower() == ".safe":
         return open_safe(str(path), folder_members(str(path)))
     if path.suffix == ".data" and path.with_suffix(".dim").exists():
@@ -101,7 +106,7 @@ def _open_zip(location: str) -> Product:
             "unzip it and name the scene."
         )
     files = as_stack(scenes[0]).files
-    return _stacked([_named(open_dataset(members[f].raster()), f) for f in files], source)
+    return _stacked([_named(members[f].raster(), f) for f in files], source)
 
 
 def _named(product: Product, location: str, band: str = "") -> Product:
@@ -135,7 +140,7 @@ def _stacked(parts: Sequence[Product], source: str) -> Product:
         channels=tuple(channels),
         files=tuple(file for part in parts for file in part.files),
         reads_slowly=any(part.reads_slowly for part in parts),
-        sequential=any(part.sequential for part in parts),
+        zipped=any(part.zipped for part in parts),
         calibration=first.calibration if all(part.calibration for part in parts) else "",
         warnings=tuple(warning for part in parts for warning in part.warnings),
     )

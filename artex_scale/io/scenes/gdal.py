@@ -109,7 +109,8 @@ class RasterFile:
             planes = np.empty((*rows.shape, self.count), self.dtype).transpose(2, 0, 1)
             self._decode(range(self.count), rows, planes)
             for plane, index in zip(out, indexes, strict=True):
-                plane[rows.relative_to(window).slices] = planes[index]
+                with np.errstate(over="ignore"):  # the fill of a float64 file
+                    plane[rows.relative_to(window).slices] = planes[index]
 
     def _decode_as(self, dtype: np.dtype, indexes: Sequence[int], window: Window) -> NDArray:
         values = np.empty((len(indexes), *window.shape), dtype)
@@ -163,7 +164,6 @@ def open_dataset(file: RasterFile) -> Product:
             tuple(_channel(file, dataset, index) for index in indexes),
             (file.version, *(identity(name) for name in local if "/vsi" not in name)),
             reads_slowly=file.access in (Access.STRIPS, Access.STREAM),
-            sequential=file.access is Access.STREAM,
         )
 
 
@@ -218,7 +218,7 @@ def _with_layout(file: RasterFile, dataset: Any, *, has_alpha: bool) -> RasterFi
 
 
 def _access(file: RasterFile, dataset: Any, *, large: bool) -> Access:
-    if "/vsizip/" in file.path or dataset.driver in ("PNG", "JPEG"):
+    if dataset.driver in ("PNG", "JPEG"):
         return Access.STREAM if large else Access.DIRECT
     if dataset.compression or is_remote(file.source):
         tiled = dataset.block_shapes[0][1] < dataset.width

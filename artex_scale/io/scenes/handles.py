@@ -1,13 +1,13 @@
 """Open GDAL datasets, kept for the next window.
 
-A dataset holds decoded blocks and, in a zip, its place in the stream. It serves one thread at once.
+A dataset holds its header and its latest blocks. It serves one thread at a time.
 """
 
 import os
 import threading
 import warnings
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice, product
 from pathlib import Path
@@ -91,8 +91,9 @@ def borrow(path: str, version: Hashable) -> Iterator[Any]:
     """A dataset for this thread alone. One that fails is not used again."""
     key = path, version
     with _lock:
-        places = [place for place, (held, _) in enumerate(_idle) if held == key]
-        dataset = _idle.pop(places[-1])[1] if places else None
+        dataset = next((idle for held, idle in _idle[::-1] if held == key), None)
+        if dataset is not None:
+            _idle.remove((key, dataset))
     with rasterio.Env(**gdal_settings() if _is_remote(path) else {}):
         dataset = _open(path) if dataset is None else dataset
         try:
@@ -105,3 +106,11 @@ def borrow(path: str, version: Hashable) -> Iterator[Any]:
         surplus = [_idle.pop(0) for _ in _idle[MOST_IDLE:]]
     for _, oldest in surplus:
         oldest.close()
+
+
+def discard(path: str) -> None:
+    """Close what is open on a temporary file, so that its space comes free."""
+    for entry in [entry for entry in _idle if entry[1].name == path]:
+        with suppress(ValueError):  # no lock, since the garbage collector may be the caller
+            _idle.remove(entry)
+            entry[1].close()

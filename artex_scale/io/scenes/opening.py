@@ -15,12 +15,12 @@ from artex_scale.io.remote import redact
 from artex_scale.io.scenes import names
 from artex_scale.io.scenes.arrays import ArrayPixels
 from artex_scale.io.scenes.bands import backscatter, find_layer, spare_layers, with_nodata
-from artex_scale.io.scenes.extras import Extras
+from artex_scale.io.scenes.extras import Extras, RasterMask
 from artex_scale.io.scenes.judging import WORDS, settle_units
 from artex_scale.io.scenes.options import SceneOptions
 from artex_scale.io.scenes.sampling import sample
 from artex_scale.io.scenes.sources import Source
-from artex_scale.io.scenes.suitability import check_suitability, match_bands
+from artex_scale.io.scenes.suitability import check_suitability, match_bands, suits_sigma0
 from artex_scale.scene import Channel, Scene
 from artex_scale.stages import Planes
 from artex_scale.units import Units
@@ -47,7 +47,11 @@ def open_scene(
     if expects:
         bands = match_bands(product.source, bands, expects.bands)
     bands = [with_nodata(band, options.nodata) for band in bands]
-    stored = sample(bands, product.shape, sequential=product.sequential)
+    # A calibrated product has known units and an ordinary level. Do not unpack it to see that.
+    if product.zipped and product.calibration and suits_sigma0(expects):
+        stored = np.empty((len(bands), 1, 0), np.float32)
+    else:
+        stored = sample(bands, product.shape)
     given = None if product.calibration else options.units
     trained = expects.units if expects else None
     bands, reading = settle_units(product.source, bands, stored, given=given, trained=trained)
@@ -72,6 +76,7 @@ def open_scene(
     for warning in product.warnings:
         log.warning("%s", warning)
     _warn_of_fill(scene, stored, options)
+    _warn_of_inverted_masks(scene)
     if expects:
         check_suitability(scene, _amplitude(scene, stored), expects)
     return scene
@@ -113,6 +118,17 @@ def _warn_of_fill(scene: Scene, stored: Planes, options: SceneOptions) -> None:
             )
 
 
+def _warn_of_inverted_masks(scene: Scene) -> None:
+    for mask in scene.masks:
+        if isinstance(mask.pixels, RasterMask) and not mask.pixels.values:
+            share = np.isnan(sample([mask], scene.shape, widen=False)).mean()
+            if share > 0.5:
+                log.warning(
+                    f"The mask leaves out {share:.0%} of {scene.source}; if it marks what to keep, "
+                    "write it as --mask FILE=0."
+                )
+
+
 def _conformed(scene: Scene, expects: Expectation) -> Scene:
     count = len(scene.bands)
     bands = match_bands(scene.source, scene.channels[:count], expects.bands)
@@ -121,9 +137,7 @@ def _conformed(scene: Scene, expects: Expectation) -> Scene:
     if (channels := (*bands, *layers)) != scene.channels:
         fingerprint = _digest(scene.fingerprint, [channel.name for channel in channels])
         scene = replace(scene, channels=channels, fingerprint=fingerprint)
-    check_suitability(
-        scene, _amplitude(scene, sample(bands, scene.shape, sequential=False)), expects
-    )
+    check_suitability(scene, _amplitude(scene, sample(bands, scene.shape)), expects)
     return scene
 
 

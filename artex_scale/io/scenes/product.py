@@ -20,8 +20,8 @@ class Product:
     #: The name, size and version of everything that the pixels depend on.
     files: tuple[Identity, ...]
     reads_slowly: bool = False
-    #: Whether a row can be reached only by decoding all those above it.
-    sequential: bool = False
+    #: Whether it must be unpacked whole before any pixel can be read.
+    zipped: bool = False
     #: How the reader calibrated the values, which `--units` then cannot change.
     calibration: str = ""
     time: str | None = None

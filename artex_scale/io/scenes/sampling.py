@@ -1,6 +1,7 @@
 """A bounded, fixed sample of a scene, from which its units and level are judged."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -13,23 +14,17 @@ _ENOUGH = 2000
 
 
 def _patches(shape: Shape, across: int) -> Iterator[Window]:
-    """Patches spread evenly, each inside one block of a tiled file."""
-    tops, lefts = (
-        np.unique(((np.arange(across) + 0.5) / across * length // _PATCH).astype(int)) * _PATCH
-        for length in shape
-    )
-    for top in tops.tolist():
-        for left in lefts.tolist():
-            yield Window(top, left, top + _PATCH, left + _PATCH).intersection(Window.whole(shape))
+    """Patches spread evenly, each inside one block of a tiled file, and one at an edge, for fill."""
+    middles = (np.arange(across) + 0.5) / across
+    tops, lefts = ([int(length * m) // _PATCH * _PATCH for m in middles] for length in shape)
+    for top, left in dict.fromkeys([*product(tops, lefts), (tops[0], 0)]):
+        yield Window(top, left, top + _PATCH, left + _PATCH).intersection(Window.whole(shape))
 
 
-def sample(channels: Sequence[Channel], shape: Shape, *, sequential: bool) -> Planes:
-    """Stored values as `(channels, 1, pixels)`. The search widens while it finds only fill."""
-    searches = [(shape, 3), (shape, 12)]
-    if sequential:  # start where reading is cheap
-        searches.insert(0, ((min(shape[0], 1024), shape[1]), 3))
-    for extent, across in searches:
-        patches = [read_channels(channels, window) for window in _patches(extent, across)]
+def sample(channels: Sequence[Channel], shape: Shape, *, widen: bool = True) -> Planes:
+    """Stored values as `(channels, 1, pixels)`. The search widens if it finds only fill."""
+    for across in (3, 12) if widen else (3,):
+        patches = [read_channels(channels, window) for window in _patches(shape, across)]
         values = np.concatenate([p.reshape(len(p), 1, -1) for p in patches], axis=2)
         if _holds_data(values[0], channels[0]).sum() >= min(_ENOUGH, values[0].size):
             break

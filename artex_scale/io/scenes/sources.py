@@ -30,7 +30,9 @@ class Stack:
     time: str | None = None
 
     def __str__(self) -> str:
-        return "+".join(map(redact, self.files))
+        first, *others = map(redact, self.files)
+        brief = (file_name(file) if folder(file) == folder(first) else file for file in others)
+        return "+".join([first, *brief])
 
 
 def is_location(source: Source) -> bool:
@@ -138,5 +140,5 @@ def is_product(name: str, contents: Iterable[str]) -> bool:
     planes = [item[:-4] for item in held if item.endswith(".img")]
     # SNAP and the sea-ice tools write a file for each band, named after the band alone.
     bands = [p for p in planes if re.fullmatch(r"((sigma|gamma|beta)0_)?[hv]{2}(_db)?", p)]
-    marks = {"manifest.safe", "zarr.json", ".zgroup", ".zarray"}
+    marks = {"manifest.safe", "measurement", "zarr.json", ".zgroup", ".zarray"}
     return bool(held & marks or bands or (planes and name.lower().endswith(".data")))

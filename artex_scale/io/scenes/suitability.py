@@ -14,6 +14,8 @@ from artex_scale.units import DARK
 MOST_SIZE_RATIO = 1.5
 MOST_DECIBELS = 15
 
+_ORDINARY_AMPLITUDE = 10 ** (-15 / 20)
+
 
 def match_bands(source: str, bands: Sequence[Channel], wanted: Sequence[str]) -> list[Channel]:
     """By name where the scene has all the model's names, and otherwise by position."""
@@ -51,6 +53,17 @@ def check_pixel_size(source: str, size: float | None, wanted: float | None, whos
         )
 
 
+def suits_sigma0(expects: Expectation | None) -> bool:
+    """Whether a model's classes lie near the level of ordinary calibrated ground."""
+    ranges = (expects and expects.level_range) or ()
+    return all(_is_near(_ORDINARY_AMPLITUDE, levels) for levels in ranges)
+
+
+def _is_near(amplitude: float, levels: tuple[float, float]) -> bool:
+    slack = 10 ** (MOST_DECIBELS / 20)
+    return levels[0] / slack <= amplitude <= levels[1] * slack
+
+
 def check_suitability(scene: Scene, amplitude: Planes, expects: Expectation) -> None:
     """Refuse a scene whose map would be wrong. `amplitude` is a sample of what it reads as."""
     if (scene.units == "grey") != (expects.units == "grey"):
@@ -66,10 +79,8 @@ def check_suitability(scene: Scene, amplitude: Planes, expects: Expectation) -> 
     for band, plane, levels in zip(scene.bands, amplitude, expects.level_range or (), strict=False):
         # Pixels lost in the noise say nothing of the scale, and a calm sea may be mostly those.
         values = plane[plane > 2 * DARK]
-        if values.size == 0:
-            continue
-        median, low, high = 20 * np.log10(np.maximum([np.median(values), *levels], DARK))
-        if not low - MOST_DECIBELS <= median <= high + MOST_DECIBELS:
+        if values.size and not _is_near(np.median(values), levels):
+            median, low, high = 20 * np.log10(np.maximum([np.median(values), *levels], DARK))
             raise ArtexError(
                 f"{scene.source}, read as {scene.reading}, has a median of {median:.0f} dB in "
                 f"{band}, far outside the training classes' {low:.0f} to {high:.0f} dB; "

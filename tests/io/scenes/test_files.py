@@ -1,8 +1,10 @@
 """Layouts, sizes and damage."""
 
 import struct
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +14,8 @@ from PIL import Image
 from artex_scale.errors import ArtexError
 from artex_scale.georef import Unreferenced
 from artex_scale.grid import Window
-from artex_scale.io.scenes import gdal, reuse
+from artex_scale.io.scenes import containers, gdal, reuse
+from artex_scale.io.scenes.recent import Recent
 from tests.support.scenes import opened, read, served, speckle, whole, write
 
 NUMBERS = np.random.default_rng(0).integers(1, 999, (2, 600, 1100)).astype("u2")
@@ -52,9 +55,8 @@ def test_overlapping_windows_from_several_threads(tmp_path, layout):
     check_haloed_windows(opened(write(tmp_path / "a.tif", NUMBERS, **layout)))
 
 
-@pytest.mark.parametrize("compress", [True, False], ids=["strips", "zip"])
-def test_whole_rows_are_decoded_once(tmp_path, monkeypatch, compress):
-    path = write(tmp_path / "a.tif", NUMBERS, compress="lzw" if compress else None)
+def test_whole_rows_are_decoded_once(tmp_path, monkeypatch):
+    path = write(tmp_path / "a.tif", NUMBERS, compress="lzw")
     decoded, decode = [], gdal.RasterFile._decode
 
     def counted(self, indexes, window, out):
@@ -62,15 +64,29 @@ def test_whole_rows_are_decoded_once(tmp_path, monkeypatch, compress):
         decode(self, indexes, window, out)
 
     monkeypatch.setattr(gdal.RasterFile, "_decode", counted)
-    scene = opened(path if compress else zipped(path))
+    scene = opened(path)
     check_haloed_windows(scene)
     assert scene.reads_slowly
     assert sum(decoded) < 1.1 * NUMBERS[0].size
 
 
 def test_dropped_stripes_are_decoded_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(reuse, "_stripes", reuse._Recent(2))
-    check_haloed_windows(opened(zipped(write(tmp_path / "a.tif", NUMBERS))))
+    monkeypatch.setattr(reuse, "_stripes", Recent(2))
+    check_haloed_windows(opened(write(tmp_path / "a.tif", NUMBERS, compress="lzw")))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks at /proc")
+def test_unpacked_files_are_let_go(tmp_path, monkeypatch):
+    monkeypatch.setattr(containers, "_unpacked", Recent(1))
+    before = nameless_bytes()
+    for name in "abc":
+        check_haloed_windows(opened(zipped(write(tmp_path / f"{name}.tif", NUMBERS))))
+    assert nameless_bytes() - before < 1.1 * NUMBERS.nbytes
+
+
+def nameless_bytes():
+    files = (link.stat() for link in Path("/proc/self/fd").iterdir() if link.exists())
+    return sum({file.st_ino: file.st_size for file in files if file.st_nlink == 0}.values())
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.zip"])
@@ -110,7 +126,7 @@ def test_a_damaged_zip_is_an_error(tmp_path):
     path = zipped(write(tmp_path / "a.tif", NUMBERS))
     content = path.read_bytes()
     middle = len(content) // 2
-    for damaged in (content[:middle], content[:middle] + b"\x55" + content[middle + 1 :]):
+    for damaged in (content[:middle], content[:middle] + b"\0" + content[middle + 1 :]):
         path.write_bytes(damaged)
         with pytest.raises(ArtexError, match=r"a\.zip.* is cut short or damaged"):
             read(path)

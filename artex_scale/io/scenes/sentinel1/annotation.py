@@ -72,6 +72,8 @@ class Geometry:
 def read_geometry(root: Element) -> Geometry:
     height = int(number(root, ".//numberOfLines", limit=LONGEST_SIDE))
     width = int(number(root, ".//numberOfSamples", limit=LONGEST_SIDE))
+    if min(height, width) < 1:
+        raise ValueError("its image has no size")
     limits = {"line": _PLACE, "pixel": _PLACE, "longitude": 360, "latitude": 90, "height": 1e5}
     limits["incidenceAngle"] = 90
     grid = sorted(

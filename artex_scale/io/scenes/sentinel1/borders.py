@@ -15,7 +15,9 @@ from artex_scale.stages import Planes
 #: The deepest fringe in rows and in columns. It is never over a tenth of the image.
 DEEPEST = (500, 2000)
 
-_RUN = 8  # pixels averaged against speckle
+_RUN = 8  # pixels that vote, against speckle
+# A run that never ends counts only where it crosses another, as in a corner of the fringe.
+_ENDLESS, _FRINGE = 1, 2
 
 
 def mask_border_noise(
@@ -31,29 +33,31 @@ def mask_border_noise(
         (window._replace(top=0, bottom=rows), lambda a: a.T),
         (window._replace(top=height - rows, bottom=height), lambda a: a[::-1].T),
     ]
+    doubt = np.zeros(window.shape, np.uint8)
     for margin, inwards in margins:
         shared = margin.intersection(window)
         if shared.size:
             values = np.empty((1, *margin.shape), np.float32)
             numbers.read([0], margin, values)
-            fringe = np.zeros(margin.shape, bool)
-            depths = _depths(np.ascontiguousarray(inwards(values[0])), noise_floor / 4)
-            inwards(fringe)[:] = np.arange(inwards(fringe).shape[1]) < depths[:, None]
-            hidden = fringe[shared.relative_to(margin).slices]
-            plane[shared.relative_to(window).slices][hidden] = np.nan
+            marks = np.zeros(margin.shape, np.uint8)
+            inwards(marks)[:] = _marks(np.ascontiguousarray(inwards(values[0])), noise_floor / 4)
+            doubt[shared.relative_to(window).slices] += marks[shared.relative_to(margin).slices]
+    plane[doubt >= _FRINGE] = np.nan
 
 
 @kernel
-def _depths(numbers: Planes, threshold: float) -> NDArray:
-    """Where each row first rises above the threshold and stays there. 0 if it never does."""
-    depths = np.zeros(len(numbers), np.intp)
+def _marks(numbers: Planes, threshold: float) -> NDArray:
+    """Mark each row up to where it first rises above the threshold and stays there."""
+    marks = np.zeros(numbers.shape, np.uint8)
     for row, values in enumerate(numbers):
-        for start in range(len(values) - _RUN):
+        depth = len(values)
+        for start in range(len(values)):
             if values[start] ** 2 > threshold:
                 above = 0
                 for value in values[start : start + _RUN]:
                     above += value**2 > threshold
-                if above > _RUN // 2:
-                    depths[row] = start
+                if 2 * above > min(_RUN, len(values) - start):
+                    depth = start
                     break
-    return depths
+        marks[row, :depth] = _FRINGE if depth < len(values) else _ENDLESS
+    return marks

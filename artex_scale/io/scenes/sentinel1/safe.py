@@ -9,7 +9,6 @@ from pathlib import Path
 from artex_scale.errors import ArtexError
 from artex_scale.io import remote
 from artex_scale.io.scenes.containers import Member
-from artex_scale.io.scenes.gdal import open_dataset
 from artex_scale.io.scenes.names import POLARISATIONS, polarisation
 from artex_scale.io.scenes.product import Product
 from artex_scale.io.scenes.sentinel1 import annotation
@@ -95,13 +94,8 @@ def _calibrated(
             f"{source} lacks the {' and '.join(missing)} XML for {band}; download the whole "
             "product, or name its measurement TIFFs to classify their raw values."
         )
-    raw = open_dataset(files["measurement"].raster())
     geometry = annotation.read_geometry(files["annotation"])
-    if raw.shape != geometry.shape:
-        raise ArtexError(
-            f"{raw.source} is {raw.shape[0]} × {raw.shape[1]} pixels, but its annotation is for "
-            f"{geometry.shape[0]} × {geometry.shape[1]}; download the product again."
-        )
+    raw = files["measurement"].plane(geometry.shape)
     dn = annotation.read_calibration(files["calibration"]).dn
     noise = annotation.read_noise(files["noise"]).range.typical()
     scale = 0.0 if geometry.denoised else 1.0

@@ -1,0 +1,180 @@
+"""What was understood of a scene, a label file or a model."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from artex_scale.errors import ArtexError
+from artex_scale.georef import LON_LAT, AffineGrid, ControlPoints, Georef
+from artex_scale.grid import Shape
+from artex_scale.io.labels import Labels, is_vector_file, open_labels
+from artex_scale.io.labels.raster import LabelRaster
+from artex_scale.io.modelfile import is_model_file
+from artex_scale.io.remote import file_name, read_bytes, redact
+from artex_scale.io.scenes import SceneOptions, open_scene
+from artex_scale.io.scenes.containers import zip_members
+from artex_scale.io.scenes.names import polarisation
+from artex_scale.io.scenes.sampling import sample
+from artex_scale.io.scenes.sources import is_location
+from artex_scale.legend import Legend
+from artex_scale.model import load_model
+from artex_scale.scene import Scene
+from artex_scale.units import DARK
+
+Facts = dict[str, Any]
+
+_FEW_VALUES = 32
+
+
+def info(
+    source: Any,
+    *,
+    model: Any = None,
+    field: str | None = None,
+    unlabelled: Any = None,
+    units: str | None = None,
+    nodata: float | str | None = None,
+    bbox: Any = None,
+    mask: Any = (),
+    layers: Any = (),
+) -> Facts:
+    """Facts that JSON can hold. Their `kind` is "scene", "labels" or "model".
+
+    With a `model`, a scene is read as that model would read it, and `suits_model` is true, or else
+    `objection` says why it is not.
+    """
+    kind = kind_of(source)
+    if kind == "model":
+        return _model_facts(source)
+    if kind == "labels":
+        return _label_facts(open_labels(source, field=field, unlabelled=unlabelled))
+    options = SceneOptions(units, nodata, bbox, mask, layers)
+    if model is None:
+        scene = open_scene(source, options)
+        return _as_labels(source, scene, unlabelled) or _scene_facts(scene)
+    expects = load_model(model).expects
+    try:
+        return _scene_facts(open_scene(source, options, expects=expects)) | {"suits_model": True}
+    except ArtexError as error:
+        verdict = {"suits_model": False, "objection": str(error)}
+        return _scene_facts(open_scene(source, options)) | verdict
+
+
+def kind_of(source: Any) -> str:
+    """Judged from its name and first bytes, so a label raster counts as a scene here."""
+    if hasattr(source, "tile_function"):
+        return "model"
+    if not is_location(source):
+        return "scene"
+    if file_name(source).lower().endswith(".artex") or is_model_file(source):
+        return "model"
+    if file_name(source).lower().endswith(".zip"):  # a product or a shapefile
+        names = [name.lower() for name in zip_members(str(source))]
+        is_product = any(name.endswith((".safe", ".tif", ".tiff")) for name in names)
+        return "scene" if is_product else "labels"
+    if file_name(source).lower().endswith(".json") and b'"stac_version"' in read_bytes(source):
+        return "scene"
+    return "labels" if is_vector_file(source) else "scene"
+
+
+def _scene_facts(scene: Scene) -> Facts:
+    planes = scene.interpret(sample(scene.channels + scene.masks, scene.shape))
+    valid = np.isfinite(planes[0])
+    values = planes[:, valid]
+    if scene.units != "grey":
+        bands = values[: len(scene.bands)]
+        bands[:] = 20 * np.log10(np.maximum(bands, DARK))
+    names = scene.bands + scene.layers
+    return {
+        "kind": "scene",
+        "source": scene.source,
+        "name": scene.name,
+        "time": scene.time,
+        "bands": list(scene.bands),
+        "layers": list(scene.layers),
+        "spare_layers": list(scene.spare_layers),
+        "units": scene.units,
+        "reading": scene.reading,
+        "area": list(scene.area),
+        "nodata_share": round(float(1 - valid.mean()), 3),
+        # The 5th, 50th and 95th percentiles, in dB for radar bands.
+        "levels": {
+            name: np.percentile(plane.astype(float), [5, 50, 95]).round(1).tolist()
+            for name, plane in zip(names, values, strict=True)
+            if plane.size
+        },
+        **_grid_facts(scene.georef, scene.shape),
+    }
+
+
+def _grid_facts(georef: Georef, shape: Shape) -> Facts:
+    facts: Facts = {"shape": list(shape), "crs": _crs_name(georef.crs)}
+    facts |= {"pixel_size": georef.pixel_size(shape), "bounds": None}
+    if isinstance(georef, AffineGrid):
+        facts["transform"] = list(georef.transform[:6])
+    if isinstance(georef, ControlPoints):
+        facts["control_points"] = len(georef.points)
+    if facts["pixel_size"]:
+        rows, cols = (np.linspace(0, length, 9) for length in shape)
+        lon, lat = georef.to_world(*np.meshgrid(cols, rows), LON_LAT)
+        middle = lon[4, 4]
+        east_of = (lon - middle + 180) % 360 - 180  # a scene may lie across 180°
+        west, east = (middle + np.array([east_of.min(), east_of.max()]) + 180) % 360 - 180
+        facts["bounds"] = np.round([west, lat.min(), east, lat.max()], 5).tolist()
+    return facts
+
+
+def _crs_name(crs: Any) -> str | None:
+    return crs and (crs.to_string() if crs.to_authority() else crs.to_proj4())
+
+
+def _as_labels(source: Any, scene: Scene, unlabelled: Any) -> Facts | None:
+    """A raster of one band that holds a few whole numbers is taken for labels or a map."""
+    if len(scene.channels) > 1 or polarisation(scene.bands[0]):
+        return None
+    values = np.unique(sample(scene.channels, scene.shape))
+    values = values[np.isfinite(values)]
+    if len(values) > _FEW_VALUES or (values % 1).any():
+        return None
+    try:
+        return _label_facts(open_labels(source, unlabelled=unlabelled))
+    except ArtexError as error:
+        return _scene_facts(scene) | {"as_labels": str(error)}
+
+
+def _label_facts(labels: Labels) -> Facts:
+    file: Any = labels.file
+    facts = {"kind": "labels", "source": labels.source}
+    if isinstance(file, LabelRaster):
+        raster = file.raster
+        counts: Counter[int] = Counter()
+        for strip in raster.strips():
+            found = np.bincount(labels.read(raster, strip).classes.ravel() + 1)
+            counts.update(dict(enumerate(found[1:].tolist())))
+        classes = _classes(labels.legend, "pixels", counts)
+        return facts | {"classes": classes, **_grid_facts(raster.georef, raster.shape)}
+    counts = Counter(labels.indices[file.positions[file.positions >= 0]].tolist())
+    classes = _classes(labels.legend, "points" if file.are_points else "polygons", counts)
+    unclassed = int((file.positions < 0).sum())
+    return facts | {
+        "classes": classes,
+        "without_class": unclassed,
+        "crs": _crs_name(file.shapes.crs),
+    }
+
+
+def _classes(legend: Legend, unit: str, counts: Any) -> list[Facts]:
+    pairs = enumerate(zip(legend.codes, legend.names, strict=True))
+    return [
+        {"code": code, "name": name} | ({unit: counts[i]} if counts else {})
+        for i, (code, name) in pairs
+    ]
+
+
+def _model_facts(source: Any) -> Facts:
+    model = load_model(source)
+    facts = model.describe()
+    classes = _classes(model.legend, "pixels", facts.pop("labelled_pixels", None))
+    head = {"kind": "model", "source": redact(source) if is_location(source) else "the model"}
+    return head | facts | {"classes": classes, "expects": model.expects.to_json()}

@@ -1,0 +1,126 @@
+"""A full-size Sentinel-1 zip to COG, against the same pixels as a plain GeoTIFF.
+
+    python benchmarks/sentinel1.py --data FOLDER
+
+The product has real annotation and simulated VV and VH pixels. It needs 9 GB of temporary space.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+import zipfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import rasterio
+
+from artex_scale.grid import Window
+from artex_scale.io.scenes import open_scene
+from artex_scale.simulate import simulate
+
+SIDE = 1024
+GAIN, NOISE = 600, 1200  # typical of the annotation, in digital numbers and their squares
+
+
+def digital_numbers(amplitude: np.ndarray) -> np.ndarray:
+    return np.sqrt((amplitude * GAIN) ** 2 + NOISE).round().astype("u2")
+
+
+def write_zip(safe: Path, numbers: np.ndarray, folder: Path) -> Path:
+    """The product as ESA ships it: uncompressed strips of one row, in a deflated zip."""
+    height, width = open_scene(safe).shape
+    tiff, path = folder / "measurement.tiff", folder / f"{safe.stem}.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.write(safe / "manifest.safe", f"{safe.name}/manifest.safe")
+        for band, plane in zip(["-vv-", "-vh-"], numbers, strict=True):
+            # Rows that repeated within deflate's 32 kB would inflate faster than real ones.
+            shifts = np.random.default_rng(0).permutation(SIDE)[: -(-width // SIDE)]
+            stripe = np.hstack([np.roll(plane, shift, axis=0) for shift in shifts])[:, :width]
+            with rasterio.open(tiff, "w", "GTiff", width, height, 1, dtype="uint16") as raster:
+                for top in range(0, height, SIDE):
+                    rows = stripe[: height - top]
+                    raster.write(rows, 1, window=((top, top + len(rows)), (0, width)))
+            for file in sorted(safe.glob("*/**/*-vv-*")):
+                name = file.relative_to(safe.parent).as_posix().replace("-vv-", band)
+                archive.write(tiff if file.suffix == ".tiff" else file, name)
+    tiff.unlink()
+    return path
+
+
+def write_plain(source: Path, path: Path) -> Path:
+    """The calibrated pixels as an uncompressed, tiled GeoTIFF: the cheapest form to read."""
+    scene = open_scene(source)
+    height, width = scene.shape
+    profile = scene.georef.profile() | {"tiled": True, "interleave": "band", "dtype": "float32"}
+    with rasterio.open(path, "w", "GTiff", width, height, len(scene.bands), **profile) as raster:
+        raster.descriptions, raster.units = scene.bands, ["amplitude"] * len(scene.bands)
+        for top in range(0, height, 256):
+            rows = Window(top, 0, min(top + 256, height), width)
+            raster.write(scene.read(rows), window=((top, rows.bottom), (0, width)))
+    return path
+
+
+def prepare(data: Path, folder: Path) -> None:
+    simulation = simulate((SIDE, SIDE), bands=2)
+    safe = next(data.glob("products/s1-safe-grd-rome/*.SAFE"))
+    write_plain(
+        write_zip(safe, digital_numbers(simulation.amplitude), folder), folder / "plain.tif"
+    )
+    simulation.write_scene(folder / "chip.tif")
+    simulation.write_polygons(folder / "labels.geojson")
+
+
+def artex(*arguments: object) -> tuple[float, float, float, float]:
+    """The user, system and wall seconds of a command, and its peak memory in MB."""
+    began = time.monotonic()
+    command = [
+        sys.executable,
+        "-c",
+        "from artex_scale.cli import main; main()",
+        *map(str, arguments),
+    ]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"artex {arguments[0]} failed")
+    return usage.ru_utime, usage.ru_stime, time.monotonic() - began, usage.ru_maxrss / 1024
+
+
+def checksum(path: Path) -> int:
+    with rasterio.open(path) as raster:
+        return raster.checksum(1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    data = parser.parse_args().data
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        # In a process of its own, whose memory and temporary files end with it.
+        with ProcessPoolExecutor(1, get_context("spawn")) as other:
+            other.submit(prepare, data, folder).result()
+        model, product = folder / "model.artex", next(folder.glob("*.zip"))
+        artex("train", folder / "chip.tif", "--labels", folder / "labels.geojson", "-o", model)
+        artex("classify", model, product, "--bbox=15.2,42.2,15.3,42.3", "-o", folder / "warm.tif")
+        runs = {
+            name: artex("classify", model, source, "--workers=2", "-o", folder / f"{name}.map.tif")
+            for name, source in {"GeoTIFF": folder / "plain.tif", "zip": product}.items()
+        }
+        same = len({checksum(folder / f"{name}.map.tif") for name in runs}) == 1
+    print(f"{'':8}{'user s':>10}{'system s':>10}{'wall s':>10}{'peak MB':>10}")
+    for name, figures in runs.items():
+        print(f"{name:8}" + "".join(f"{figure:10.1f}" for figure in figures))
+    plain, zipped = runs.values()
+    cpu, memory = sum(zipped[:2]) / sum(plain[:2]), zipped[3] / plain[3]
+    print(f"zip ÷ GeoTIFF: CPU time {cpu:.2f}, memory {memory:.2f}")
+    print("The maps are the same." if same else "The maps DIFFER.")
+
+
+if __name__ == "__main__":
+    main()
