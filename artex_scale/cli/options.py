@@ -105,7 +105,9 @@ output_options = _together(
         metavar="N",
         help="Write one pixel for each N × N pixels of the scene.",
     ),
-    click.option("--crs", metavar="CRS", help="Warp the result to this map projection."),
+    click.option(
+        "--crs", metavar="CRS", help="Warp the result to this CRS, or to its own `utm` zone."
+    ),
     click.option(
         "--resolution",
         type=click.FloatRange(min=0, min_open=True),

@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,10 +66,16 @@ class Settings:
             scene = open_scene(source, self.options, expects=self.expects)
         return Opened(fingerprint, None, scene, tuple(warnings))
 
-    def warp(self, path: Path, out: Path) -> None:
+    def warp_of(self, scene: Scene) -> Callable[[Path, Path], Any] | None:
+        """What warps the scene's files, if anything. A grid that cannot be is refused at once."""
+        if not self.crs and not self.resolution:
+            return None
+        from artex_scale.io.mapgrid import map_grid
         from artex_scale.io.warp import warp_raster
 
-        warp_raster(path, out, self.crs, self.resolution)
+        georef = scene.georef.crop(scene.area)
+        map_grid([replace(scene, shape=scene.area.shape, georef=georef)], self.crs, self.resolution)
+        return partial(warp_raster, crs=self.crs, resolution=self.resolution, name=scene.source)
 
 
 def staging_of(target: Target, fingerprint: str) -> Staging:
@@ -121,6 +127,7 @@ class Job:
         scene, runner, settings = opened.scene, self.runner, self.settings
         assert scene
         stage = staging_of(target, opened.fingerprint)
+        warp = settings.warp_of(scene)
         readable = partial(self._readable, scene, stage, rank)
 
         def survey(function: Callable, *, reach: int) -> Iterator:
@@ -139,7 +146,7 @@ class Job:
                 opened.fingerprint,
                 opened.warnings,
                 settings.step,
-                settings.warp if settings.crs or settings.resolution else None,
+                warp,
             )
             if len(windows) == 1:
                 record = runner.call(rendering.publish_at_once, rank=rank)

@@ -48,7 +48,10 @@ class Rendering:
 
     def stage(self, window: Window) -> int:
         """Compute one tile and keep it. Returns its number of pixels."""
-        patiently(partial(self.staging.save, window, self._tile(window)), [self.target.location])
+        places = [self.target.location]
+        # Dask repeats a finished task if its worker dies before the result is collected.
+        if not patiently(partial(self.staging.holds, window), places):
+            patiently(partial(self.staging.save, window, self._tile(window)), places)
         return window.size
 
     def publish(self, windows: Sequence[Window]) -> Record:
@@ -91,6 +94,7 @@ class Rendering:
             "fingerprint": self.fingerprint,
             "products": [output.name for output in self.outputs],
             "pixels": self.scene.area.size,
+            "time": self.scene.time,
             "warnings": list(self.warnings),
             **statistics((tile.tally for tile in tiles), self._legend),
         }

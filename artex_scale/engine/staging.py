@@ -57,6 +57,9 @@ class Staging:
         present = {f"{self.folder}/{name}" for name in self.storage.names(self.folder)}
         return [window for window in windows if self._path(window) not in present]
 
+    def holds(self, window: Window) -> bool:
+        return self.storage.size(self._path(window)) is not None
+
     def save(self, window: Window, tile: Tile) -> None:
         listed = [(name, piece) for name, pieces in tile.pieces.items() for piece in pieces]
         index = [

@@ -25,6 +25,12 @@ class Extent(NamedTuple):
 class Disk:
     """A local or network file system, where a rename is atomic."""
 
+    def require_writable(self, path: str) -> None:
+        """Fail before any work is done if nothing could be put at `path`."""
+        folder = next(parent for parent in Path(path).parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise ArtexError(f"{folder} is no folder that you can write in: choose another output.")
+
     def size(self, path: str) -> int | None:
         """None if there is nothing there."""
         return Path(path).stat().st_size if Path(path).exists() else None
@@ -101,6 +107,11 @@ class Bucket:
             refused = type(error).__name__ == "NoCredentialsError"
             code = errno.EACCES if refused else codes.get(type(error), errno.EIO)
             raise OSError(code, redact(error).rstrip("."), redact(self._url)) from None
+
+    def require_writable(self, path: str) -> None:
+        bucket, key, _ = self._files.split_path(path)
+        with self._os_errors():
+            self._files.call_s3("list_objects_v2", Bucket=bucket, Prefix=key, MaxKeys=1)
 
     def size(self, path: str) -> int | None:
         with suppress(FileNotFoundError), self._os_errors():

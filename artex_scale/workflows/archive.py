@@ -75,7 +75,9 @@ def write_maps(
     targets = targets_for(sources, out, side_products, suffix)
     inputs = [*protect, *named, *(file for source in sources for file in files_of(source))]
     refuse_overwriting(inputs, (place for target in targets.values() for place in target.places))
-    _check_grid(next(iter(targets.values())), step, crs, resolution)
+    first = next(iter(targets.values()))
+    _check_grid(first, step, crs, resolution)
+    patiently(partial(first.storage.require_writable, first.location), [first.location])
     settings = Settings(identity, options, expects, step, crs and str(crs), resolution)
     with ExitStack() as stack:
         # Closed in this order: the runner drops its tasks, which lets the waiting threads end.
