@@ -68,7 +68,7 @@ def report_maps(
         path,
         kind="Map",
         title=first.name,
-        lede=f"{', '.join(scene.bands)} read as {scene.reading}.",
+        lede=f"Mapped from {', '.join(scene.bands)}, read as {scene.reading}.",
         warnings=first.warnings,
         cards=cards,
         facts=facts,
@@ -125,7 +125,7 @@ def _cards(scenes: Sequence["Outcome"], coverage: np.ndarray) -> Iterator[Headli
     else:
         yield Headline("Mapped", f"{pixels:,.0f}", "pixels")
     for key, name, meaning in [
-        ("mean_confidence", "Mean confidence", "the share that the model expects to be right"),
+        ("mean_confidence", "Mean confidence", "in the class that each pixel is given"),
         ("unfamiliar_share", "Unfamiliar", "pixels unlike every class"),
     ]:
         known = [(getattr(s, key), s.pixels) for s in scenes if getattr(s, key) is not None]

@@ -1,6 +1,5 @@
 """A model's facts and held-out scores, as reports and notebooks tell them."""
 
-from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,8 @@ from artex_scale.scores.tables import describe_scores
 
 if TYPE_CHECKING:
     from artex_scale.model import Model
+
+_MOST_LISTED = 8
 
 
 def held_out_scores(model: "Model") -> dict[str, Any] | None:
@@ -30,20 +31,24 @@ def basis_of_scores(model: "Model") -> str:
 
 
 def facts_of(model: "Model") -> list[tuple[str, str]]:
-    """What `describe` tells in a few words each."""
-    return list(_flattened(model.describe()))
+    """What the model expects, what `describe` tells, and its settings, in a few words each."""
+    expects, described = model.expects, model.describe()
+    size = expects.pixel_size and f"{expects.pixel_size:.3g} m"
+    facts = {"bands": expects.bands, "layers": expects.layers, "units": expects.units}
+    facts |= {"pixel size": size} | described | described.get("settings", {})
+    return [
+        (key.replace("_", " ").capitalize(), text)
+        for key, value in facts.items()
+        if (text := _in_words(value))
+    ]
 
 
-def _flattened(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for key, value in facts.items():
-        values = value if isinstance(value, list | tuple) else [value]
-        if isinstance(value, Mapping):
-            yield from _flattened(value) if key != "assessment" else ()
-        elif values and all(isinstance(each, str | int | float) for each in values):
-            yield key.replace("_", " ").capitalize(), ", ".join(map(_in_words, values))
-
-
-def _in_words(value: str | float) -> str:
+def _in_words(value: object) -> str:
+    if isinstance(value, list | tuple):
+        listed = ", ".join(map(_in_words, value[:_MOST_LISTED]))
+        return listed if len(value) <= _MOST_LISTED else f"{listed}, … ({len(value):,} in all)"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return str(value) if isinstance(value, str | int) else ""

@@ -50,7 +50,7 @@ def plot(result: Any, ax: Axes | None = None, *, layer: str = "classes") -> Axes
         ax.imshow(picture, extent=extent, interpolation="nearest")
         add_legend(ax, small.legend, loc="upper left", bbox_to_anchor=(1.01, 1))
     else:
-        image = ax.imshow(getattr(small, layer), extent=extent, vmin=0, vmax=1, cmap="magma")
+        image = ax.imshow(getattr(small, layer), extent=extent, cmap="magma")
         ax.figure.colorbar(image, ax=ax, label=layer)
     return ax
 

@@ -70,7 +70,7 @@ def layers_of(overview: Overview, labelled: NDArray | None = None) -> Iterator[L
         picture = pictures.ramp_picture(overview.confidence, pictures.DOUBT, 1, 0.4)
         yield layer("Confidence", picture, pictures.DOUBT, ("sure", "40% or less"))
     if overview.novelty is not None:
-        picture = pictures.ramp_picture(overview.novelty, pictures.STRANGENESS, 0, 1)
+        picture = pictures.ramp_picture(overview.novelty, pictures.STRANGENESS, 0.5, 3)
         yield layer("Novelty", picture, pictures.STRANGENESS, ("familiar", "unlike any class"))
 
 

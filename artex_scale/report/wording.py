@@ -9,7 +9,8 @@ UNDEFINED = "–"
 def percent(fraction: float | None) -> str:
     if fraction is None:
         return UNDEFINED
-    return f"{fraction:.2%}" if 0 < min(fraction, 1 - fraction) < 0.01 else f"{fraction:.1%}"
+    nearly_all_or_none = 0 < min(fraction, 1 - fraction) < 0.001  # which must not round to that
+    return f"{fraction:.2%}" if nearly_all_or_none else f"{fraction:.1%}"
 
 
 def score(value: float | None) -> str:

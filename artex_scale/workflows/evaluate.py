@@ -26,7 +26,7 @@ from artex_scale.workflows.evaluation import Disagreement, Evaluation
 
 log = logging.getLogger(__name__)
 
-_SIDE = 2048
+_SIDE = 1024
 _MOST_DISAGREEMENTS = 20
 
 
@@ -69,7 +69,7 @@ def evaluate(
 class _Tally:
     """Sums over the labelled pixels of one map."""
 
-    #: By nearness to a boundary, labelled class and mapped class. Nodata is the last of those.
+    #: By nearness to a boundary, labelled class and mapped class. Nodata is the first of those.
     counts: NDArray
     reliability: NDArray | None
     #: Pixels by feature number, labelled class and mapped class.
@@ -88,7 +88,7 @@ def _evaluate(
     legend = labels[0].legend
     tallies = _tally_maps(maps, labels, runner, progress)
     counts = np.sum([tally.counts for tally in tallies], axis=0)
-    confusion = Confusion(counts.sum(axis=0)[:, :-1])
+    confusion = Confusion(counts.sum(axis=0)[:, 1:])
     _check_overlap(confusion, maps, labels)
 
     sums = [tally.reliability for tally in tallies if tally.reliability is not None]
@@ -98,11 +98,11 @@ def _evaluate(
     return Evaluation(
         legend,
         confusion,
-        boundary=Confusion(counts[1, :, :-1]),
+        boundary=Confusion(counts[1, :, 1:]),
         reliability=Reliability(np.sum(sums, axis=0)) if len(sums) == len(maps) else None,
-        on_nodata=int(counts[..., -1].sum()),
+        on_nodata=int(counts[..., 0].sum()),
         maps=tuple(
-            (each.source, Confusion(tally.counts.sum(axis=0)[:, :-1]))
+            (each.source, Confusion(tally.counts.sum(axis=0)[:, 1:]))
             for each, tally in zip(maps, tallies, strict=True)
         ),
         disagreements=_worst_features(maps, tallies, legend),
@@ -137,26 +137,22 @@ def _count(maps: Sequence[ClassMap], labels: Sequence[Labels], task: tuple[int, 
     tally = _empty_tally(class_map, n_classes)
     around = cell.with_halo(REACH, class_map.shape)
     block, inner = labels[position].read(class_map, around), cell.relative_to(around).slices
-    chosen = block.classes[inner] >= 0
-    if not chosen.any():
+    labelled = block.classes[inner]
+    if labelled.max() < 0:
         return tally
 
-    labelled = block.classes[inner][chosen]
-    mapped = class_map.on(labels[position].legend).read(cell)[chosen]
-    valid = mapped >= 0
-    near = near_boundary(block.classes)[inner][chosen]
-    rows = labelled + near * np.int32(n_classes)
-    keys = rows * (n_classes + 1) + np.where(valid, mapped, np.int16(n_classes))
-    tally.counts = np.bincount(keys, minlength=tally.counts.size).reshape(tally.counts.shape)
+    # Counting every pixel, with -1 as one more class, is faster than picking out the labelled.
+    mapped, side = class_map.on(labels[position].legend).read(cell), n_classes + 1
+    keys = (near_boundary(block.classes)[inner] * np.int32(side) + labelled + 1) * side + mapped + 1
+    tally.counts = np.bincount(keys.ravel(), minlength=2 * side**2).reshape(2, side, side)[:, 1:]
 
+    scored = (labelled >= 0) & (mapped >= 0)
     if class_map.confidence:
-        stored = class_map.confidence.read(cell)[chosen]
-        tally.reliability = _reliability(
-            stored[valid], class_map.confidence.scale, (labelled == mapped)[valid]
-        )
+        stored, scale = class_map.confidence.read(cell), class_map.confidence.scale
+        tally.reliability = _reliability(stored[scored], scale, (labelled == mapped)[scored])
     if block.groups is not None:
         shape = (int(block.groups.max()) + 1, n_classes, n_classes)
-        triples = block.groups[inner][chosen][valid], labelled[valid], mapped[valid]
+        triples = block.groups[inner][scored], labelled[scored], mapped[scored]
         found, pixels = np.unique(np.ravel_multi_index(triples, shape), return_counts=True)
         triples = np.transpose(np.unravel_index(found, shape)).tolist()
         tally.features.update(dict(zip(map(tuple, triples), pixels.tolist(), strict=True)))
@@ -166,7 +162,7 @@ def _count(maps: Sequence[ClassMap], labels: Sequence[Labels], task: tuple[int, 
 def _reliability(stored: NDArray, scale: float, correct: NDArray[np.bool_]) -> NDArray:
     if stored.dtype != np.uint8:
         return Reliability.of(np.nan_to_num(stored * scale), correct).sums
-    # Count the pixels at each level first, which is ten times faster than summing floats.
+    # Count the pixels at each level first, which is much faster than summing floats.
     pixels = np.bincount(stored * np.uint16(2) + correct, minlength=512)
     levels, right = np.divmod(np.arange(512), 2)
     return Reliability.of(levels * scale, right, pixels).sums

@@ -12,7 +12,6 @@ from artex_scale.georef import AffineGrid, Unreferenced
 from artex_scale.grid import Window
 from artex_scale.io.labels.base import Frame
 
-_STEP = 16  # places are computed this many pixels apart, and interpolated between
 _TILE = 512
 _PROBES = 33
 _MOST_READ = 1 << 25  # bytes of a much finer raster that are read at once
@@ -20,9 +19,18 @@ _TIE = 1e-6  # a centre on the line between two pixels takes the second, whateve
 
 
 def resample(
-    read: Callable[[Window], NDArray], raster: Frame, scene: Frame, window: Window, fill: np.generic
+    read: Callable[[Window], NDArray],
+    raster: Frame,
+    scene: Frame,
+    window: Window,
+    fill: np.generic,
+    *,
+    step: int = 16,
 ) -> NDArray:
-    """What `read` gives for windows of `raster`, in a window of `scene`; `fill` outside it."""
+    """What `read` gives for windows of `raster`, in a window of `scene`; `fill` outside it.
+
+    Places are worked out `step` pixels apart, and interpolated between.
+    """
     values = np.full(window.shape, fill)
     if (extent := _same_grid(raster, scene)) is not None:
         shared = window.intersection(extent)
@@ -33,7 +41,7 @@ def resample(
     tiles = list(window.tiles(_TILE))
     while tiles:
         tile = tiles.pop()
-        columns, rows = _places(raster, scene, tile)
+        columns, rows = _places(raster, scene, tile, step)
         inside = (rows >= 0) & (rows < raster.shape[0]) & (columns >= 0)
         inside &= columns < raster.shape[1]
         if not inside.any():
@@ -108,7 +116,7 @@ def _size(frame: Frame) -> str:
     return f"{frame.shape[0]} × {frame.shape[1]}"
 
 
-def _places(raster: Frame, scene: Frame, window: Window) -> NDArray:
+def _places(raster: Frame, scene: Frame, window: Window, step: int) -> NDArray:
     """The raster's column and row under the centre of each pixel of a window."""
     crs = scene.georef.crs
 
@@ -116,7 +124,7 @@ def _places(raster: Frame, scene: Frame, window: Window) -> NDArray:
         return np.array(raster.georef.to_pixels(*scene.georef.to_world(columns, rows), crs))
 
     if not (_is_lon_lat(raster) and isinstance(raster.georef, AffineGrid)):
-        places = smooth_field(exactly, window, step=_STEP)
+        places = smooth_field(exactly, window, step=step)
         return np.broadcast_to(places + _TIE, (2, *window.shape))
 
     # Columns jump by a turn of the globe somewhere. Interpolate with that far from the scene.
@@ -128,6 +136,6 @@ def _places(raster: Frame, scene: Frame, window: Window) -> NDArray:
         places[0] -= turn * np.floor((places[0] - seam) / turn)
         return places
 
-    places = smooth_field(unbroken, window, step=_STEP) + _TIE
+    places = smooth_field(unbroken, window, step=step) + _TIE
     places[0] %= turn
     return np.broadcast_to(places, (2, *window.shape))

@@ -17,6 +17,7 @@ _BOOKKEEPING = re.compile(
     r"descriptio(n)?|timestamp|begin|end|altitudemode|tessellate|extrude|visibility|draworder|icon"
     r"|snippet|styleurl|shape_(area|leng(th)?)|(stroke|fill|marker)(-.*)?"
 )
+_NAME_OR_CODE = re.compile(r"class|label|name|code|value|id$", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,18}(\.0*)?")
 
 
@@ -32,7 +33,11 @@ def classes_of_features(
             "names or whole numbers."
         )
     values = usable[chosen]
-    twins = [other for other in _candidates(usable).values() if _are_twins(values, other)]
+    twins = [
+        other
+        for name, other in _candidates(usable).items()
+        if _NAME_OR_CODE.search(name) and _are_twins(values, other)
+    ]
     partners = twins[0] if len(twins) == 1 else values
     colour_field = next((name for name in columns if name.lower() in _COLOUR_FIELDS), None)
     colours = columns[colour_field] if colour_field else style.colours_of(columns, len(values))
@@ -86,8 +91,12 @@ def _only_candidate(
         if name.strip().lower() == "class":
             return name
     names = list(_candidates(usable))
-    if len(names) == 1 or (len(names) == 2 and _are_twins(*(usable[name] for name in names))):
+    if len(names) == 1:
         return names[0]
+    if len(names) == 2 and _are_twins(*(usable[name] for name in names)):
+        for name, other in (names, names[::-1]):
+            if _NAME_OR_CODE.search(other):
+                return name
     if names:
         raise ArtexError(
             f"{source} has several fields that could hold the class ({', '.join(names)}): "

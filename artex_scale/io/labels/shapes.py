@@ -1,6 +1,7 @@
 """Polygons, lines and points: reading them, placing them on a scene, and burning them in."""
 
 import io
+import json
 import warnings
 import zipfile
 import zlib
@@ -89,6 +90,8 @@ def read_shapes(location: remote.Location) -> Shapes:
         ) from None
 
     geometries = np.concatenate([geometries for _, geometries, _ in layers])
+    if driver == "GeoJSON" and (missing := _listed_features(path) - len(geometries)) > 0:
+        raise ArtexError(f'{source} has {missing} features without "type": "Feature": add that.')
     columns = {
         name: [value for _, rows, table in layers for value in table.get(name, [None] * len(rows))]
         for name in dict.fromkeys(name for _, _, table in layers for name in table)
@@ -135,6 +138,14 @@ def _without_folders(content: bytes) -> bytes:
     return flat.getvalue()
 
 
+def _listed_features(path: str) -> int:
+    """How many features a GeoJSON file lists. OGR skips a malformed one without a word."""
+    try:
+        return len(json.loads(remote.read_bytes(path))["features"])
+    except (ValueError, KeyError):  # a lone feature, or a file that only OGR will put up with
+        return 0
+
+
 def _layers(content: str | bytes, wanted: str | None, source: str) -> list[str]:
     names = [name for name, kind in pyogrio.list_layers(content) if kind is not None]
     if wanted and wanted in names:
@@ -152,10 +163,10 @@ def _layers(content: str | bytes, wanted: str | None, source: str) -> list[str]:
 
 def _read_layer(content: str | bytes, name: str) -> tuple[CRS | None, NDArray, dict[str, Any]]:
     meta, _, wkb, values = pyogrio.raw.read(content, layer=name, force_2d=True)
-    table = {
+    table = {  # without dates and lists, which are no classes
         field: [None if value != value else value for value in column.tolist()]
         for field, column in zip(meta["fields"], values, strict=True)
-        if column.dtype.kind != "M"
+        if column.dtype.kind != "M" and not any(isinstance(value, np.ndarray) for value in column)
     }
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
     on_earth = crs is not None and (crs.is_geographic or crs.is_projected)

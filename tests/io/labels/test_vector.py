@@ -145,6 +145,11 @@ def test_row_numbers_and_measurements_are_not_candidates(tmp_path):
     assert open_labels(path).legend.names == ("forêt", "water")
 
 
+def test_lists_and_dates_are_not_candidates(tmp_path):
+    properties = [{"c": name, "tags": ["a", "b"], "day": "2024-05-01"} for name in NAMES]
+    assert len(open_labels(write_geojson(tmp_path / "a.json", SQUARES, properties)).legend) == 2
+
+
 def test_several_candidates_are_listed_and_one_can_be_named(tmp_path):
     path = write_shapes(tmp_path / "a.gpkg", SQUARES, cover=NAMES, author=["Ana", "Ana", "Bo"])
     with pytest.raises(ArtexError, match=r"\(cover, author\).*--field"):
@@ -160,6 +165,11 @@ def test_a_name_a_code_and_a_colour_make_one_class(tmp_path):
     assert open_labels(path).legend == Legend(
         (10, 80), ("forêt", "water"), ((0, 128, 0), (0, 0, 255))
     )
+
+
+def test_a_field_that_agrees_by_chance_does_not_name_the_classes(tmp_path):
+    path = write_shapes(tmp_path / "a.gpkg", SQUARES, guess=NAMES, **{"class": [3, 4, 3]})
+    assert open_labels(path).legend.names == ("3", "4")
 
 
 def test_colours_come_from_a_qgis_style_beside_the_file(tmp_path):
@@ -256,6 +266,7 @@ def test_a_label_is_the_same_in_every_window(tmp_path_factory, seed, side):
     ("content", "cause"),
     [
         (None, "No such file"),
+        (b'{"type": "FeatureCollection", "features": [{"geometry": null}]}', "without .type"),
         (b'{"type": "FeatureCollection", "features": [{"ty', "cannot be read"),
         (b'{"type": "FeatureCollection", "features": []}', "no polygons or points"),
     ],

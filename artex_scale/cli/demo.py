@@ -1,0 +1,28 @@
+"""`artex demo`."""
+
+import shlex
+
+import click
+
+from artex_scale.cli.console import computing
+from artex_scale.cli.evaluate import describe
+from artex_scale.cli.options import seed_option
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default="artex-demo")
+@seed_option
+def demo(folder: str, seed: int) -> None:
+    """Simulate a scene, then train, classify and score."""
+    from artex_scale.workflows.demo import demo
+
+    with computing() as progress:
+        made = demo(folder, seed=seed, progress=progress)
+    click.echo("\n".join(describe(made.evaluation.to_json())))
+    click.echo(f"\nLook at {made.picture}, or explore {made.report}. The same job, step by step:")
+    for words in [
+        ("train", made.scene, "--labels", made.labels, "-o", made.model),
+        ("classify", made.model, made.scene, "-o", made.map, "--confidence"),
+        ("evaluate", made.map, "--labels", made.truth),
+    ]:
+        click.echo(f"  artex {shlex.join(map(str, words))}")

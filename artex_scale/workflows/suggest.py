@@ -1,0 +1,157 @@
+"""Find the most useful places to label next."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from artex_scale.engine.runner import Runner, open_runner
+from artex_scale.engine.tiles import survey_of
+from artex_scale.errors import ArtexError
+from artex_scale.grid import Window
+from artex_scale.io.labels.requests import Region, check_destination, open_region, write_requests
+from artex_scale.io.remote import Location
+from artex_scale.io.scenes import SceneOptions, open_scene
+from artex_scale.io.sources import find_scenes
+from artex_scale.learning.queries import Squares, choose, find_squares
+from artex_scale.legend import Legend
+from artex_scale.model import load_model
+from artex_scale.scene import Scene
+from artex_scale.stages import Products, Progress, TileFunction, silent
+from artex_scale.workflows.destinations import absolute, refuse_overwriting
+
+_TILE = 1024  # fixed, since no square crosses the edge of a tile
+_POOL = 200  # candidates that are kept for each square that is wanted
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A square of a scene, with the model's likeliest class there and why it is asked about."""
+
+    scene: str
+    window: Window
+    guess: str
+    confidence: float
+    reason: str
+
+
+def suggest(
+    model: Any,
+    scenes: Any,
+    output: Location | None = None,
+    *,
+    count: int = 10,
+    size: int = 16,
+    within: Any = None,
+    units: str | None = None,
+    nodata: float | str | None = None,
+    bbox: Any = None,
+    mask: Any = (),
+    layers: Any = (),
+    chunk: int | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: Progress = silent,
+) -> list[Suggestion]:
+    """The `count` squares of `size` pixels whose labels would teach `model` most, best first.
+
+    `output` gets them as polygons with an empty `class` field. `within` limits them to polygons, or
+    to where a raster is not 0. They come from a fixed grid, so `chunk` changes nothing.
+    """
+    if count < 1 or not 1 <= size <= _TILE // 4:
+        raise ArtexError(f"Ask for at least one square, of 1 to {_TILE // 4} pixels a side.")
+    trained, options = load_model(model), SceneOptions(units, nodata, bbox, mask, layers)
+    opened = [open_scene(each, options, expects=trained.expects) for each in find_scenes(scenes)]
+    region = None if within is None else open_region(within)
+    if output is not None:
+        inputs = [each for each in (model, within) if isinstance(each, str | os.PathLike)]
+        refuse_overwriting([*inputs, *(p for s in opened for p in s.paths)], [absolute(output)])
+        check_destination(output, opened)
+
+    pool = None
+    with open_runner(workers, scheduler) as runner:
+        for squares in _candidates(trained, opened, region, size, runner, progress):
+            pool = squares.best(_POOL * count, pool)
+    if pool is None or not (chosen := choose(pool, count, size)):
+        raise ArtexError(
+            f"No square of {size} pixels lies wholly on data in {opened[0].source}: "
+            "give a smaller --size or a larger area."
+        )
+
+    homes = [opened[pool.scenes[i]] for i in chosen]
+    places = [
+        _describe(pool, i, size, scene, trained.legend)
+        for i, scene in zip(chosen, homes, strict=True)
+    ]
+    if output is not None:
+        notes = {
+            name: [getattr(place, name) for place in places]
+            for name in ("guess", "confidence", "reason", "scene")
+        }
+        write_requests(output, homes, [place.window for place in places], notes)
+    return places
+
+
+def _candidates(
+    model: Any,
+    scenes: list[Scene],
+    region: Region | None,
+    size: int,
+    runner: Runner,
+    progress: Progress,
+) -> Iterator[Squares]:
+    products = Products(probabilities=True, novelty=True)
+    done, total = 0, sum(scene.area.size for scene in scenes)
+    for number, scene in enumerate(scenes):
+        function = model.tile_function(products, survey_of(scene, runner))
+        tiles = list(scene.area.tiles(_TILE))
+        task = partial(_search_tile, scene, number, function, region, size)
+        for tile, squares in zip(tiles, runner.map(task, tiles), strict=True):
+            done += tile.size
+            progress("Searching", done, total)
+            if squares is not None:
+                yield squares
+
+
+def _search_tile(
+    scene: Scene,
+    number: int,
+    function: TileFunction,
+    region: Region | None,
+    size: int,
+    tile: Window,
+) -> Squares | None:
+    allowed = np.ones(tile.shape, bool) if region is None else region(scene, tile)
+    if min(tile.shape) < size or not allowed.any():
+        return None
+    around = tile.with_halo(function.reach, scene.shape)
+    block, keep = scene.read(around), tile.relative_to(around)
+    amplitude = block[: len(scene.bands), *keep.slices].copy()
+    made = function(block, keep)
+    scale = next(output.scale for output in function.outputs if output.name == "novelty")
+    return find_squares(
+        amplitude,
+        made["probabilities"],
+        made["novelty"][0] * np.float32(scale),
+        allowed & ~np.isnan(amplitude[0]),
+        size=size,
+        scene=number,
+        window=tile,
+    )
+
+
+def _describe(pool: Squares, index: int, size: int, scene: Scene, legend: Legend) -> Suggestion:
+    top, left = pool.corners[index].tolist()
+    probabilities = pool.probabilities[index]
+    second, first = (legend.names[i] for i in np.argsort(probabilities, kind="stable")[-2:])
+    is_strange = pool.strangeness[index] > pool.doubt[index]
+    return Suggestion(
+        scene.name,
+        Window(top, left, top + size, left + size),
+        guess=first,
+        confidence=round(float(probabilities.max()), 2),
+        reason="unlike every class" if is_strange else f"torn between {first} and {second}",
+    )
