@@ -18,7 +18,7 @@ from artex_scale.grid import Shape, Window
 from artex_scale.io.labels.base import Frame
 from artex_scale.io.scenes.gdal import MOST_PIXELS
 
-_METRES_A_DEGREE = 111_320
+_DEGREES = "degrees", 111_320  # a unit and its metres
 _MOST_ENLARGEMENT = 20
 _POINTS_A_SIDE = 64
 
@@ -69,22 +69,22 @@ def map_grid(
     a map grid's CRS. The default resolution is that of the finest raster.
     """
     pixel = min(_pixel_size(raster) for raster in rasters)
-    crs = _settle_crs(crs, rasters)
-    unit, metres = ("degrees", _METRES_A_DEGREE) if crs.is_geographic else crs.linear_units_factor
+    target = _settle_crs(crs, rasters)
+    unit, metres = _DEGREES if target.is_geographic else target.linear_units_factor
     natural = float(f"{pixel / metres:.3g}")
     size = resolution or natural
 
     if bounds is None:
-        west, south, east, north = _union([bounds_of(raster, crs) for raster in rasters], crs)
+        west, south, east, north = _union([bounds_of(each, target) for each in rasters], target)
     else:
         west, south, east, north = bounds
-        east += 360 * (crs.is_geographic and east < west)
+        east += 360 * (target.is_geographic and east < west)
         if east <= west or north <= south:
             raise ArtexError(f"The bounds {list(bounds)} are empty: give west, south, east, north.")
     if resolution and not natural / _MOST_ENLARGEMENT <= size <= max(east - west, north - south):
         raise ArtexError(
             f"A resolution of {size:g} does not suit {rasters[0].source}: it is counted in the "
-            f"units of {crs} ({unit}), so give one nearer {natural:g}."
+            f"units of {target} ({unit}), so give one nearer {natural:g}."
         )
 
     # Rounding keeps a bound that is on a grid line, give or take an ulp, on that line.
@@ -97,7 +97,7 @@ def map_grid(
             f"the limit of {MOST_PIXELS:,}: give a coarser resolution or smaller bounds."
         )
     transform = Affine(size, 0, left * size, 0, -size, top * size)
-    return MapGrid(f"the grid in {crs}", shape, AffineGrid(transform, crs))
+    return MapGrid(f"the grid in {target}", shape, AffineGrid(transform, target))
 
 
 def parse_crs(text: str | CRS) -> CRS:

@@ -16,7 +16,7 @@ from artex_scale.stages import Output
 
 _NO_CONFIDENCE = 255
 _VOTE = np.dtype([("index", np.int16), ("confidence", np.int16)])
-_ABSTAIN = np.array((-1, -1), _VOTE)[()]
+_ABSTAIN = np.void((-1, -1), _VOTE)
 
 
 class Mosaic:
@@ -37,7 +37,8 @@ class Mosaic:
         """A `(1, rows, columns)` array for each output."""
         best = np.full(window.shape, _ABSTAIN)
         starts, ends = self._extents[:, :2], self._extents[:, 2:]
-        for index in np.flatnonzero(((starts < window[2:]) & (ends > window[:2])).all(axis=1)):
+        near = ((starts < window[2:]) & (ends > window[:2])).all(axis=1)
+        for index in np.flatnonzero(near).tolist():
             class_map = self._maps[index]
             part = window.intersection(Window(*self._extents[index].tolist()))
             votes = resample(partial(_votes, class_map), class_map, self._grid, part, _ABSTAIN)

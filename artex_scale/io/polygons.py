@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyogrio.raw
@@ -113,7 +114,7 @@ def write_polygons(
         if kept.any() or not path.exists():
             polygons = bent[kept] if curved else placed(patches[kept])
             names = np.array([raster.names[code] for code in codes[kept]], object)
-            pyogrio.raw.write(
+            _append(
                 path,
                 shapely.to_wkb(shapely.orient_polygons(polygons)),
                 [codes[kept].astype(np.int32), names, areas[kept]],
@@ -123,9 +124,17 @@ def write_polygons(
                 geometry_type="Polygon",
                 crs=crs.to_wkt(),
                 layer_metadata={_FINGERPRINT: fingerprint},
-                append=path.exists(),
                 dataset_options={"VERSION": "1.2"},  # which any GIS opens
             )
+
+
+def _append(path: Path, *columns: Any, **options: Any) -> None:
+    try:
+        pyogrio.raw.write(path, *columns, append=path.exists(), **options)
+    except (DataSourceError, DataLayerError) as error:
+        raise ArtexError(
+            f"{path.name} cannot be written ({error}): check that its disk has room."
+        ) from None
 
 
 def fingerprint_of(location: str) -> str | None:

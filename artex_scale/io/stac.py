@@ -143,7 +143,7 @@ def _ask_api(search: Search) -> Iterator[tuple[Document, str]]:
             method="GET",
             stac_io=StacApiIO(parameters=dict(parse_qsl(query)), timeout=60),
             collections=list(search.collections) or None,
-            bbox=search.bbox and list(search.bbox),
+            bbox=list(search.bbox) if search.bbox else None,
             datetime=search.datetime,
             limit=100,
         ).items_as_dicts():

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import fields
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -17,10 +18,12 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationInfo,
+    create_model,
     model_validator,
 )
 
 from artex_scale.io.remote import is_remote
+from artex_scale.settings import NAMES, Settings
 
 Item = TypeVar("Item")
 
@@ -108,6 +111,18 @@ class ReadTable(Table):
     layers: Several[Annotated[str, AfterValidator(_located_layer)]] = ()
 
 
+_SETTINGS: dict[str, Any] = {f.name: (f.type, None) for f in fields(Settings) if f.name in NAMES}
+
+
+class SettingsTable(create_model("Settings", __base__=Table, **_SETTINGS)):  # type: ignore[misc]
+    """The fields of `Settings`, then the Caelli preset's."""
+
+    coupling: str | None = None
+    window: int | None = None
+    power: int | None = None
+    weighted: bool | None = None
+
+
 class TrainTable(Table):
     labels: Annotated[Several[File], Field(min_length=1)]
     scenes: Scenes = Field((), repr=False)
@@ -117,7 +132,7 @@ class TrainTable(Table):
     update: File | None = None
     priors: dict[str, PositiveFloat] | None = None
     seed: int = 0
-    settings: dict[str, bool | int | FiniteFloat | tuple[int, ...]] = {}
+    settings: SettingsTable = SettingsTable()
 
 
 class OutputTable(Table):

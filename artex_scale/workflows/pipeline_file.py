@@ -49,7 +49,7 @@ def _explained(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         return f"{'.'.join(place)} is not a key; {_nearest(place)}"
     # The rest of a place counts list items, or names one of several types.
-    name = ".".join(max((key for key in keys() if place[: len(key)] == key), key=len, default=()))
+    name = ".".join(key[-1] for key in keys() if place[: len(key)] == key)
     if error["type"] == "missing":
         return f"{name} is missing; add it."
     if error["type"] == "model_type":
@@ -67,4 +67,5 @@ def _nearest(wrong: Key) -> str:
     *table, name = max(keys(), key=likeness)
     if tuple(table) == wrong[:-1]:
         return f"did you mean {name}?"
-    return f"did you mean {name}, {f'under [{table[0]}]' if table else 'above the first table'}?"
+    place = f"under [{'.'.join(table)}]" if table else "above the first table"
+    return f"did you mean {name}, {place}?"

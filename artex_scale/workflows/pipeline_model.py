@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from artex_scale.io import remote
 from artex_scale.io.scenes import SceneOptions, Source, source_fingerprint
 from artex_scale.io.storage import storage_of
 from artex_scale.workflows.pipeline import TrainTable
-from artex_scale.workflows.products import fingerprint, read_json, write_json
+from artex_scale.workflows.products import fingerprint, make_noted, note_of, read_json
 from artex_scale.workflows.summary import Status
 from artex_scale.workflows.train import train
 
@@ -26,31 +27,20 @@ def make_model(
     dry_run: bool,
     **running: Any,
 ) -> Status:
-    """Train into `location`. A hidden note beside it ties the file to its inputs."""
-    folder, _, name = location.rpartition("/")
-    note_place = f"{folder}/.{name}.json"
+    """Train into `location`, unless the model there came from the same inputs."""
+    if storage_of(location).size(location) is not None and not read_json(note_of(location)):
+        raise ArtexError(
+            f"{location} was not trained by a pipeline, and would be replaced: move it, or "
+            "name it as model in place of [train]."
+        )
     files = [file for labels in table.labels for file in _label_files(labels)]
     scenes = [source_fingerprint(source, SceneOptions(**reading)) for source in sources]
-    settings = table.model_dump(exclude={"labels", "scenes", "update"})
-    inputs = fingerprint([*files, *filter(None, [table.update])], scenes, settings)
-
-    if storage_of(location).size(location) is not None:
-        note = read_json(note_place)
-        if not note:
-            raise ArtexError(
-                f"{location} was not trained by a pipeline, and would be replaced: move it, or "
-                "name it as model in place of [train]."
-            )
-        if note.get("fingerprint") == fingerprint([location], inputs):
-            return "skipped"
-    if dry_run:
-        return "pending"
-    write_json(note_place, {"version": 1})  # so that a model is never there without a note
+    settings = table.given("labels", "scenes", "settings") | table.settings.given()
+    files += [table.update] if table.update else []
+    inputs = fingerprint(files, scenes, settings | {"update": None})  # its URL may be signed anew
     labels = table.labels[0] if len(table.labels) == 1 else list(table.labels)
-    options = table.settings | table.given("labels", "scenes", "settings") | reading | running
-    train(list(sources), labels, location, **options)
-    write_json(note_place, {"version": 1, "fingerprint": fingerprint([location], inputs)})
-    return "made"
+    make = partial(train, list(sources), labels, location, **settings, **reading, **running)
+    return make_noted(location, inputs, make, dry_run=dry_run)
 
 
 def _label_files(location: str) -> Iterator[str]:

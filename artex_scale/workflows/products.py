@@ -6,10 +6,11 @@ Like a map, each records a fingerprint of its inputs, and is made again only whe
 import hashlib
 import json
 import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from artex_scale import __version__
@@ -45,6 +46,27 @@ def fingerprint(files: Collection[str], *settings: object) -> str:
     return hashlib.sha256(repr(decisive).encode()).hexdigest()[:32]
 
 
+def note_of(location: str) -> str:
+    folder, _, name = location.rpartition("/")
+    return f"{folder}/.{name}.json"
+
+
+def make_noted(location: str, inputs: str, make: Callable[[], Any], *, dry_run: bool) -> Status:
+    """Make a file that cannot hold the fingerprint of its `inputs`, and keep that in a note."""
+
+    def note() -> dict[str, Any]:
+        return {"version": 1, "fingerprint": fingerprint([location], inputs)}
+
+    if storage_of(location).size(location) and read_json(note_of(location)) == note():
+        return "skipped"
+    if dry_run:
+        return "pending"
+    write_json(note_of(location), {"version": 1})  # so the file is never there without a note
+    make()
+    write_json(note_of(location), note())
+    return "made"
+
+
 def make_mosaic(
     maps: Sequence[str],
     location: str,
@@ -75,14 +97,12 @@ def make_mosaic(
 
     with (
         open_runner(workers or machine.cores()) as runner,
-        publishing(location) as classes,  # the last to appear, so it vouches for the others
-        publishing(target.place_of("confidence")) as confidence,
-        publishing(target.style) as style,
+        _building(target, mark, [target.style, *target.places]) as files,
     ):
-        paths = dict(zip(mosaic.outputs, (classes, confidence), strict=True))
+        files[target.style].write_bytes(qgis.style(class_maps[0].legend))
+        paths = {output: files[target.place_of(output.name)] for output in mosaic.outputs}
         record = {"version": __version__, "fingerprint": mark, "maps": len(maps)}
         write_tiles(paths, counted(runner.map(mosaic.read, tiles)), grid, record)
-        style.write_bytes(qgis.style(class_maps[0].legend))
     return "made"
 
 
@@ -113,10 +133,25 @@ def _trace(
         return "skipped"
     if dry_run:
         return "pending"
-    with publishing(location) as path:
-        raster = open_raster(class_map)
+    with _building(Target(location), mark, [location]) as files:
+        raster, path = open_raster(class_map), files[location]
         polygons.write_polygons(raster, path, classes=classes, min_area=min_area, fingerprint=mark)
     return "made"
+
+
+@contextmanager
+def _building(target: Target, mark: str, places: Sequence[str]) -> Iterator[dict[str, Path]]:
+    """A local path for each place. They are published in order, the way that maps are."""
+    with target.storage.scratch(target.work) as folder:
+        files = {place: Path(folder, remote.file_name(place)) for place in places}
+        witness = Path(folder, ".witness")
+        witness.touch()
+        try:
+            yield files
+        except OSError as error:
+            error.filename = error.filename or (target.location if error.errno else None)
+            raise
+        target.publish(files, mark, witness)
 
 
 def make_catalogue(

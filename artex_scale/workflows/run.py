@@ -23,7 +23,7 @@ from artex_scale.stages import Progress, silent
 from artex_scale.workflows import products
 from artex_scale.workflows.archive import write_maps
 from artex_scale.workflows.classify import classify
-from artex_scale.workflows.destinations import absolute
+from artex_scale.workflows.destinations import absolute, without_repeats
 from artex_scale.workflows.pipeline import Pipeline
 from artex_scale.workflows.pipeline_file import read_pipeline
 from artex_scale.workflows.pipeline_model import make_model
@@ -92,13 +92,16 @@ def run(
     if workers is None and scheduler is None:
         workers, scheduler = job.cluster.workers, job.cluster.scheduler
     search = [Search(**job.search.given())] if job.search else []
-    sources = find_scenes([*job.scenes, *search], output=job.output.folder)
+    sources = without_repeats(find_scenes([*job.scenes, *search], output=job.output.folder))
 
     with open_runner(workers, scheduler) as runner:
         steps = _Steps(job, runner, chunk or job.cluster.chunk, dry_run, progress)
         model = steps.model(sources)
         maps = steps.maps(model, sources)
-        made = [model] * bool(job.train) + list(steps.products(maps, Path(pipeline).stem, workers))
+        made = [model] if job.train else []
+        if _is_pending(maps) or any(scene.files for scene in maps.scenes):
+            made += steps.products(maps, Path(pipeline).stem, workers)
+            made += [steps.report(maps, sources, model)] if job.output.report else []
     summary = RunSummary(maps.scenes, round(time.monotonic() - began, 3), tuple(made))
     if not dry_run:
         products.write_json(steps.place("summary.json"), summary.to_json())
@@ -149,8 +152,7 @@ class _Steps:
             names = dict(zip(legend.codes, legend.names, strict=True))
             codes_named(job.polygons.classes, names, model.location)
         options = job.read.given() | job.output.given("folder", "stac", "report") | self._running
-        options["confidence"] = job.output.confidence or job.mosaic is not None
-        options["report"] = self.place("report.html") if job.output.report else None
+        options["confidence"] = job.output.confidence or job.output.report or bool(job.mosaic)
         try:
             return classify(trained, sources, self.place(""), dry_run=self.dry_run, **options)
         except IncompleteError as error:
@@ -159,10 +161,7 @@ class _Steps:
     def products(self, maps: Summary, name: str, workers: int | None) -> Iterator[Product]:
         job, dry_run = self.job, self.dry_run
         files = {scene.name: dict(scene.files) for scene in maps.scenes if scene.files}
-        waits = any(scene.status == "pending" for scene in maps.scenes)
-        if not (files or waits):
-            return
-
+        waits = _is_pending(maps)
         traced, tracing_waits = files, waits
         if job.mosaic:
             if maps.failed:
@@ -197,6 +196,18 @@ class _Steps:
             make = partial(products.make_catalogue, files, name=name, dry_run=dry_run)
             yield self._product("catalogue", "stac/catalog.json", make, waits)
 
+    def report(self, maps: Summary, sources: list[Source], model: Product) -> Product:
+        def make(location: str) -> Status:
+            from artex_scale.report.archive import report_maps
+
+            files = [file for scene in maps.scenes for file in scene.files.values()]
+            inputs = products.fingerprint(files, [scene.error for scene in maps.scenes])
+            options, trained = SceneOptions(**self.job.read.given()), load_model(model.location)
+            write = partial(report_maps, location, maps, sources, options, trained)
+            return products.make_noted(location, inputs, write, dry_run=self.dry_run)
+
+        return self._product("report", "report.html", make, _is_pending(maps))
+
     def _product(self, kind: str, name: str, make: Callable[[str], Status], waits: bool) -> Product:
         """A product that fails does not stop the next. One that `waits` lacks its inputs."""
         location = self.place(name)
@@ -205,3 +216,7 @@ class _Steps:
         except EXPECTED as error:
             return Product(kind, location, "failed", sentence(error))
         return Product(kind, location, status)
+
+
+def _is_pending(maps: Summary) -> bool:
+    return any(scene.status == "pending" for scene in maps.scenes)

@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import rasterio
 import shapely
 from rio_cogeo import cog_validate
 
+from artex_scale.engine.failures import EXPECTED
 from artex_scale.engine.runner import open_runner
 from artex_scale.errors import ArtexError
 from artex_scale.georef import Unreferenced
@@ -89,6 +91,27 @@ def test_polygons_are_traced_again_only_for_a_reason(tmp_path, overlapping):
         (tmp_path / "polygons/b.gpkg").write_text("damaged")
         assert [make(), make(min_area=5)] == ["made", "made"]
     assert sorted(path.name for path in (tmp_path / "polygons").iterdir()) == ["a.gpkg", "b.gpkg"]
+
+
+@pytest.mark.parametrize("product", ["mosaic", "polygons"])
+def test_a_full_disk_is_a_plain_failure_that_leaves_nothing_behind(tmp_path, product):
+    resource = pytest.importorskip("resource")
+    maps = {"a": with_confidence(tmp_path / "a.tif", patches((600, 600), 6), 9, utm())}
+    with open_runner(1) as runner:
+        make = {
+            "mosaic": partial(make_mosaic, [maps["a"]], f"{tmp_path}/out/a.tif"),
+            "polygons": partial(make_polygons, maps, f"{tmp_path}/out", runner=runner),
+        }[product]
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+        try:
+            with pytest.raises(EXPECTED, match=r"a\.(tif|gpkg)"):
+                make()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert not list(tmp_path.glob("out/a.*"))
+        assert make() == "made"
+    assert not list(tmp_path.glob("out/.*"))
 
 
 def test_the_catalogue_is_valid_wherever_the_maps_lie_and_can_be_moved(tmp_path):

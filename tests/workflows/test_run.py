@@ -126,7 +126,10 @@ def test_from_signed_urls_to_a_bucket_with_no_secret_in_sight(job, s3):  # noqa:
         edit(job, '"scènes/a.tif"', a)
         edit(job, '"maps"', f'"{s3}/maps"\nreport = true')
         told = invoke(job).output
-        assert statuses(job, succeeds=False) == {"skipped": EVERYTHING, "failed": {"gone"}}
+        assert statuses(job, succeeds=False) == {
+            "skipped": EVERYTHING | {"report"},
+            "failed": {"gone"},
+        }
 
     files, bucket = filesystem(s3)
     written = files.cat(files.find(bucket))
