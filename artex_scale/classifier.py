@@ -13,7 +13,7 @@ from artex_scale.artmap.prediction import Ensemble
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """The other fields are `Ensemble.of`'s options."""
+    """From `priors` to `xi`, the fields are `Ensemble.of`'s options."""
 
     metric: Metric
     voters: tuple[Categories, ...]
@@ -21,6 +21,8 @@ class Classifier:
     variance_floor: float = 0.0
     temperature: float = 1.0
     xi: float = 0.0
+    #: The mean vote for each class (columns) on held-out samples of each class (rows).
+    confusion: NDArray[np.float32] | None = None
 
     @cached_property
     def ensemble(self) -> Ensemble:

@@ -58,7 +58,9 @@ class Mapper:
             return results
         percept = self.retina(block)
         evidence = self.classifier(percept.features)
-        belief = self.retina.context(evidence, percept.gates)
+        belief = self.retina.context(
+            evidence, percept.gates, self.classifier.confusion, percept.valid
+        )
         if percept.valid is not None:
             belief *= percept.valid  # nodata takes no part when pixels are interpolated
 

@@ -128,6 +128,7 @@ def _fits(classifier: Classifier, n_features: int, n_classes: int) -> bool:
     return (
         _takes(classifier.metric, n_features)
         and classifier.priors.shape == (n_classes,)
+        and (classifier.confusion is None or classifier.confusion.shape == (n_classes, n_classes))
         and classifier.temperature > 0
         and len(classifier.voters) > 0
         and all(

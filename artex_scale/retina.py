@@ -1,5 +1,6 @@
 """The features of either preset behind one face, with a scene's value layers appended."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,7 +39,7 @@ class Adaptation:
 
 @dataclass(frozen=True)
 class Retina:
-    """`everything` gives each feature that the default preset could choose, whatever the settings."""
+    """With `everything`, the default preset gives each feature that training could choose."""
 
     adaptation: Adaptation
     settings: Settings
@@ -81,13 +82,14 @@ class Retina:
     @property
     def context(self) -> Context:
         """How class probabilities spread between this retina's cells."""
-        s = self.settings
-        if s.diffusion is None and isinstance(self.bank, PaperFeatures):
-            return Context(self.bank.diffusion, s.rounds)
-        openness = self.bank.diffusion.openness if isinstance(self.bank, PaperFeatures) else 1.0
-        decay = openness * (self.step / max(s.diffusion or 0, 1)) ** 2
-        softness = s.softness if isinstance(self.bank, RadarFeatures) else 1.0
-        return Context(Diffusion(decay, openness, s.sweeps(self.step)), s.rounds, softness)
+        s, paper = self.settings, self.bank if isinstance(self.bank, PaperFeatures) else None
+        cells = (s.diffusion or 0) / self.step
+        if paper and s.diffusion is None:
+            diffusion = paper.diffusion
+        else:
+            openness = paper.diffusion.openness if paper else 1.0
+            diffusion = Diffusion(openness / max(cells, 0.25) ** 2, openness, math.ceil(3 * cells))
+        return Context(diffusion, s.rounds, 1.0 if paper else s.softness, s.region / self.step)
 
     def __call__(self, block: Planes) -> Percept:
         """From a block as `Scene.read` gives it."""

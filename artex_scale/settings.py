@@ -1,6 +1,5 @@
 """Everything that can be set about a model. The presets are two sets of values for one pipeline."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
@@ -13,13 +12,15 @@ PRESETS = ("default", "paper", "caelli")
 _BOUNDS: dict[str, tuple[float, float]] = {
     "shrinkage": (0.001, 1),
     "joins": (0, 4),
+    "jitter": (0, 2),
     "gamma": (0.001, 1000),
     "vigilance": (0, 1),
     "voters": (1, 32),
     "epochs": (1, 100),
     "categories": (1, 4096),
     "variance_floor": (0, 100),
-    "diffusion": (0, 64),
+    "region": (0, 64),
+    "diffusion": (0, 32),
     "softness": (0.1, 100),
     "rounds": (0, 4),
 }
@@ -44,6 +45,8 @@ class Settings:
     shrinkage: float | None = 0.03
     #: Made-up samples from near a boundary between two classes, for each real sample.
     joins: float = 1.0
+    #: The spread of log texture contrast that is added to the samples, as scenes vary in it.
+    jitter: float = 0.25
 
     gamma: float = 2.0
     vigilance: float = 0.0
@@ -54,12 +57,14 @@ class Settings:
     #: Added to the categories' variances, which pixels of a few polygons understate.
     variance_floor: float = 0.15
 
-    #: How far probabilities spread, in pixels. None is the paper's equation 23.
-    diffusion: float | None = 16.0
+    #: The σ in pixels over which the prevailing class settles known confusions. 0 is none.
+    region: float = 30.0
+    #: How far probabilities spread within boundaries, in pixels. None is the paper's equation 23.
+    diffusion: float | None = 12.0
     #: How large a step in brightness halves their flow, in typical steps.
-    softness: float = 2.0
+    softness: float = 1.0
     #: How often the diffused map is fed back as the prior.
-    rounds: int = 2
+    rounds: int = 1
     #: Whether fine brightness sharpens boundaries and brings back thin things.
     detail: bool = True
 
@@ -97,12 +102,13 @@ class Settings:
             invariant=not grey,
             shrinkage=None,
             joins=0,
+            jitter=0,
             gamma=1.0 if grey else 4.0,
             voters=5,
             categories=256,
             variance_floor=0,
+            region=0,
             diffusion=None,
-            softness=1,
             rounds=0,
             detail=False,
         )
@@ -112,10 +118,6 @@ class Settings:
             nearest = get_close_matches(name, NAMES, 1, 0)[0]
             raise ArtexError(f"There is no setting {name!r}: did you mean {nearest!r}?")
         return replace(self, **changes)
-
-    def sweeps(self, step: int) -> int:
-        """The solver's schedule for `diffusion`, on cells of `step` pixels."""
-        return min(math.ceil(3 * (self.diffusion or 0) / step), 27 * 4 // step)
 
 
 NAMES = tuple(field.name for field in fields(Settings) if field.name != "preset")

@@ -9,6 +9,7 @@ from artex_scale.jit import kernel
 
 _RUN = 1024  # pixels that stay in the cache while every direction is summed
 _TINY_VARIANCE = 1e-8
+_COVARIANCE_WEIGHT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,10 @@ class Metric:
         means, covariances = class_moments(samples, classes)
         whitening = whitener(covariances.mean(axis=0), shrinkage)
         spread = (means - means.mean(axis=0)) @ whitening.T
-        axes = np.linalg.eigh(spread.T @ spread)[1].T[::-1]
+        # Past K - 1 directions the means have no more to say, and the covariances decide.
+        unequal = whitening @ (covariances - covariances.mean(axis=0)) @ whitening.T
+        scatter = spread.T @ spread + _COVARIANCE_WEIGHT * (unequal @ unequal).sum(axis=0)
+        axes = np.linalg.eigh(scatter)[1].T[::-1]
         directions = axes[: max(len(means) - 1, 3)] @ whitening
         if keep_last:
             directions = np.vstack([directions, cls.standardising(samples).directions[-keep_last:]])
@@ -47,7 +51,7 @@ class Metric:
         return cls(np.ascontiguousarray(directions, np.float32), centre.astype(np.float32))
 
     def __call__(self, planes: NDArray) -> NDArray[np.float32]:
-        """`(F, ...)` to `(M, ...)`. Unlike a matrix product's, the sums never change their order."""
+        """`(F, ...)` to `(M, ...)`. Unlike BLAS, this sums every pixel in the same order."""
         planes = np.ascontiguousarray(planes, np.float32)
         out = np.empty((len(self.directions), *planes.shape[1:]), np.float32)
         _project(

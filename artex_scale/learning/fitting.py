@@ -18,6 +18,7 @@ from artex_scale.novelty import Novelty
 from artex_scale.retina import Retina
 from artex_scale.vision.radar import Feature
 
+_TEMPERATURE = 1.5  # neighbouring cells share pixels, so each one overstates its evidence
 _JOIN_DISTANCE = 8.0  # pixels from the boundary, at most
 
 _FINE_VARIANCE_FLOOR = 0.3
@@ -42,6 +43,10 @@ def fit_classifier(
     members = (np.flatnonzero(classes == c) for c in range(len(priors)))
     chosen = np.concatenate([np.resize(member, per_class) for member in members])
     features, classes = features[chosen], classes[chosen]
+    if settings.jitter:
+        follows_contrast = np.array([feature.is_energy for feature in retina.features], np.float32)
+        gains = random.standard_normal((len(classes), 1), np.float32)
+        features = features + settings.jitter * gains * follows_contrast
     if settings.joins:
         near, far = random.integers(len(classes), size=(2, round(settings.joins * len(classes))))
         joined = _join(features[near], features[far], retina.features, random)
@@ -64,8 +69,8 @@ def fit_classifier(
         vigilance=settings.vigilance,
         max_categories=min(settings.categories * len(priors), 4096),
     )
-    xi = XI if settings.preset == "paper" else 0.0
-    return Classifier(metric, tuple(voters), priors, settings.variance_floor, xi=xi)
+    temperature, xi = (1.0, XI) if settings.preset == "paper" else (_TEMPERATURE, 0.0)
+    return Classifier(metric, tuple(voters), priors, settings.variance_floor, temperature, xi)
 
 
 def _join(

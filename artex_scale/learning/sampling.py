@@ -25,7 +25,8 @@ from artex_scale.vision.resampling import at_pixels
 
 PER_CLASS = 6000
 PATCH_PIXELS = 2_500_000  # of scene, for all the patches together
-_PATCH_MARGIN = 48
+_PATCH_MARGIN = 64
+_SMALL_AREA = 88  # pixels across; every block that sees a part of such an area sees all of it
 _STEP_SITES = 64
 
 
@@ -157,7 +158,7 @@ def _regions(
         corners = np.array([(down.start, across.start) for down, across in boxes])
         sides = np.array([max(areas[box].shape) for box in boxes])
         keys[1:] = scramble(visit.number, c, block.top + corners[:, 0], block.left + corners[:, 1])
-        keys[1:][sides > 2 * _PATCH_MARGIN - 8] = 0  # another block may see only a part of it
+        keys[1:][sides > _SMALL_AREA] = 0
         regions[classes == c] = keys[found[classes == c]]
     return np.full(len(rows), -1, np.int32), regions
 

@@ -34,28 +34,31 @@ def learn_model(
 ) -> Model:
     """`sampled` made the evidence, and its settings are where the search starts."""
     if priors is None:
-        priors = evidence.pixels if evidence.exhaustive else np.ones(len(legend))
+        # The root, since diffusion counts a prior again in every cell and would erase rare classes.
+        priors = np.sqrt(evidence.pixels) if evidence.exhaustive else np.ones(len(legend))
     priors = priors / priors.sum()
-    trials = Trials(evidence, sampled, priors, seed)
-    search, start = Search(trials, map_), sampled.settings
-    held = fixed if start.preset == "default" else NAMES
-    settings, sharpness, assessment = start, 1.0, None
+    trials = Trials(evidence, sampled, priors, seed, map_)
+    start = sampled.settings
+    search = Search(trials, start, fixed if start.preset == "default" else NAMES)
+    settings, sharpness, assessment = search.choose(), 1.0, None
     if len(trials.held):
-        settings = search.choose(start, held)
-        probabilities = search.unbiased(start, held)
-        sharpness = fit_sharpness(trials, search.held_out(settings))
+        probabilities = search.unbiased()
+        sharpness = fit_sharpness(trials, probabilities)
         assessment = assess(trials, probabilities, sharpness, legend)
 
     retina, samples = Retina(sampled.adaptation, settings), evidence.samples
     features = samples.features[:, trials.columns(settings)]
     per_class = _PER_CLASS[settings.preset]
+    classifier = fit_classifier(
+        retina, features, samples.classes, priors, per_class=per_class, seed=seed
+    )
     has_detail = settings.detail and settings.brightness and samples.fine.size > 0
     return Model(
         legend,
         replace(expects, level_range=_level_range(evidence)),
         settings,
         sampled.adaptation,
-        fit_classifier(retina, features, samples.classes, priors, per_class=per_class, seed=seed),
+        replace(classifier, confusion=trials.confusion(settings)),
         fit_detail(samples, len(legend)) if has_detail else None,
         fit_novelty(retina, features, samples.classes),
         sharpness,

@@ -1,37 +1,96 @@
-"""Choosing settings from the training labels alone."""
+"""Choosing settings from the training labels alone.
 
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+A few dozen polygons give a noisy score, and the best of many noisy scores is mostly luck. So the
+search is a short list of questions. A change is made only if its gain, polygon by polygon, is
+larger than some number of standard errors.
+"""
 
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
-from artex_scale.learning.census import Map
 from artex_scale.learning.trials import Trials
 from artex_scale.settings import Settings
 
-STAGES = (
-    ({"scales": ()}, {"invariant": False}, {"invariant": False, "scales": (1, 2, 4, 8)}),
-    ({"diffusion": 8.0}, {"diffusion": 36.0}),
+Change = Mapping[str, Any]
+
+_FEWEST_UNITS = 8
+_NEAR_MISS = 0.2  # a margin of probability this small counts as a quarter of an error
+
+_LOCAL = {"region": 0.0, "diffusion": 22.0}
+_RANGES = (_LOCAL, {"region": 16.0, "diffusion": 12.0}, {"region": 30.0, "diffusion": 12.0})
+_BRIGHTNESS_ALONE = ({"scales": ()},)
+_MORE_TEXTURE = (
+    {"scales": (1, 2, 4, 8)},
+    {"invariant": False},
+    {"scales": (1, 2, 4, 8), "invariant": False},
 )
+_STIFFER = ({"shrinkage": 0.3}, {"variance_floor": 0.6}, {"categories": 1})
 
 
-@dataclass
 class Search:
-    trials: Trials
-    map: Map
-    tried: dict[Settings, NDArray] = field(default_factory=dict)
+    """Starts from `start`, and leaves the settings named in `fixed` alone."""
+
+    def __init__(self, trials: Trials, start: Settings, fixed: Collection[str]) -> None:
+        self._trials, self._start, self._fixed = trials, start, set(fixed)
+        self._units = trials.split.units[trials.held]
+        self._probabilities: dict[Settings, NDArray] = {}
+        self._losses: dict[Settings, NDArray] = {}
 
     def held_out(self, settings: Settings) -> NDArray:
-        if settings not in self.tried:
-            self.tried[settings] = self.trials.probabilities(settings, self.map)
-        return self.tried[settings]
+        if settings not in self._probabilities:
+            self._probabilities[settings] = self._trials.probabilities(settings)
+        return self._probabilities[settings]
 
-    def choose(self, start: Settings, fixed: Collection[str]) -> Settings:
-        for stage in STAGES:
-            options = [start] + [replace(start, **c) for c in stage if not c.keys() & set(fixed)]
-            classes = self.trials.samples.classes
-            start = min(options, key=lambda s: (self.held_out(s).argmax(1) != classes).mean())
-        return start
+    def choose(self, *, without: int | None = None) -> Settings:
+        """The best settings by every fold, or by all but one."""
+        units = np.unique(self._units[self._trials.folds != without])
+        exhaustive = self._trials.evidence.exhaustive
+        if len(units) < (3 if exhaustive else _FEWEST_UNITS):
+            return self._start
 
-    def unbiased(self, start: Settings, fixed: Collection[str]) -> NDArray:
-        return self.held_out(self.choose(start, fixed))
+        def best(current: Settings, changes: Sequence[Change], errors: float) -> Settings:
+            def pessimistic_change(option: Settings) -> float:
+                gaps = (self._loss(option) - self._loss(current))[units]
+                return gaps.sum() + errors * math.sqrt(len(gaps)) * gaps.std()
+
+            options = dict.fromkeys([current, *(self._changed(current, c) for c in changes)])
+            return min(options, key=pessimistic_change) if len(options) > 1 else current
+
+        # Features are judged under local diffusion, since a wide region hides their faults.
+        settings = self._changed(self._start, _LOCAL)
+        plain = best(settings, _BRIGHTNESS_ALONE if settings.brightness else (), errors=0.5)
+        textured = best(plain, [{"scales": settings.scales, **c} for c in _MORE_TEXTURE], 1.25)
+        settings = best(textured, _STIFFER, errors=1.0 if exhaustive else 2.0)
+
+        # Polygons avoid boundaries, so they cannot show what smoothing costs there, and it takes
+        # more to leave the usual range. That is wide for texture, which is noisier than brightness.
+        if settings.scales and not exhaustive:
+            settings = replace(settings, region=self._start.region, diffusion=self._start.diffusion)
+        return best(settings, _RANGES, errors=1.0 if exhaustive else 2.5)
+
+    def unbiased(self) -> NDArray:
+        """Held-out probabilities in which each fold had no say in its own settings."""
+        folds = self._trials.folds
+        out = np.empty((len(folds), len(self._trials.priors)), np.float32)
+        for fold in np.unique(folds):
+            out[folds == fold] = self.held_out(self.choose(without=fold))[folds == fold]
+        return out
+
+    def _changed(self, settings: Settings, change: Change) -> Settings:
+        return replace(settings, **{k: v for k, v in change.items() if k not in self._fixed})
+
+    def _loss(self, settings: Settings) -> NDArray:
+        """Each unit's part in the held-out error, softened so that near misses count too."""
+        if settings not in self._losses:
+            others = self.held_out(settings).copy()
+            truth = np.arange(len(others)), self._trials.samples.classes
+            margin, others[truth] = others[truth], 0
+            errors = expit((others.max(axis=1) - margin) / _NEAR_MISS)
+            self._losses[settings] = np.bincount(self._units, self._trials.weights * errors)
+        return self._losses[settings]

@@ -70,7 +70,9 @@ class RadarFeatures:
             oriented = ("k0", "k1", "k2", "k3") if self.texture != "invariant" else ()
             parts = oriented + (INVARIANTS if self.texture != "oriented" else ())
             width = math.hypot(_pooling(scale), scale * math.sqrt(0.5))
-            planes += [Feature(f"sigma{scale}_{part}", width, True) for part in parts]
+            planes += [
+                Feature(f"sigma{scale}_{part}", width, part not in INVARIANTS[1:]) for part in parts
+            ]
         return tuple(planes)
 
     def fine_brightness(self, bands: Planes) -> Planes:
