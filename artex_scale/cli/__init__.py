@@ -3,7 +3,9 @@
 A subcommand lives in the module of its name, and imports numerical code only once it runs.
 """
 
+import gc
 import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +13,7 @@ import click
 
 from artex_scale import __version__
 from artex_scale.cli import console
+from artex_scale.engine import machine
 
 # In the order of a job.
 COMMANDS = [
@@ -50,4 +53,12 @@ def artex() -> None:
 def main() -> None:
     # Tiles are the parallelism. OpenBLAS would start a thread for each core as NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    artex(prog_name="artex")
+    # Rasterio spends 0.1 s importing boto3 if it can. GDAL and s3fs find credentials without it.
+    sys.modules.setdefault("boto3", None)  # type: ignore[arg-type]
+    # Imports make many objects and no garbage, and at the end there is nothing worth collecting.
+    gc.set_threshold(100_000)
+    machine.reuse_freed_memory()
+    try:
+        artex(prog_name="artex")
+    finally:
+        gc.freeze()

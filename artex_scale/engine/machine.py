@@ -1,12 +1,13 @@
 """The cores and memory that this process may use, inside a container or a batch job too."""
 
+import ctypes
 import math
 import os
+import platform
 from pathlib import Path
 
-import psutil
-
 _CGROUP = Path("/sys/fs/cgroup")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def cores() -> int:
@@ -17,8 +18,22 @@ def cores() -> int:
 
 def memory() -> int:
     """In bytes. It ignores other programs, so that a rerun picks the same tiles and can resume."""
+    import psutil
+
     limits = _limits("memory.max") + _limits("memory/memory.limit_in_bytes")
     return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep the arrays of one tile for the next. Only for a process that is ours.
+
+    Left alone it hands each back to the system, which must then fault in and zero every page anew.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_ARENA_MAX, 1)  # the other arenas cannot hold an array of over 64 MB
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def _limits(name: str) -> list[list[int]]:

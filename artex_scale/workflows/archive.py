@@ -24,7 +24,6 @@ from artex_scale.scene import Scene
 from artex_scale.stages import Progress, Survey, TileFunction, silent
 from artex_scale.workflows.destinations import (
     anchored,
-    anchored_options,
     files_of,
     refuse_overwriting,
     targets_for,
@@ -69,7 +68,7 @@ def write_maps(
     """
     began = time.monotonic()
     sources = list(map(anchored, without_repeats(sources)))
-    options, named = anchored_options(options or SceneOptions())
+    options, named = (options or SceneOptions()).anchored()
     if not sources:
         raise ArtexError("There are no scenes: name at least one.")
     targets = targets_for(sources, out, side_products, suffix)

@@ -6,12 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from artex_scale.engine.target import SIDE_PRODUCTS, Target
 from artex_scale.errors import ArtexError
 from artex_scale.io.remote import Location, is_remote, redact
-from artex_scale.io.scenes import SceneOptions, Source, Stack, scene_name, source_paths
+from artex_scale.io.scenes import Source, Stack, scene_name, source_paths
 from artex_scale.io.scenes.sources import as_stack, is_location
 from artex_scale.io.storage import storage_of
 
@@ -36,27 +35,6 @@ def anchored(source: Source) -> Source:
     if is_location(source) or isinstance(source, Stack):
         return replace(as_stack(source), files=source_paths(source))
     return source
-
-
-def anchored_options(options: SceneOptions) -> tuple[SceneOptions, list[str]]:
-    """The same options by absolute paths, and the files that they name."""
-    files = []
-
-    def anchor(item: Any) -> Any:
-        if not is_location(item) or str(item).startswith("{folder}"):
-            return item
-        path = absolute(item)
-        files.extend([path, path.rpartition("=")[0] or path])  # a mask may end in =VALUES
-        return path
-
-    def anchor_layer(layer: Any) -> Any:
-        name, *origin = layer.split("=", 1) if isinstance(layer, str) else layer
-        is_file = origin and is_location(origin[0]) and Path(origin[0]).suffix  # or else a band
-        return (name, anchor(origin[0])) if is_file else layer
-
-    bbox, mask = anchor(options.bbox), tuple(map(anchor, options.mask))
-    layers = tuple(map(anchor_layer, options.layers))
-    return replace(options, bbox=bbox, mask=mask, layers=layers), files
 
 
 def without_repeats(sources: Iterable[Source]) -> list[Source]:
