@@ -1,10 +1,6 @@
 """Small scenes for the readers' tests."""
 
-import sys
 import warnings
-from contextlib import contextmanager
-from pathlib import Path
-from subprocess import PIPE, Popen
 
 import numpy as np
 import rasterio
@@ -43,19 +39,6 @@ def write(path, values, georef=UTM, *, names=None, mask=None, scale=None, units=
         if mask is not None:
             raster.write_mask(mask)
     return path
-
-
-@contextmanager
-def served(folder, query=""):
-    """A folder's URL, served by another process, since GDAL keeps the GIL as it opens a file."""
-    script = (
-        "import sys; from tests.support.http import serve\n"
-        "with serve(sys.argv[1], query=sys.argv[2]) as server:\n"
-        "    print(server.url, flush=True); sys.stdin.read()"
-    )
-    command, root = [sys.executable, "-c", script, folder, query], Path(__file__).parents[2]
-    with Popen(command, stdin=PIPE, stdout=PIPE, text=True, cwd=root) as server:
-        yield server.stdout.readline().strip()
 
 
 def whole(scene):

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -64,9 +64,9 @@ def open_xarray(data: Any, source: str = "the array", version: Identity | None =
     if version is None:
         from dask.base import tokenize
 
-        version = "", 0, tokenize(data)
+        version = remote.redact(data.encoding.get("source", "")), 0, tokenize(data)
     georef = georef_from(data, grid, source)
-    return Product(source, shape, georef, tuple(channels), (version,), time=data.attrs.get("time"))
+    return Product(source, shape, georef, tuple(channels), (version,))
 
 
 def _channels(raster: Any, shared: dict[str, Any], source: str) -> Iterator[Channel]:
@@ -78,13 +78,20 @@ def _channels(raster: Any, shared: dict[str, Any], source: str) -> Iterator[Chan
             name,
             pixels,
             index,
-            raster.dtype.name,
+            _stored_type(raster),
             units=stated_units(_for_band(attrs.get("units"), index)) or stated_units(name),
             scale=float(attrs.get("scale_factor", 1)),
             offset=float(attrs.get("add_offset", 0)),
             is_layer=bool(raster.attrs.get("artex_layer")),
             nodata=float(nodata) if isinstance(nodata, int | float | np.number) else np.nan,
         )
+
+
+def _stored_type(raster: Any) -> str:
+    """xarray turns integers with a fill value into floats, which would change their usual units."""
+    stored = raster.encoding.get("rasterio_dtype") or raster.encoding.get("dtype")
+    unscaled = raster.dtype.kind == "f" and raster.encoding.get("scale_factor", 1) == 1
+    return str(stored if stored and unscaled else raster.dtype.name)
 
 
 def _for_band(value: Any, index: int) -> Any:
@@ -128,16 +135,7 @@ def open_zarr(location: str) -> Product:
             f"{source} is not a Zarr store that xarray opens ({remote.redact(error)}); "
             "write it with xarray or `artex ingest`."
         ) from None
-    product = open_xarray(data, source, version)
-    return replace(product, channels=tuple(map(_as_stored, product.channels)))
-
-
-def _as_stored(channel: Channel) -> Channel:
-    """xarray turns integers with a fill value into floats, which would change their usual units."""
-    encoding = channel.pixels.array.encoding  # type: ignore[attr-defined]
-    if encoding.get("scale_factor", 1) != 1:
-        return channel
-    return replace(channel, dtype=np.dtype(encoding.get("dtype", channel.dtype)).name)
+    return open_xarray(data, source, version)
 
 
 def _store_identity(location: str) -> Identity:

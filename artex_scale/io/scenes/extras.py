@@ -16,10 +16,9 @@ from artex_scale.io.remote import file_name, identity, is_remote, redact
 from artex_scale.io.scenes.align import align
 from artex_scale.io.scenes.bands import find_layer, spare_layers
 from artex_scale.io.scenes.formats import open_product
-from artex_scale.io.scenes.names import layer_name
 from artex_scale.io.scenes.options import SceneOptions
 from artex_scale.io.scenes.product import Identity, Product
-from artex_scale.io.scenes.sources import Source, folder, scene_name, source_paths, stem
+from artex_scale.io.scenes.sources import Source, folder, scene_name, source_paths
 from artex_scale.scene import Channel, Pixels
 from artex_scale.stages import Planes
 
@@ -60,9 +59,9 @@ class Extras:
         home = first if not is_remote(first) and Path(first).is_dir() else folder(first)
         extras = cls(product, scene_name(source), home, Window.whole(product.shape))
         for layer in options.layers:
-            extras._add_layer(*_layer_parts(layer))
+            extras._add_layer(*layer)
         for mask in options.mask:
-            extras._add_mask(mask)
+            extras._add_mask(*mask)
         if isinstance(options.bbox, str):
             extras._limit_to(extras._add_polygons(options.bbox, keep=True), redact(options.bbox))
         elif options.bbox:
@@ -106,10 +105,9 @@ class Extras:
         else:
             self.layers[name] = self._open(source, smooth=True, name=name)
 
-    def _add_mask(self, mask: Any) -> None:
+    def _add_mask(self, source: Any, values: tuple[float, ...]) -> None:
         from artex_scale.io.labels import is_vector_file
 
-        source, values = _mask_parts(mask)
         if isinstance(source, str) and is_vector_file(source):
             self._add_polygons(source, keep=False)
             return
@@ -143,28 +141,6 @@ class Extras:
 
 class OutsideAreaError(ArtexError):
     """A scene has no pixel in the area of interest."""
-
-
-def _layer_parts(layer: Any) -> tuple[str, Any]:
-    if isinstance(layer, tuple):
-        name, source = layer
-    elif not isinstance(layer, str):
-        name, source = str(layer.name), layer
-    elif (name := layer.partition("=")[0]).replace("-", "_").isidentifier():
-        source = layer.partition("=")[2] or None
-    else:
-        name, source = stem(layer), layer
-    return layer_name(name) or name.lower(), source
-
-
-def _mask_parts(mask: Any) -> tuple[Any, tuple[float, ...]]:
-    if isinstance(mask, str) and "=" in mask and "?" not in mask:
-        source, _, values = mask.rpartition("=")
-        try:
-            return source, tuple(map(float, values.split(",")))
-        except ValueError:
-            pass
-    return mask, ()
 
 
 def _outline(

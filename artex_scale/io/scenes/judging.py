@@ -54,9 +54,8 @@ def _judge(
     if band.units:
         return band.units, "from its metadata"
     if values.size:
-        # Noise removal can leave most of a calm sea negative, but only just.
-        if np.median(values) < 0 and np.median(np.abs(values)) > 0.5:
-            return "db", "mostly negative values"
+        if _look_like_decibels(values):
+            return "db", "many negative values"
         if trained == "db" and not 10 < np.median(values) < 100:
             trained = None
     if trained:
@@ -66,6 +65,12 @@ def _judge(
     if band.dtype in ("uint8", "bool"):
         return "grey", "assumed for 8 bits"
     return "amplitude", "assumed for integers"
+
+
+def _look_like_decibels(values: np.ndarray) -> bool:
+    """Noise removal can leave most of a calm sea negative, but only just. Towns pass 0 dB."""
+    negative = np.mean(values < -0.5)
+    return bool(negative > 0.5 or (negative > 0.2 and np.median(np.abs(values)) < 20))
 
 
 def _check_decibels(source: str, values: np.ndarray) -> None:

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from artex_scale.expectation import Expectation
 from artex_scale.georef import Georef, Unreferenced
 from artex_scale.grid import Window
-from artex_scale.io.remote import redact
 from artex_scale.io.scenes import names
 from artex_scale.io.scenes.arrays import ArrayPixels
 from artex_scale.io.scenes.bands import backscatter, find_layer, spare_layers, with_nodata
@@ -92,9 +91,9 @@ def source_fingerprint(source: Source, options: SceneOptions = _DEFAULTS) -> str
 def _fingerprint(extras: Extras, options: SceneOptions) -> str:
     product = extras.product
     planes = [channel.name for channel in product.channels]
-    texts = [redact(item) for item in (*options.mask, *options.layers) if isinstance(item, str)]
+    masks = [(mask.name, getattr(mask.pixels, "values", None)) for mask in extras.masks]
     layers = [(name, layer.name, layer.index) for name, layer in extras.layers.items()]
-    settings = options.units, options.nodata, extras.area, texts, layers
+    settings = options.units, options.nodata, extras.area, masks, layers
     return _digest(product.files, planes, extras.files, settings)
 
 

@@ -1,12 +1,29 @@
 """What a user can say about how scenes are to be read."""
 
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from artex_scale.errors import ArtexError
+from artex_scale.io.scenes.names import layer_name
+from artex_scale.io.scenes.sources import absolute, is_location, stem
 from artex_scale.units import UNITS
+
+
+class Mask(NamedTuple):
+    source: Any
+    #: What a raster holds where the scene is left out. With none, anything but 0.
+    values: tuple[float, ...] = ()
+
+
+class Layer(NamedTuple):
+    name: str
+    #: A raster, a band of the scene, or None for the scene's own layer of this name.
+    source: Any = None
 
 
 @dataclass(frozen=True)
@@ -34,11 +51,27 @@ class SceneOptions:
             "units": _units(self.units),
             "nodata": _nodata(self.nodata),
             "bbox": _bbox(self.bbox),
-            "mask": _several(self.mask),
-            "layers": _several(self.layers),
+            "mask": tuple(map(_mask, _several(self.mask, Mask))),
+            "layers": tuple(map(_layer, _several(self.layers, Layer))),
         }
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
+
+    def anchored(self) -> tuple["SceneOptions", list[str]]:
+        """The same options by absolute paths, which hold on any worker, and those paths."""
+        files = []
+
+        def anchor(source: Any) -> Any:
+            if not isinstance(source, str) or source.startswith("{folder}"):
+                return source
+            if re.fullmatch(r"[\w ]+", source) and not Path(source).exists():  # a band
+                return source
+            files.append(absolute(source))
+            return files[-1]
+
+        masks = [mask._replace(source=anchor(mask.source)) for mask in self.mask]
+        layers = [layer._replace(source=anchor(layer.source)) for layer in self.layers]
+        return replace(self, bbox=anchor(self.bbox), mask=masks, layers=layers), files
 
 
 def _units(units: str | None) -> str | None:
@@ -75,8 +108,35 @@ def _bbox(bbox: Any) -> tuple | str | None:
     return (west, south, east, north, *map(str, items[4:5]))
 
 
-def _several(value: Any) -> tuple:
+def _several(value: Any, kind: type) -> list:
     if isinstance(value, Mapping):
-        return tuple(value.items())
-    items = value if isinstance(value, list | tuple) else () if value is None else (value,)
-    return tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
+        return list(value.items())
+    if isinstance(value, list | tuple) and not isinstance(value, kind):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def _plain(source: Any) -> Any:
+    return os.fspath(source) if isinstance(source, os.PathLike) else source
+
+
+def _mask(mask: Any) -> Mask:
+    if isinstance(mask, tuple):
+        return Mask(_plain(mask[0]), tuple(mask[1]))
+    if isinstance(mask, str) and "=" in mask and "?" not in mask:
+        source, _, values = mask.rpartition("=")
+        with suppress(ValueError):
+            return Mask(source, tuple(map(float, values.split(","))))
+    return Mask(_plain(mask))
+
+
+def _layer(layer: Any) -> Layer:
+    if isinstance(layer, tuple):
+        name, source = layer
+    elif not is_location(layer):
+        name, source = str(layer.name), layer
+    elif given := re.fullmatch(r"([\w-]+)(?:=(.+))?", os.fspath(layer)):
+        name, source = given.groups()
+    else:
+        name, source = stem(os.fspath(layer)), layer
+    return Layer(layer_name(name) or name.lower(), _plain(source))

@@ -14,7 +14,7 @@ _ENOUGH = 2000
 
 
 def _patches(shape: Shape, across: int) -> Iterator[Window]:
-    """Patches spread evenly, each inside one block of a tiled file, and one at an edge, for fill."""
+    """An even spread and one at an edge, where fill lies. Each is in one block of a tiled file."""
     middles = (np.arange(across) + 0.5) / across
     tops, lefts = ([int(length * m) // _PATCH * _PATCH for m in middles] for length in shape)
     for top, left in dict.fromkeys([*product(tops, lefts), (tops[0], 0)]):

@@ -95,6 +95,13 @@ def test_attributes_give_units_scale_and_nodata():
     assert_allclose(read(data), expected, rtol=1e-3)
 
 
+def test_integers_that_xarray_has_masked_are_still_amplitude(tmp_path):
+    numbers = (POWER * 1000 + 1).astype("u2")
+    with rioxarray.open_rasterio(write(tmp_path / "a.tif", numbers, nodata=0), masked=True) as data:
+        assert_array_equal(read(data), numbers)
+        assert_array_equal(read(data**2.0), numbers)
+
+
 def test_a_variable_of_angles_is_a_layer():
     data = as_xarray().to_dataset("band")
     scene = opened(data.assign(incidence_angle=data.VV * 0 + 35), layers="incidence")

@@ -119,6 +119,15 @@ def test_a_box_that_misses_is_refused(path):
         opened(path, bbox="41,14,43,16")
 
 
+def test_anchoring_makes_files_absolute_and_leaves_bands_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    masks, layers = ["valid=0", "a.tif=1,2", "{folder}/b.tif"], ["angle=3", "angle", "dem.tif"]
+    options, files = SceneOptions(bbox="c.gpkg", mask=masks, layers=layers).anchored()
+    assert files == [str(tmp_path / name) for name in ("a.tif", "dem.tif", "c.gpkg")]
+    assert options.mask == (("valid", (0,)), (files[0], (1, 2)), ("{folder}/b.tif", ()))
+    assert options.layers == (("incidence", "3"), ("incidence", None), ("height", files[1]))
+
+
 @pytest.mark.parametrize(
     "options", [{"bbox": "1,2,3"}, {"bbox": "1,5,2,4"}, {"units": "volts"}, {"nodata": "some"}]
 )

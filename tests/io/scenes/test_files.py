@@ -16,7 +16,8 @@ from artex_scale.georef import Unreferenced
 from artex_scale.grid import Window
 from artex_scale.io.scenes import containers, gdal, reuse
 from artex_scale.io.scenes.recent import Recent
-from tests.support.scenes import opened, read, served, speckle, whole, write
+from tests.support.http import serve
+from tests.support.scenes import opened, read, speckle, whole, write
 
 NUMBERS = np.random.default_rng(0).integers(1, 999, (2, 600, 1100)).astype("u2")
 TILED = {"tiled": True, "blockxsize": 64, "blockysize": 64}
@@ -92,8 +93,8 @@ def nameless_bytes():
 @pytest.mark.parametrize("name", ["a.tif", "a.zip"])
 def test_a_signed_url_is_read_and_its_secret_is_not_kept(tmp_path, name):
     zipped(write(tmp_path / "a.tif", NUMBERS, **TILED))
-    with served(tmp_path, query="sig=se+cret") as url:
-        scene = opened(f"{url}/{name}?sig=se+cret")
+    with serve(tmp_path, query="sig=se+cret") as server:
+        scene = opened(f"{server.url}/{name}?sig=se+cret")
         assert_array_equal(whole(scene), NUMBERS)
     assert "cret" not in f"{scene!r}"
 

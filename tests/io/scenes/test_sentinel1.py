@@ -8,11 +8,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from artex_scale.errors import ArtexError
 from artex_scale.expectation import Expectation
 from artex_scale.grid import Window
+from artex_scale.io.remote import filesystem
 from artex_scale.io.scenes.containers import zip_members
 from artex_scale.io.scenes.sentinel1 import annotation
 from artex_scale.units import DARK
 from tests.support import sentinel1 as made
-from tests.support.scenes import in_tiles, opened, read, served, whole
+from tests.support.http import serve
+from tests.support.s3 import s3, s3_port  # noqa: F401
+from tests.support.scenes import in_tiles, opened, read, whole
 from tests.support.sentinel1 import sigma0, write_safe
 
 NUMBERS = made.digital_numbers()
@@ -22,12 +25,18 @@ ROWS, COLS = np.indices(made.SHAPE)
 @pytest.mark.parametrize("layout", ["safe", "zip", "cog", "aws"])
 def test_every_layout_is_calibrated_on_disk_and_at_a_url(tmp_path, layout):
     path = write_safe(tmp_path, NUMBERS, layout=layout)
-    with served(tmp_path) as url:
-        for source in (path, f"{url}/{path.name}"):
+    with serve(tmp_path) as server:
+        for source in (path, f"{server.url}/{path.name}"):
             scene = opened(source)
             assert (scene.bands, scene.time) == (("VV", "VH"), "2025-03-01T05:11:22.594441Z")
             assert scene.name.startswith(made.NAME)
             assert_allclose(whole(scene) ** 2, sigma0(NUMBERS), rtol=1e-5)
+
+
+def test_the_aws_layout_in_a_bucket(tmp_path, s3):  # noqa: F811
+    files, bucket = filesystem(s3)
+    files.put(str(write_safe(tmp_path, NUMBERS, layout="aws")), f"{bucket}/{made.NAME}", True)
+    assert_allclose(read(f"{s3}/{made.NAME}/") ** 2, sigma0(NUMBERS), rtol=1e-5)
 
 
 @pytest.mark.parametrize("kind", [{"processor": 2.84}, {"processor": 2.36}, {"mode": "S3"}])

@@ -60,7 +60,9 @@ def test_a_catalogue_names_bands_only_where_the_file_does_not(tmp_path):
 
 
 def test_awkward_paths(tmp_path):
-    first, second = (write(tmp_path / "é [1] a+b" / name, POWER[0]) for name in ("c+.TIF", "d.tif"))
+    first, second = (
+        write(tmp_path / "é [1] #2 100% a+b!" / name, POWER[0]) for name in ("c+.TIF", "d.tif")
+    )
     assert len(opened(first).bands) == 1
     assert len(opened(f"{first}+{second}").bands) == 2
 

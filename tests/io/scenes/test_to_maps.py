@@ -165,6 +165,7 @@ def test_real_products_that_are_blank_give_blank_maps(data, model, tmp_path):
         ("s1-pyrosar/*_2021*.zip", "lacks its measurement TIFFs"),
         ("s1-safe-stactools/*_EW_*", r"ew-hh\.tiff is an empty file"),
         ("s1-safe-stactools/*_IW_*", r"001\.tiff is an empty file"),
+        ("s1-stac-items/grd/*_IW_*/*.json", r"manifest\.safe does not exist"),
         ("s1-safe-grd-rome/*.SAFE", r"has 1 band \(VV\), but the model was trained on 2"),
     ],
 )

@@ -42,6 +42,7 @@ def test_every_form_of_a_scene_reads_alike(tmp_path, values, metadata):
         ((AMPLITUDE * 600).astype("u2"), {}, None, None, "amplitude"),
         (AMPLITUDE, {}, None, "amplitude", "amplitude"),
         (DB, {}, None, "power", "db"),
+        (DB + 16, {}, None, "power", "db"),
         (POWER, {}, None, "db", "power"),
         (DB + 50, {}, None, "db", "db"),
         (DB + 50, {"units": "dB"}, None, "power", "db"),
