@@ -34,8 +34,15 @@ def facts_of(model: "Model") -> list[tuple[str, str]]:
     """What the model expects, what `describe` tells, and its settings, in a few words each."""
     expects, described = model.expects, model.describe()
     size = expects.pixel_size and f"{expects.pixel_size:.3g} m"
-    facts = {"bands": expects.bands, "layers": expects.layers, "units": expects.units}
-    facts |= {"pixel size": size} | described | described.get("settings", {})
+    facts: dict[str, object] = {
+        "bands": expects.bands,
+        "layers": expects.layers,
+        "units": expects.units,
+    }
+    facts |= {"pixel size": size} | described
+    facts |= {
+        key: value for key, value in described.get("settings", {}).items() if key not in facts
+    }
     return [
         (key.replace("_", " ").capitalize(), text)
         for key, value in facts.items()

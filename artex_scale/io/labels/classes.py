@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from artex_scale.io.labels.colours import complete_colours
 from artex_scale.legend import Colour, Legend
 
 MAX_CLASSES = 250
@@ -58,10 +59,9 @@ def merge(classes: Iterable[LabelClass], known: Legend | None = None) -> Legend:
     coded = {entry.code: entry for entry in merged if entry.code is not None}
     waiting = sorted((entry for entry in merged if entry.code is None), key=lambda e: e.key or "")
     coded |= enumerate(waiting, start=max(coded, default=0) + 1)
-    return Legend.of(
-        {code: entry.name or str(code) for code, entry in coded.items()},
-        {code: entry.colour for code, entry in coded.items() if entry.colour},
-    )
+    names = {code: entry.name or str(code) for code, entry in coded.items()}
+    colours = {code: entry.colour for code, entry in coded.items() if entry.colour}
+    return Legend.of(names, complete_colours(names, colours))
 
 
 def find(wanted: LabelClass, classes: Sequence[LabelClass]) -> int | None:

@@ -1,12 +1,41 @@
-"""The colours that a vector file's author chose. They are hints: what is unclear is no colour."""
+"""The colours of classes. Those in label files are hints: what is unclear is no colour."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-from artex_scale.legend import Colour, from_hex
+from artex_scale.legend import Colour, Legend, from_hex
+
+#: Nobody expects a map on which the land is blue and the water pink.
+_CUSTOMARY = {
+    "#2b6cb8": ("water", "open water", "sea", "ocean", "lake", "river"),
+    "#35c4e8": ("flood", "flooded"),
+    "#dccfa8": ("land", "dry", "dry land", "not water"),
+    "#2d7846": ("forest", "trees", "woodland"),
+    "#a6d070": ("grass", "grassland", "vegetation"),
+    "#e8c14a": ("crops", "cropland", "agriculture", "fields"),
+    "#cc4b45": ("urban", "town", "built-up", "buildings", "developed"),
+    "#a5835f": ("bare", "bare soil", "soil"),
+    "#dcebf2": ("ice", "sea ice", "snow"),
+}
+_ALIKE = 60  # a distance in RGB under which two colours are hard to tell apart on a map
+
+
+def complete_colours(names: Mapping[int, str], given: Mapping[int, Colour]) -> dict[int, Colour]:
+    """A colour for each code: the given one, its name's customary one, or one unlike those."""
+    colours = dict(given)
+    for code, name in names.items():
+        for colour, words in _CUSTOMARY.items():
+            if name.casefold() in words and from_hex(colour) not in colours.values():
+                colours.setdefault(code, from_hex(colour))
+    spare = Legend.of(dict.fromkeys(range(2 * len(names) + 8), "")).colours
+    ranked = sorted(
+        spare, key=lambda c: any(math.dist(c, used) < _ALIKE for used in colours.values())
+    )
+    return colours | dict(zip(sorted(set(names) - set(colours)), ranked, strict=False))
 
 
 def parse_colour(value: object) -> Colour | None:

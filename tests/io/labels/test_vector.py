@@ -172,6 +172,11 @@ def test_a_field_that_agrees_by_chance_does_not_name_the_classes(tmp_path):
     assert open_labels(path).legend.names == ("3", "4")
 
 
+def test_without_colours_water_is_blue_and_nothing_else_is(tmp_path):
+    legend = open_labels(write_shapes(tmp_path / "a.gpkg", SQUARES, cover=NAMES)).legend
+    assert [blue > red + green for red, green, blue in legend.colours] == [False, True]
+
+
 def test_colours_come_from_a_qgis_style_beside_the_file(tmp_path):
     path = write_shapes(tmp_path / "a.gpkg", SQUARES, cover=NAMES)
     (tmp_path / "a.qml").write_text(
