@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from artex_scale.artmap.categories import Categories
-from artex_scale.grid import round_up
 from artex_scale.jit import f32, fast_exp, fast_log, inline, kernel
 
 #: The paper's ξ, for features of unit standard deviation.
@@ -20,7 +19,7 @@ XI = 1e-5
 
 _RUN = 256
 _GROUP = 4  # dimensions summed in registers between visits to memory
-_LOWEST = f32(-1e30)  # stands in for a log input that overflowed
+_LOWEST = f32(-1e30)
 _LEAST_LOG_SHARE = f32(-50.0)
 _LEAST_VOTE = f32(1e-12)  # what ξ leaves to a pixel unlike every category; e^-50 of it is normal
 
@@ -66,7 +65,8 @@ class Ensemble:
         scales = np.concatenate([(2.0 * voter.variances) ** -0.5 for voter in voters])
         offsets = -scales * np.concatenate([voter.means for voter in voters])
         dimensions = voters[0].dimensions
-        padding = (0, 0), (0, round_up(dimensions, _GROUP) - dimensions)
+        # A last group is filled up, unless it has one dimension, as with the paper's 17.
+        padding = (0, 0), (0, 0 if dimensions % _GROUP == 1 else -dimensions % _GROUP)
         return cls(
             dimensions,
             np.pad(scales, padding).astype(np.float32, order="C"),
@@ -168,20 +168,27 @@ def _log_input(
     run: NDArray, scales: NDArray, offsets: NDArray, log_height: np.float32, out: NDArray
 ) -> None:
     """Equations 13 and 14: ln g of one category."""
-    for i in range(0, len(scales), _GROUP):
+    grouped = len(scales) // _GROUP * _GROUP
+    for i in range(0, grouped, _GROUP):
         x0, x1, x2, x3 = run[i], run[i + 1], run[i + 2], run[i + 3]
         s0, s1, s2, s3 = scales[i], scales[i + 1], scales[i + 2], scales[i + 3]
         o0, o1, o2, o3 = offsets[i], offsets[i + 1], offsets[i + 2], offsets[i + 3]
         for p in range(_RUN):
             d0, d1, d2, d3 = x0[p] * s0 + o0, x1[p] * s1 + o1, x2[p] * s2 + o2, x3[p] * s3 + o3
-            value = (out[p] if i else log_height) - d0 * d0 - d1 * d1 - d2 * d2 - d3 * d3
-            out[p] = value if value > _LOWEST else _LOWEST
+            out[p] = (out[p] if i else log_height) - d0 * d0 - d1 * d1 - d2 * d2 - d3 * d3
+    for i in range(grouped, len(scales)):
+        scale, offset = scales[i], offsets[i]
+        for p in range(_RUN):
+            d = run[i, p] * scale + offset
+            out[p] = (out[p] if i else log_height) - d * d
 
 
 @inline
 def _column_maxima(rows: NDArray, top: NDArray) -> None:
+    """NaN and overflow count as `_LOWEST`, which still beats a class with no category."""
+    least = _LOWEST if len(rows) else f32(-np.inf)
     for p in range(_RUN):
-        top[p] = -np.inf
+        top[p] = least
     for n in range(len(rows)):
         for p in range(_RUN):
             top[p] = rows[n, p] if rows[n, p] > top[p] else top[p]

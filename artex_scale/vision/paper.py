@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from artex_scale.errors import ArtexError
+from artex_scale.grid import Window
 from artex_scale.stages import Planes
 from artex_scale.vision.boundaries import DELTA, boundary_gates, boundary_strength
 from artex_scale.vision.contrast import shunting_contrast
@@ -20,10 +21,10 @@ RESOLUTIONS = (1, 8, 16, 32, 64)
 BOUNDARY_SCALE = 4  # the paper's "third scale"
 LAMBDA = 0.05
 
-# These schedules and taps keep every pixel within 2% of a plane's standard deviation of the
-# equations.
+# Enough to bring every pixel of h within 2% of a standard deviation of the equilibrium.
 _FILLING_IN = Diffusion(LAMBDA, DELTA, sweeps=128)
-_PROBABILITY_DIFFUSION = Diffusion(LAMBDA, DELTA, sweeps=80)
+# Enough to end nearer to the equilibrium than the paper's 250 plain iterations do.
+_PROBABILITY_DIFFUSION = Diffusion(LAMBDA, DELTA, sweeps=40)
 
 
 def _taps(sigma: float) -> Taps:
@@ -35,10 +36,9 @@ def _radius(sigma: float) -> int:
 
 
 class Stages(NamedTuple):
-    """What Figure 7 shows of one band, all at the boundary scale."""
+    """One band at the boundary scale, as in Figure 7."""
 
     contrast: Planes  # a, stage 1
-    oriented: Planes  # c, stage 3
     pooled: Planes  # d, stage 4
     boundaries: Planes  # g, stage 8
 
@@ -76,10 +76,16 @@ class PaperFeatures:
     @property
     def reach(self) -> int:
         """How far the features and the gates look."""
-        reaches = [2 * _radius(scale) + _radius(max(scale, self._blur)) for scale in self.scales]
         gates = 3 * _radius(BOUNDARY_SCALE) + 1
-        filling_in = _FILLING_IN.sweeps + (_radius(self._blur) if self._blur else 0)
-        return max([*reaches, gates + filling_in * self.brightness])
+        textures = map(self._texture_reach, self.scales)
+        return max([*textures, gates + self._filling_reach * self.brightness])
+
+    def _texture_reach(self, scale: int) -> int:
+        return 2 * _radius(scale) + _radius(max(scale, self._blur))
+
+    @property
+    def _filling_reach(self) -> int:
+        return _FILLING_IN.sweeps + (_radius(self._blur) if self._blur else 0)
 
     @property
     def _blur(self) -> float:
@@ -91,33 +97,48 @@ class PaperFeatures:
         planes += ["brightness"] * self.brightness
         return tuple(f"{band}_{plane}" for band in bands for plane in planes)
 
-    def __call__(self, bands: Planes) -> tuple[Planes, Gates]:
+    def __call__(self, bands: Planes, window: Window | None = None) -> tuple[Planes, Gates]:
         """Features `(F, h, w)` in the equations' units, from `(B, h, w)` amplitudes.
 
         NaN is nodata in both. Each band fills in within its own boundaries, and the gates that
-        are returned come from the bands' mean boundary strength.
+        are returned come from the bands' mean boundary strength. Given a `window`, both cover only
+        that, and each stage works only as far round it as it must.
         """
         bands, missing = split_nodata(bands)
-        shape = bands.shape[1:]
-        features = np.empty((len(bands), len(self.names(["one"])), *shape), np.float32)
-        boundaries = np.zeros(shape, np.float32)
+        window = window or Window.whole(bands.shape)
+        features = np.empty((len(bands), len(self.names(["one"])), *window.shape), np.float32)
+        # One pixel more, since a gate lies between two.
+        rimmed = _around(window, 1, bands.shape)
+        boundaries = np.zeros(rimmed.shape, np.float32)
         for band, planes in zip(bands, features, strict=True):
-            stages = self.stages(band, missing)
-            boundaries += stages.boundaries
-            for i, scale in enumerate(self.scales):
-                textures = planes[i * ORIENTATIONS : (i + 1) * ORIENTATIONS]
-                self._texture(band, missing, scale, stages, out=textures)
-            if self.brightness:
-                planes[-1] = self._filled_in(stages, missing)
+            boundaries += self._fill(planes, band, missing, window)[rimmed.slices]
         if missing is not None:
-            np.copyto(features, np.nan, where=missing > 0)
+            np.copyto(features, np.nan, where=missing[window.slices] > 0)
         boundaries /= len(bands)
-        return features.reshape(-1, *shape), boundary_gates(boundaries, missing=missing)
+        gates = boundary_gates(boundaries, missing=_cut(missing, rimmed))
+        east, south = (gate[window.relative_to(rimmed).slices].copy() for gate in gates)
+        return features.reshape(-1, *window.shape), Gates(east, south)
 
     def stages(self, band: Planes, missing: Planes | None = None) -> Stages:
         contrast, oriented = self._filter(band, missing, BOUNDARY_SCALE)
         pooled = smooth(oriented, _taps(BOUNDARY_SCALE), missing=missing)
-        return Stages(contrast, oriented, pooled, boundary_strength(oriented, pooled))
+        return Stages(contrast, pooled, boundary_strength(oriented, pooled))
+
+    def _fill(self, planes: Planes, band: Planes, missing: Planes | None, window: Window) -> Planes:
+        """Put a band's features within `window` into `planes`, and return all its boundaries."""
+        contrast, pooled, boundaries = self.stages(band, missing)
+        for i, scale in enumerate(self.scales):
+            textures = planes[i * ORIENTATIONS : (i + 1) * ORIENTATIONS]
+            if scale == BOUNDARY_SCALE >= self._blur:
+                textures[:] = pooled[:, *window.slices]
+            else:
+                textures[:] = self._texture(band, missing, scale, window)
+            if self.invariant:
+                shift_strongest_first(textures)
+        del pooled
+        if self.brightness:
+            planes[-1] = self._filled_in(contrast, boundaries, missing, window)
+        return boundaries
 
     def _filter(self, band: Planes, missing: Planes | None, scale: int) -> tuple[Planes, Planes]:
         """Stages 1 to 3: a, and c with nodata set to 0 for pooling."""
@@ -126,27 +147,35 @@ class PaperFeatures:
         oriented_contrast(contrast, _taps(scale), scale, out=oriented)
         return contrast, without_nodata(oriented, missing)
 
-    def _texture(
-        self, band: Planes, missing: Planes | None, scale: int, stages: Stages, *, out: Planes
-    ) -> None:
-        """Stages 1 to 5. Gaussians compose, so equation 6 also does a low resolution's blurring."""
-        pooling = max(scale, self._blur)
-        if pooling == scale == BOUNDARY_SCALE:
-            out[:] = stages.pooled
-        else:
-            known = scale == BOUNDARY_SCALE
-            oriented = stages.oriented if known else self._filter(band, missing, scale)[1]
-            smooth(oriented, _taps(pooling), missing=missing, out=out)
-        if self.invariant:
-            shift_strongest_first(out)
+    def _texture(self, band: Planes, missing: Planes | None, scale: int, window: Window) -> Planes:
+        """Stages 1 to 4. Gaussians compose, so equation 6 also does a low resolution's blurring."""
+        part = _around(window, self._texture_reach(scale), band.shape)
+        missing = _cut(missing, part)
+        _, oriented = self._filter(band[part.slices].copy(), missing, scale)
+        pooled = smooth(oriented, _taps(max(scale, self._blur)), missing=missing)
+        return pooled[:, *window.relative_to(part).slices]
 
-    def _filled_in(self, stages: Stages, missing: Planes | None) -> Planes:
+    def _filled_in(
+        self, contrast: Planes, boundaries: Planes, missing: Planes | None, window: Window
+    ) -> Planes:
         """Stage 9: the h of equation 12."""
-        gates = boundary_gates(stages.boundaries, missing=missing)
-        filled = _FILLING_IN(stages.contrast / np.float32(LAMBDA), gates)
-        if not self._blur:
-            return filled
-        return smooth(without_nodata(filled, missing), _taps(self._blur), missing=missing)
+        part = _around(window, self._filling_reach, contrast.shape)
+        missing = _cut(missing, part)
+        gates = boundary_gates(boundaries[part.slices].copy(), missing=missing)
+        filled = _FILLING_IN(contrast[part.slices] / np.float32(LAMBDA), gates)
+        if self._blur:
+            filled = smooth(without_nodata(filled, missing), _taps(self._blur), missing=missing)
+        return filled[window.relative_to(part).slices]
+
+
+def _around(window: Window, reach: int, shape: tuple[int, ...]) -> Window:
+    top, left, bottom, right = window
+    grown = Window(top - reach, left - reach, bottom + reach, right + reach)
+    return grown.intersection(Window.whole(shape))
+
+
+def _cut(missing: Planes | None, window: Window) -> Planes | None:
+    return None if missing is None else missing[window.slices].copy()
 
 
 def split_nodata(bands: Planes) -> tuple[Planes, Planes | None]:

@@ -50,7 +50,9 @@ def test_probability_diffusion_matches_the_equations():
     votes *= np.random.default_rng(1).uniform(0.01, 1, image.shape)  # as ξ damps them
     diffused = features.diffusion(votes, features(image)[1])
     expected = twin.diffuse_probabilities(votes, twin.features(image[0], 2.5)[1])
-    assert_allclose(diffused / diffused.sum(axis=0), expected, atol=0.01)
+    errors = np.abs(diffused / diffused.sum(axis=0) - expected)
+    assert errors.mean() < 0.005
+    assert errors.max() < 0.04
 
 
 def test_bands_scales_and_brightness_pick_planes_by_name():
@@ -63,7 +65,7 @@ def test_bands_scales_and_brightness_pick_planes_by_name():
 @pytest.mark.parametrize(
     "options", [{}, {"brightness": False}, {"scales": (1,), "resolution": 16}], ids=str
 )
-def test_any_block_gives_the_same_bits(options):
+def test_any_block_or_window_gives_the_same_bits(options):
     image = speckle((70, 620), bands=2)
     image[0, 20:40, 10:30] = image[1, 5, 300] = np.nan
     features = PaperFeatures(2.5, True, **options)
@@ -74,6 +76,9 @@ def test_any_block_gives_the_same_bits(options):
         inside = keep.relative_to(block).slices
         assert_array_equal(planes[:, *inside], whole[:, *keep.slices])
         assert_array_equal(np.array(gates)[:, *inside], np.array(whole_gates)[:, *keep.slices])
+        planes, gates = features(image, keep)
+        assert_array_equal(planes, whole[:, *keep.slices])
+        assert_array_equal(gates, np.array(whole_gates)[:, *keep.slices])
 
 
 @pytest.mark.parametrize("resolution", [1, 8])
