@@ -10,6 +10,8 @@ from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.metric import Metric
 from artex_scale.artmap.prediction import Ensemble
 
+_BATCH = 8192  # places whose features stay in the cache from the metric to the votes
+
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
@@ -37,4 +39,9 @@ class Classifier:
 
     def __call__(self, features: NDArray) -> NDArray[np.float32]:
         """`(K, ...)` probabilities from `(F, ...)` features."""
-        return self.ensemble.probabilities(self.metric(features))
+        columns = features.reshape(len(features), -1)
+        out = np.empty((len(self.priors), columns.shape[1]), np.float32)
+        for start in range(0, columns.shape[1], _BATCH):
+            batch = slice(start, start + _BATCH)
+            out[:, batch] = self.ensemble.probabilities(self.metric(columns[:, batch]))
+        return out.reshape(len(out), *features.shape[1:])

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,12 +27,21 @@ _CACHE = (
 )
 
 
+class _Cache(FunctionCache):
+    """Loads machine code without the compiler and SciPy, which would take half a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and keep the machine code in the user's cache."""
     compiled = numba.njit(**_OPTIONS)(function)
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
     with suppress(RuntimeError):  # nowhere to write: compile in each process instead
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     numba.config.CACHE_DIR = users_folder
     return compiled
 

@@ -45,6 +45,8 @@ class Mapper:
     def bytes_per_pixel(self) -> int:
         planes = len(self.retina.adaptation.bands) + len(self.retina.adaptation.layers)
         cell = 2 * len(self.retina.features) + 3 * len(self.legend) + 10
+        if self.retina.step == 1:  # the paper's features leave out the halo, a third of the block
+            cell = 2 * (len(self.retina.features) + 2 * len(self.legend) + 10) // 3
         results = sum(len(output.bands) * output.dtype.itemsize for output in self.outputs)
         return 6 * planes + 22 + 4 * cell // self.retina.step**2 + results
 
@@ -56,7 +58,8 @@ class Mapper:
         }
         if not valid.any():
             return results
-        percept = self.retina(block)
+        seen = self.retina.view(keep.with_halo(self.reach - self.retina.reach, block.shape), block)
+        percept, keep = self.retina(block, seen), keep.relative_to(seen)
         evidence = self.classifier(percept.features)
         belief = self.retina.context(
             evidence, percept.gates, self.classifier.confusion, percept.valid

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from artex_scale.grid import Window
 from artex_scale.settings import Settings
 from artex_scale.stages import Planes
 from artex_scale.vision.context import Context
@@ -91,13 +92,18 @@ class Retina:
             diffusion = Diffusion(openness / max(cells, 0.25) ** 2, openness, math.ceil(3 * cells))
         return Context(diffusion, s.rounds, 1.0 if paper else s.softness, s.region / self.step)
 
-    def __call__(self, block: Planes) -> Percept:
-        """From a block as `Scene.read` gives it."""
+    def view(self, wanted: Window, block: Planes) -> Window:
+        """The least that a percept can cover. Only the paper's features gain by stopping short."""
+        return wanted if isinstance(self.bank, PaperFeatures) else Window.whole(block.shape)
+
+    def __call__(self, block: Planes, view: Window | None = None) -> Percept:
+        """From a block as `Scene.read` gives it: all of it, or a `view`."""
+        view = view or Window.whole(block.shape)
         bands, layers = np.split(block, [len(self.adaptation.bands)])
         if isinstance(self.bank, RadarFeatures):
             percept = self.bank(bands)
         else:
-            features, gates = self.bank(bands)
+            features, gates = self.bank(bands, view)
             valid = ~np.isnan(features[0])
             if valid.all():
                 percept = Percept(features, gates)
@@ -105,7 +111,7 @@ class Retina:
                 np.copyto(features, 0, where=~valid)
                 percept = Percept(features, gates, valid)
         if len(layers):
-            values, missing = split_nodata(layers)
+            values, missing = split_nodata(layers[:, *view.slices])
             box = np.full(self.step, 1 / self.step, np.float32)
             cells = smooth(values, box, missing=missing, step=self.step)
             percept = percept._replace(features=np.concatenate([percept.features, cells]))

@@ -58,11 +58,11 @@ class Settings:
     variance_floor: float = 0.15
 
     #: The σ in pixels over which the prevailing class settles known confusions. 0 is none.
-    region: float = 30.0
+    region: float = 26.0
     #: How far probabilities spread within boundaries, in pixels. None is the paper's equation 23.
     diffusion: float | None = 12.0
     #: How large a step in brightness halves their flow, in typical steps.
-    softness: float = 1.0
+    softness: float = 2.5
     #: How often the diffused map is fed back as the prior.
     rounds: int = 1
     #: Whether fine brightness sharpens boundaries and brings back thin things.
@@ -109,6 +109,7 @@ class Settings:
             variance_floor=0,
             region=0,
             diffusion=None,
+            softness=1,
             rounds=0,
             detail=False,
         )

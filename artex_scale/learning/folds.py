@@ -5,12 +5,16 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
-from artex_scale.evidence import Evidence
+from artex_scale.evidence import Evidence, Samples
 from artex_scale.learning.census import scramble
 
 FOLDS = 4
 _BLOCK = 128
+_NEAR = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +42,8 @@ def make_folds(evidence: Evidence) -> Folds:
         # A class that is all one region is cut into blocks, if it is large enough for that.
         lone = _spread(samples.regions, samples.classes, n_classes) == 1
         cut = (samples.regions == 0) | (lone & (evidence.pixels > _BLOCK**2))[samples.classes]
-        kind, keys = (
-            "blocks" if cut.mean() > 0.5 else "polygons",
-            np.where(cut, blocks, samples.regions),
-        )
+        kind = "blocks" if cut.mean() > 0.5 else "polygons"
+        keys = np.where(cut, blocks, _neighbourhoods(samples, n_classes))
     units = np.unique(keys, return_inverse=True)[1]
 
     sizes = np.zeros((units.max() + 1, n_classes))
@@ -49,6 +51,25 @@ def make_folds(evidence: Evidence) -> Folds:
     folds = _deal(sizes / sizes.sum(axis=0))[units]
     folds[(_spread(folds, samples.classes, n_classes) == 1)[samples.classes]] = -1
     return Folds(kind, folds, units)
+
+
+def _neighbourhoods(samples: Samples, n_classes: int) -> NDArray[np.uint64]:
+    """Polygons of a class that lie close together are likely in one field, so they go together,
+    if that leaves the class enough groups.
+    """
+    _, first, regions = np.unique(samples.regions, return_index=True, return_inverse=True)
+    centres = np.column_stack(
+        [
+            np.bincount(regions, axis) / np.bincount(regions)
+            for axis in (samples.rows, samples.columns)
+        ]
+    )
+    apart = _NEAR * 2 * (samples.scenes[first] * n_classes + samples.classes[first]).astype(float)
+    near = KDTree(np.column_stack([centres, apart])).query_pairs(_NEAR, output_type="ndarray")
+    links = coo_array((np.ones(len(near)), near.T), shape=(len(first), len(first)))
+    groups = connected_components(links, directed=False)[1][regions]
+    enough = _spread(groups, samples.classes, n_classes) >= 3
+    return np.where(enough[samples.classes], scramble(groups), samples.regions)
 
 
 def _spread(keys: NDArray, classes: NDArray, n_classes: int) -> NDArray:

@@ -22,12 +22,13 @@ Change = Mapping[str, Any]
 _FEWEST_UNITS = 8
 _NEAR_MISS = 0.2  # a margin of probability this small counts as a quarter of an error
 
-_LOCAL = {"region": 0.0, "diffusion": 22.0}
-_RANGES = (_LOCAL, {"region": 16.0, "diffusion": 12.0}, {"region": 30.0, "diffusion": 12.0})
+_LOCAL = {"region": 0.0, "diffusion": 22.0, "softness": 1.0}
+_WIDE = {name: getattr(Settings, name) for name in _LOCAL}
+_RANGES = (_LOCAL, _WIDE | {"region": 14.0}, _WIDE)
 _BRIGHTNESS_ALONE = ({"scales": ()},)
 _MORE_TEXTURE = (
     {"scales": (1, 2, 4, 8)},
-    {"invariant": False},
+    {"scales": (1, 2, 4), "invariant": False},
     {"scales": (1, 2, 4, 8), "invariant": False},
 )
 _STIFFER = ({"shrinkage": 0.3}, {"variance_floor": 0.6}, {"categories": 1})
@@ -57,21 +58,22 @@ class Search:
         def best(current: Settings, changes: Sequence[Change], errors: float) -> Settings:
             def pessimistic_change(option: Settings) -> float:
                 gaps = (self._loss(option) - self._loss(current))[units]
-                return gaps.sum() + errors * math.sqrt(len(gaps)) * gaps.std()
+                return gaps.sum() + errors * math.sqrt(len(gaps)) * gaps.std(ddof=1)
 
             options = dict.fromkeys([current, *(self._changed(current, c) for c in changes)])
             return min(options, key=pessimistic_change) if len(options) > 1 else current
 
         # Features are judged under local diffusion, since a wide region hides their faults.
-        settings = self._changed(self._start, _LOCAL)
-        plain = best(settings, _BRIGHTNESS_ALONE if settings.brightness else (), errors=0.5)
-        textured = best(plain, [{"scales": settings.scales, **c} for c in _MORE_TEXTURE], 1.25)
-        settings = best(textured, _STIFFER, errors=1.0 if exhaustive else 2.0)
+        first = self._changed(self._start, _LOCAL)
+        settings = best(first, _STIFFER, errors=1.0 if exhaustive else 2.0)
+        if first.brightness:
+            settings = best(settings, _BRIGHTNESS_ALONE, errors=0.75)
+        settings = best(settings, _MORE_TEXTURE, errors=1.25)
 
         # Polygons avoid boundaries, so they cannot show what smoothing costs there, and it takes
         # more to leave the usual range. That is wide for texture, which is noisier than brightness.
         if settings.scales and not exhaustive:
-            settings = replace(settings, region=self._start.region, diffusion=self._start.diffusion)
+            settings = self._changed(settings, _WIDE)
         return best(settings, _RANGES, errors=1.0 if exhaustive else 2.5)
 
     def unbiased(self) -> NDArray:
