@@ -98,9 +98,9 @@ def smooth_field(
         return field[..., :1, :1]
     cell, part = np.divmod(np.arange(window.left, window.right) - cols[0], step)
     with np.errstate(invalid="ignore"):
-        field = field[..., cell] + np.diff(field, axis=-1)[..., cell] * (part / step)
+        field = field.take(cell, -1) + np.diff(field, axis=-1).take(cell, -1) * (part / step)
         cell, part = np.divmod(np.arange(window.top, window.bottom) - rows[0], step)
-        result = np.diff(field, axis=-2)[..., cell, :]
+        result = np.diff(field, axis=-2).take(cell, -2)
         result *= (part / step)[:, None]
-        result += field[..., cell, :]
+        result += field.take(cell, -2)
     return result

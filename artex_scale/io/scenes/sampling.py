@@ -1,6 +1,7 @@
 """A bounded, fixed sample of a scene, from which its units and level are judged."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from artex_scale.stages import Planes
 
 _PATCH = 64
 _ENOUGH = 2000
+_CHIP = 512 * 512  # so small that one read costs less than several
 
 
 def _patches(shape: Shape, across: int) -> Iterator[Window]:
@@ -23,12 +25,19 @@ def _patches(shape: Shape, across: int) -> Iterator[Window]:
 
 def sample(channels: Sequence[Channel], shape: Shape, *, widen: bool = True) -> Planes:
     """Stored values as `(channels, 1, pixels)`. The search widens if it finds only fill."""
+    read = partial(read_channels, channels)
+    if shape[0] * shape[1] <= _CHIP:
+        read = partial(_cut, read(Window.whole(shape)))
     for across in (3, 12) if widen else (3,):
-        patches = [read_channels(channels, window) for window in _patches(shape, across)]
+        patches = map(read, _patches(shape, across))
         values = np.concatenate([p.reshape(len(p), 1, -1) for p in patches], axis=2)
         if _holds_data(values[0], channels[0]).sum() >= min(_ENOUGH, values[0].size):
             break
     return values
+
+
+def _cut(planes: Planes, window: Window) -> Planes:
+    return planes[:, *window.slices]
 
 
 def _holds_data(stored: Planes, channel: Channel) -> np.ndarray:
