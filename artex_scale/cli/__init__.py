@@ -57,6 +57,7 @@ def main() -> None:
     sys.modules.setdefault("boto3", None)  # type: ignore[arg-type]
     # Imports make many objects and no garbage, and at the end there is nothing worth collecting.
     gc.set_threshold(100_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     machine.reuse_freed_memory()
     try:
         artex(prog_name="artex")

@@ -21,6 +21,7 @@ from distributed.comm import CommClosedError
 from threadpoolctl import threadpool_limits
 
 import artex_scale
+from artex_scale.engine import machine
 from artex_scale.engine.failures import RunStoppedError
 from artex_scale.engine.runner import Pending, Result, Runner
 from artex_scale.errors import ArtexError
@@ -184,6 +185,7 @@ class _Parcel(distributed.WorkerPlugin):
     @cached_property
     def function(self) -> Callable[..., Any]:
         threadpool_limits(1)
+        machine.reuse_freed_memory()
         return pickle.loads(self._pickled)
 
 

@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +17,11 @@ from artex_scale.engine.copying import Copy
 from artex_scale.engine.failures import patiently
 from artex_scale.engine.rendering import Rendering
 from artex_scale.engine.runner import Runner
-from artex_scale.engine.staging import Staging
+from artex_scale.engine.staging import LostWorkError, Staging
 from artex_scale.engine.target import Record, Target
-from artex_scale.engine.tiles import survey_of, tile_side
+from artex_scale.engine.tiles import SIDES, survey_of, tile_bytes, tile_side
 from artex_scale.expectation import Expectation
-from artex_scale.grid import round_up
+from artex_scale.grid import Window, round_up
 from artex_scale.io.remote import redact
 from artex_scale.io.scenes import SceneOptions, Source, open_scene, source_fingerprint
 from artex_scale.scene import Scene
@@ -31,6 +31,9 @@ log = logging.getLogger(__name__)
 
 #: Enough to hand a cluster a whole scene, which lets its autoscaler see the work.
 _TILES_AHEAD = 1024
+
+#: Is told of finished pixels, and whether an earlier run finished them.
+Advance = Callable[[int, bool], Any]
 
 
 class Opened(NamedTuple):
@@ -85,6 +88,17 @@ def staging_of(target: Target, fingerprint: str) -> Staging:
 
 
 @contextmanager
+def _noticing_loss(target: Target) -> Iterator[None]:
+    """A run that publishes clears the unfinished work of all others."""
+    try:
+        yield
+    except (FileNotFoundError, FileExistsError) as error:
+        if str(error.filename).startswith(target.work):
+            raise LostWorkError.at(target.work) from None
+        raise
+
+
+@contextmanager
 def _logged_warnings() -> Iterator[list[str]]:
     """The warnings that this thread logs, for the closing table."""
     warnings: list[str] = []
@@ -120,45 +134,66 @@ class Job:
         side = tile_side(function, scene.area, memory, chunk=self.chunk, threads=threads)
         return round_up(side, self.settings.step)
 
-    def render(
-        self, opened: Opened, target: Target, rank: int, advance: Callable[[int, bool], Any]
-    ) -> Record:
-        """`advance` is told of finished pixels, and whether an earlier run finished them."""
-        scene, runner, settings = opened.scene, self.runner, self.settings
+    def render(self, opened: Opened, target: Target, rank: int, advance: Advance) -> Record:
+        scene, runner = opened.scene, self.runner
         assert scene
         stage = staging_of(target, opened.fingerprint)
-        warp = settings.warp_of(scene)
+        warp = self.settings.warp_of(scene)
         readable = partial(self._readable, scene, stage, rank)
 
         def survey(function: Callable, *, reach: int) -> Iterator:
             return survey_of(readable(reach), runner)(function, reach=reach)
 
-        function = self.make_function(scene, survey)
-        windows = list(scene.area.tiles(self.side(scene, function)))
-        with runner.share(function) as shared:
-            rendering = Rendering(
-                readable(function.reach) if len(windows) > 1 else scene,
-                shared,
-                function.reach,
-                function.outputs,
-                target,
-                stage,
-                opened.fingerprint,
-                opened.warnings,
-                settings.step,
-                warp,
-            )
-            if len(windows) == 1:
-                record = runner.call(rendering.publish_at_once, rank=rank)
-                advance(scene.area.size, False)
-                return record
-            missing = patiently(partial(stage.missing, windows), [stage.folder])
-            if done := len(windows) - len(missing):
-                log.info("%s: %d of %d tiles were done already.", scene.name, done, len(windows))
-                advance(scene.area.size - sum(window.size for window in missing), True)
-            for pixels in runner.stream(rendering.stage, missing, ahead=_TILES_AHEAD, rank=rank):
+        with _noticing_loss(target):
+            function = self.make_function(scene, survey)
+            side = self.side(scene, function)
+            with runner.share(function) as shared:
+                rendering = Rendering(
+                    scene,
+                    shared,
+                    function.reach,
+                    function.outputs,
+                    target,
+                    stage,
+                    opened.fingerprint,
+                    opened.warnings,
+                    self.settings.step,
+                    warp,
+                )
+                if side >= max(scene.area.shape):
+                    record = runner.call(rendering.publish_at_once, rank=rank)
+                    advance(scene.area.size, False)
+                    return record
+                done = patiently(stage.windows, [stage.folder])
+                windows = list(scene.area.tiles(self._earlier_side(done, function) or side))
+                rendering = replace(rendering, scene=readable(function.reach))
+                self._stage(rendering, windows, done, rank, advance)
+                return runner.call(rendering.publish, windows, rank=rank)
+
+    def _earlier_side(self, done: set[Window], function: TileFunction) -> int | None:
+        """A resumed scene keeps its tiles, even on other workers, as long as they fit."""
+        side = max((max(window.shape) for window in done), default=0)
+        fits = tile_bytes(function, side) <= self.runner.memory_per_thread // 2
+        usable = side >= SIDES[-1] and side % self.settings.step == 0
+        return side if fits and usable and self.chunk is None else None
+
+    def _stage(
+        self,
+        rendering: Rendering,
+        windows: list[Window],
+        done: set[Window],
+        rank: int,
+        advance: Advance,
+    ) -> None:
+        scene, runner = rendering.scene, self.runner
+        if kept := done.intersection(windows):
+            log.info("%s: %d of %d tiles were done already.", scene.name, len(kept), len(windows))
+            advance(sum(window.size for window in kept), True)
+        missing = (window for window in windows if window not in done)
+        # A scene in memory would otherwise travel whole with every one of its tiles.
+        with nullcontext(rendering.stage) if scene.paths else runner.share(rendering.stage) as task:
+            for pixels in runner.stream(task, missing, ahead=_TILES_AHEAD, rank=rank):
                 advance(pixels, False)
-            return runner.call(rendering.publish, windows, rank=rank)
 
     def _readable(self, scene: Scene, stage: Staging, rank: int, reach: int) -> Scene:
         if self.runner.is_one_process or not scene.reads_slowly:

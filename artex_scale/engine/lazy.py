@@ -14,7 +14,7 @@ from dask.base import tokenize
 from numpy.typing import NDArray
 
 from artex_scale.engine import machine
-from artex_scale.engine.coarsen import coarse_window, coarsen
+from artex_scale.engine.coarsen import coarse_window, coarsen, require_step
 from artex_scale.engine.tiles import read_block, tile_side
 from artex_scale.grid import ALIGNMENT, Window, round_up
 from artex_scale.io.layout import as_dataset
@@ -26,6 +26,7 @@ def map_scene(
     scene: Scene, function: TileFunction, chunk: int | None = None, *, step: int = 1
 ) -> xarray.Dataset:
     """A lazy variable for each output. Classes keep their type; quantised values become floats."""
+    require_step(step)
     cores = machine.cores()
     side = tile_side(function, scene.area, machine.memory() // cores, chunk=chunk, threads=cores)
     tiling = _Tiling.of(scene, function.reach, side, step)

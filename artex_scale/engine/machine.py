@@ -25,7 +25,7 @@ def memory() -> int:
 
 
 def reuse_freed_memory() -> None:
-    """Have glibc keep the arrays of one tile for the next. Only for a process that is ours.
+    """Have glibc keep the arrays of one tile for the next. It is for the whole process.
 
     Left alone it hands each back to the system, which must then fault in and zero every page anew.
     """

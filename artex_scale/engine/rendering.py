@@ -78,13 +78,7 @@ class Rendering:
             try:
                 return self._write(load(), fetch)
             except FileNotFoundError:
-                # A run that publishes clears the unfinished work of all others.
-                if record := self.target.finished(self.fingerprint):
-                    return record
                 raise LostWorkError.at(self.staging.folder) from None
-            except OSError as error:
-                error.filename = self.target.location if error.errno else None
-                raise
 
         return patiently(attempt, [self.target.location])
 
@@ -102,7 +96,7 @@ class Rendering:
             output: blocks.join([p for t in tiles for p in t.pieces[output.name]], output, fetch)
             for output in self.outputs
         }
-        with self.target.storage.scratch(self.staging.folder) as folder:
+        with self.target.storage.scratch(self.staging.folder, self.target.location) as folder:
             witness = Path(folder, "witness")
             witness.touch()
             files = self._build(Path(folder), contents, record)

@@ -15,6 +15,7 @@ from typing import Any, Protocol, TypeVar
 from threadpoolctl import threadpool_limits
 
 from artex_scale.engine import machine
+from artex_scale.engine.failures import RunStoppedError
 from artex_scale.errors import ArtexError
 
 Item = TypeVar("Item")
@@ -96,6 +97,7 @@ class ThreadRunner(Runner):
         self._queue: list[tuple[int, int, Future, Callable[[], Any]]] = []
         self._arrival = itertools.count()
         self._lock = threading.Lock()
+        self._closed = False
 
     @property
     def threads(self) -> int:
@@ -108,6 +110,7 @@ class ThreadRunner(Runner):
     def submit(self, function: Callable[..., Any], *arguments: Any, rank: int = 0) -> Pending:
         future: Future = Future()
         with self._lock:
+            self._require_open()
             self._pool.submit(self._run_most_urgent)
             task: Callable[[], Any] = partial(function, *arguments)
             heapq.heappush(self._queue, (rank, next(self._arrival), future, task))
@@ -123,16 +126,19 @@ class ThreadRunner(Runner):
             *_, future, task = heapq.heappop(self._queue)
         if future.set_running_or_notify_cancel():
             try:
+                self._require_open()
                 future.set_result(task())
             except BaseException as error:
                 future.set_exception(error)
 
+    def _require_open(self) -> None:
+        if self._closed:
+            raise RunStoppedError("The run was stopped: run the command again to resume.")
+
     def close(self) -> None:
-        """Drop the tasks that have not started, and wait for those that have."""
+        """Fail the tasks that have not started, and wait for those that have."""
         with self._lock:
-            self._pool.shutdown(wait=False)
-            for *_, future, _ in self._queue:
-                future.cancel()
+            self._closed = True
         self._pool.shutdown()
 
 

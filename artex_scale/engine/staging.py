@@ -5,6 +5,7 @@ the header, then the compressed pieces that it lists.
 """
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from artex_scale.io.storage import Extent, Storage, storage_of
 FORMAT = 1
 
 _LENGTH_BYTES = 8
+_TILE_NAME = re.compile(r"(\d+)-(\d+)-(\d+)-(\d+)\.tile")
 
 
 class Tile(NamedTuple):
@@ -53,9 +55,10 @@ class Staging:
     def _path(self, window: Window) -> str:
         return f"{self.folder}/{'-'.join(map(str, window))}.tile"
 
-    def missing(self, windows: Sequence[Window]) -> list[Window]:
-        present = {f"{self.folder}/{name}" for name in self.storage.names(self.folder)}
-        return [window for window in windows if self._path(window) not in present]
+    def windows(self) -> set[Window]:
+        """Those of the tiles that are done."""
+        names = (_TILE_NAME.fullmatch(name) for name in self.storage.names(self.folder))
+        return {Window(*map(int, name.groups())) for name in names if name}
 
     def holds(self, window: Window) -> bool:
         return self.storage.size(self._path(window)) is not None

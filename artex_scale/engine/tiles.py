@@ -18,7 +18,7 @@ SURVEY_SIDE = 1024
 
 #: Working memory for a tile. More would save little halo, and two threads stay under 1.5 GB.
 _AMPLE_BYTES = 520 << 20
-_SIDES = (3072, 2560, 2048, 1536, 1024, 512, 256)
+SIDES = (3072, 2560, 2048, 1536, 1024, 512, 256)
 
 
 def run_tile(scene: Scene, function: TileFunction, window: Window) -> dict[str, NDArray]:
@@ -62,5 +62,5 @@ def tile_side(
         return chunk
     budget = min(memory // 2, _AMPLE_BYTES)
     fair_share = max(math.isqrt(area.size // threads), 1024) if threads > 1 else math.inf
-    suitable = (s for s in _SIDES if s <= fair_share and tile_bytes(function, s) <= budget)
-    return next(suitable, _SIDES[-1])
+    suitable = (s for s in SIDES if s <= fair_share and tile_bytes(function, s) <= budget)
+    return next(suitable, SIDES[-1])

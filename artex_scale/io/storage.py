@@ -33,7 +33,9 @@ class Disk:
 
     def size(self, path: str) -> int | None:
         """None if there is nothing there."""
-        return Path(path).stat().st_size if Path(path).exists() else None
+        with suppress(FileNotFoundError):
+            return Path(path).stat().st_size
+        return None
 
     def names(self, folder: str) -> set[str]:
         try:
@@ -62,8 +64,13 @@ class Disk:
 
     def create(self, path: str, content: bytes) -> None:
         """Write a small file, or raise `FileExistsError`."""
-        with Path(path).open("xb") as file:
-            file.write(content)
+        file = Path(path).open("xb")  # noqa: SIM115
+        try:
+            with _blaming(path, path), file:
+                file.write(content)
+        except OSError:
+            Path(path).unlink()
+            raise
 
     def remove(self, path: str) -> None:
         """A file, or a folder with all in it, if it is there."""
@@ -72,10 +79,13 @@ class Disk:
         else:
             Path(path).unlink(missing_ok=True)
 
-    def scratch(self, near: str) -> AbstractContextManager[str]:
-        """A local folder in which to build what `move_in` will publish."""
-        Path(near).mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryDirectory(dir=near, ignore_cleanup_errors=True)
+    @contextmanager
+    def scratch(self, within: str, path: str) -> Iterator[str]:
+        """A local folder in which to build what `move_in` will put at `path`."""
+        with _blaming(path, within):
+            Path(within).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=within, ignore_cleanup_errors=True) as folder:
+                yield folder
 
     def move_in(self, local: Path, path: str) -> None:
         """Put a finished file or folder in the place of whatever is at `path`."""
@@ -155,8 +165,8 @@ class Bucket:
             objects = [{"Key": key} for _, key, _ in batch]
             self._files.call_s3("delete_objects", Bucket=batch[0][0], Delete={"Objects": objects})
 
-    def scratch(self, near: str) -> AbstractContextManager[str]:
-        return tempfile.TemporaryDirectory(prefix="artex-")
+    def scratch(self, within: str, path: str) -> AbstractContextManager[str]:
+        return _temporary_folder()
 
     def move_in(self, local: Path, path: str) -> None:
         """Dot files make a folder a Zarr store, so they go first and come last."""
@@ -201,8 +211,28 @@ def publishing(location: Location) -> Iterator[Path]:
 
 @contextmanager
 def _upload(url: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="artex-") as folder:
+    with _temporary_folder() as folder:
         yield Path(folder, url.rpartition("/")[2])
+
+
+@contextmanager
+def _temporary_folder() -> Iterator[str]:
+    with (
+        tempfile.TemporaryDirectory(prefix="artex-") as folder,
+        _blaming(tempfile.gettempdir(), folder),
+    ):
+        yield folder
+
+
+@contextmanager
+def _blaming(known: str, hidden: str) -> Iterator[None]:
+    """Make an error name a place that the user knows, where it names none or a `hidden` one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and str(error.filename or hidden).startswith(hidden):
+            error.filename = known
+        raise
 
 
 @contextmanager
@@ -211,10 +241,7 @@ def _partial(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield partial
-    except OSError as error:
-        if error.errno and error.filename in (None, str(partial)):
-            error.filename = str(path)
-        raise
+        with _blaming(str(path), str(partial)):
+            yield partial
     finally:
         partial.unlink(missing_ok=True)

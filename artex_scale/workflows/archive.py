@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from artex_scale.engine.coarsen import require_step
 from artex_scale.engine.failures import EXPECTED, RunStoppedError, patiently, sentence
 from artex_scale.engine.job import Job, Settings
 from artex_scale.engine.runner import Runner, open_runner
@@ -75,7 +76,9 @@ def write_maps(
     inputs = [*protect, *named, *(file for source in sources for file in files_of(source))]
     refuse_overwriting(inputs, (place for target in targets.values() for place in target.places))
     first = next(iter(targets.values()))
-    _check_grid(first, step, crs, resolution)
+    require_step(step)
+    if (crs or resolution) and first.is_zarr:
+        raise ArtexError(f"{redact(out)} cannot be warped: with --crs, write x.tif.")
     patiently(partial(first.storage.require_writable, first.location), [first.location])
     settings = Settings(identity, options, expects, step, crs and str(crs), resolution)
     with ExitStack() as stack:
@@ -93,13 +96,6 @@ def write_maps(
     if all(outcome.status == "outside" for outcome in outcomes):
         raise OutsideAreaError(outcomes[0].error)
     return Summary(tuple(outcomes), round(time.monotonic() - began, 3))
-
-
-def _check_grid(target: Target, step: int, crs: Any, resolution: float | None) -> None:
-    if step < 1:
-        raise ArtexError(f"--step is {step}: give 1 or more.")
-    if (crs or resolution) and target.is_zarr:
-        raise ArtexError(f"{redact(target.location)} cannot be warped: with --crs, write x.tif.")
 
 
 def _a_few_at_a_time(

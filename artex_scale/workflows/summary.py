@@ -82,7 +82,7 @@ def _row(scene: Outcome) -> tuple[str, str, str, str, str, str]:
         f"{scene.seconds:.1f} s",
         "" if scene.mean_confidence is None else f"{scene.mean_confidence:.2f}",
         "" if scene.unfamiliar_share is None else f"{scene.unfamiliar_share:.1%}",
-        ", ".join(f"{c['name']} {_extent(c)}" for c in scene.classes if c["pixels"]),
+        ", ".join(f"{c['name']}: {_extent(c)}" for c in scene.classes if c["pixels"]),
     )
 
 

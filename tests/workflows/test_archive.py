@@ -56,7 +56,7 @@ def test_the_summary_gives_pixels_areas_and_confidence(scene, tmp_path):
     assert outcome["mean_confidence"] == pytest.approx(
         confidence[expected != 255].mean() / 250, 1e-5
     )
-    assert f"lac gelé {counts[0] * 1e-4:.3g} km²" in repr(summary)
+    assert f"lac gelé: {counts[0] * 1e-4:.3g} km²" in repr(summary)
 
 
 def test_areas_on_a_lon_lat_grid_are_true_areas(tmp_path):
@@ -132,6 +132,14 @@ def test_an_interrupted_scene_resumes_at_the_tile(scene, tmp_path):
     assert tiles_started(tmp_path) == 12 - 5
     np.testing.assert_array_equal(read(out), expected)
     assert everything_in(out.parent) == ["map.qml", "map.tif"]
+
+
+def test_a_resumed_scene_keeps_its_tiles_on_other_workers(tmp_path):
+    write_scene(tmp_path / "scene.tif", (1100, 3100))
+    arguments = tmp_path / "scene.tif", tmp_path / "map.tif"
+    run(*arguments, Failing(allowed=5), chunk=768, workers=1)
+    run(*arguments, Corners(diary=tmp_path), workers=3).require_complete()
+    assert tiles_started(tmp_path) == 10 - 5
 
 
 def test_tiles_of_other_settings_are_never_mixed_in(scene, tmp_path):
