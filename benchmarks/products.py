@@ -1,6 +1,6 @@
 """CPU time and peak memory of warping, mosaicking and tracing, at two sizes of map.
 
-python benchmarks/products.py
+python -m benchmarks.products
 """
 
 import argparse

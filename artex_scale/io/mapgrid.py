@@ -1,6 +1,6 @@
 """North-up grids that cover rasters, wherever on the globe those lie."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import rasterio
 from affine import Affine
+from numpy.typing import NDArray
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
@@ -15,10 +16,11 @@ from artex_scale.errors import ArtexError
 from artex_scale.geometry import Pair
 from artex_scale.georef import LON_LAT, AffineGrid
 from artex_scale.grid import Shape, Window
+from artex_scale.io.labels.align import resample
 from artex_scale.io.labels.base import Frame
 from artex_scale.io.scenes.gdal import MOST_PIXELS
 
-_DEGREES = "degrees", 111_320  # a unit and its metres
+_STRAIGHT_METRES = 640  # over this distance, even a spline through mountains hardly bends
 _MOST_ENLARGEMENT = 20
 _POINTS_A_SIDE = 64
 
@@ -37,6 +39,14 @@ class MapGrid:
     source: str
     shape: Shape
     georef: AffineGrid
+
+    def resample(
+        self, read: Callable[[Window], NDArray], raster: Frame, window: Window, fill: np.generic
+    ) -> NDArray:
+        """The nearest of what `read` gives for windows of `raster`, and `fill` outside it."""
+        pixel = self.georef.transform.a * _unit(self.georef.crs)[1]
+        step = int(np.clip(_STRAIGHT_METRES / pixel, 8, 64))
+        return resample(read, raster, self, window, fill, step=step)
 
     def window_of(self, raster: Frame) -> Window:
         """A part of this grid outside which `raster` has no pixel."""
@@ -70,7 +80,7 @@ def map_grid(
     """
     pixel = min(_pixel_size(raster) for raster in rasters)
     target = _settle_crs(crs, rasters)
-    unit, metres = _DEGREES if target.is_geographic else target.linear_units_factor
+    unit, metres = _unit(target)
     natural = float(f"{pixel / metres:.3g}")
     size = resolution or natural
 
@@ -144,7 +154,12 @@ def bounds_of(raster: Frame, crs: CRS) -> Bounds:
     return Bounds(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
 
 
-def _is_torn(x: np.ndarray) -> bool:
+def _unit(crs: CRS) -> tuple[str, float]:
+    """The name of a CRS's unit, and its length in metres."""
+    return ("degrees", 111_320) if crs.is_geographic else crs.linear_units_factor
+
+
+def _is_torn(x: NDArray) -> bool:
     """Whether a ring jumps from one side of a world map to the other."""
     return abs(np.diff(x)).max() > np.ptp(x) / 2
 

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from artex_scale.errors import ArtexError
 from artex_scale.grid import Window
-from artex_scale.io.labels.align import resample
 from artex_scale.io.mapgrid import MapGrid
 from artex_scale.io.maps import ClassMap
 from artex_scale.io.rasters import Raster
@@ -41,7 +40,7 @@ class Mosaic:
         for index in np.flatnonzero(near).tolist():
             class_map = self._maps[index]
             part = window.intersection(Window(*self._extents[index].tolist()))
-            votes = resample(partial(_votes, class_map), class_map, self._grid, part, _ABSTAIN)
+            votes = self._grid.resample(partial(_votes, class_map), class_map, part, _ABSTAIN)
             held = best[part.relative_to(window).slices]
             np.copyto(held, votes, where=votes["confidence"] > held["confidence"])
         # Both are -1 where no map has data, which is the last code and, as a byte, 255.

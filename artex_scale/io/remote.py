@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
@@ -89,6 +90,8 @@ def os_errors(location: Location) -> Iterator[None]:
 
 def read_bytes(location: Location) -> bytes:
     """The whole of a small file."""
+    if not is_remote(location):
+        return Path(location).read_bytes()
     files, path = filesystem(location)
     with os_errors(location):
         return files.cat_file(path)
@@ -97,7 +100,7 @@ def read_bytes(location: Location) -> bytes:
 def identity(location: Location) -> tuple[str, int, str]:
     """The name, size and version of a file, which change when it is replaced. Reads no content."""
     if not is_remote(location):
-        status = os.stat(location)  # noqa: PTH116
+        status = Path(location).stat()
         return os.path.realpath(location), status.st_size, str(status.st_mtime_ns)
     files, path = filesystem(location)
     with os_errors(location):
@@ -146,6 +149,4 @@ def _as_os_error(error: Exception, location: Location) -> OSError:
         return FileNotFoundError(errno.ENOENT, "No such file", redact(location))
     if status in (401, 403) or isinstance(error, PermissionError):
         return PermissionError(errno.EACCES, "Access was refused", redact(location))
-    if isinstance(error, OSError) and not is_remote(location):
-        return error
     return OSError(errno.EIO, redact(cause) or type(cause).__name__, redact(location))

@@ -15,10 +15,10 @@ from artex_scale.io.stac import Search, is_stac, stac_scenes
 log = logging.getLogger(__name__)
 
 _SCENE = re.compile(r".*\.(tiff?|png|jpe?g|jp2|img|nc|dim|vrt|zip|safe|zarr)", re.IGNORECASE)
-#: What comes beside a scene: our own products, and the extra layers of RTC processors.
+_SIDE_PRODUCT = re.compile(r".*\.(confidence|probabilities|novelty)\.tiff?", re.IGNORECASE)
+#: The extra layers of RTC processors, and zipped shapefiles.
 _COMPANION = re.compile(
-    r".*(\.(confidence|probabilities|novelty|shp)"
-    r"|(?<=.)_(mask|dem|inc_map|ls_map|rgb|browse)|local_inciden(ce|t)_angle)\.\w+",
+    r"(.+_(mask|dem|inc_map|ls_map|rgb|browse)|.*local_inciden(ce|t)_angle|.+\.shp)\.\w+",
     re.IGNORECASE,
 )
 
@@ -53,7 +53,7 @@ def _expand(spec: Source, output: object) -> list[Source]:
     else:
         found = _scenes_among(text, contents, deep=False)
 
-    kept = [location for location in found if not _is_result(location, text, output)]
+    kept = _without_companions([f for f in found if not _is_result(f, text, output)], text)
     if not kept:
         advice = "check the pattern" if is_pattern else "end it with /** to look in its folders too"
         raise ArtexError(f"There is no scene in {remote.redact(text)}: {advice}.")
@@ -71,9 +71,8 @@ def _matches(pattern: str) -> Iterator[str]:
         return
     for match in sorted(_glob(pattern)):
         # A pattern that ends in a suffix says what is wanted. Others also match side files.
-        if (name.endswith("*") and not _is_scene(match)) or _is_companion(match, name):
-            continue
-        yield match
+        if not name.endswith("*") or _is_scene(match):
+            yield match
 
 
 def _glob(pattern: str) -> list[str]:
@@ -106,7 +105,7 @@ def _scenes_among(folder: str, contents: dict[str, bool], *, deep: bool) -> Iter
         if name.startswith(".") or (is_folder and f"{name.removesuffix('.data')}.dim" in contents):
             continue
         if not is_folder:
-            if _SCENE.fullmatch(name) and not _is_companion(location):
+            if _SCENE.fullmatch(name):
                 yield location
         elif _is_scene(location):
             yield location
@@ -119,11 +118,15 @@ def _is_scene(location: str) -> bool:
     return bool(_SCENE.fullmatch(name)) or is_product(name, _contents(location) or ())
 
 
-def _is_companion(location: str, pattern: str = "") -> bool:
-    if _COMPANION.fullmatch(remote.file_name(location)) and not _COMPANION.fullmatch(pattern):
-        log.debug("%s is not taken for a scene.", location)
-        return True
-    return False
+def _without_companions(found: list[str], spec: str) -> list[str]:
+    """Leave out the files that come beside scenes, unless the pattern asks for just those."""
+    for kind in (_SIDE_PRODUCT, _COMPANION):
+        if not kind.fullmatch(remote.file_name(spec)):
+            others = dict.fromkeys(f for f in found if kind.fullmatch(remote.file_name(f)))
+            found = [location for location in found if location not in others]
+            if others and kind is _COMPANION:
+                log.info("Not taken for scenes: %d file(s) such as %s.", len(others), min(others))
+    return found
 
 
 def _is_result(location: str, spec: str, output: object) -> bool:

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from artex_scale.georef import Georef, georef_of
 from artex_scale.grid import Shape, Window
 from artex_scale.io import blocks, cog
-from artex_scale.io.labels.align import resample
 from artex_scale.io.mapgrid import MapGrid, map_grid
 from artex_scale.io.rasters import open_raster
 from artex_scale.legend import Legend
@@ -59,7 +58,7 @@ def warp_raster(
             return np.ascontiguousarray(np.moveaxis(bands, 0, -1)).view(pixel)[..., 0]
 
         def warped(window: Window) -> NDArray:
-            pixels = resample(read, raster, grid, window, empty)
+            pixels = grid.resample(read, raster, window, empty)
             return np.moveaxis(pixels[..., None].view(output.dtype), -1, 0)
 
         tiles = ((tile, [warped(tile)]) for tile in Window.whole(grid.shape).tiles(TILE))

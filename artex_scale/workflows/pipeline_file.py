@@ -1,6 +1,8 @@
 """Reading a pipeline file, and saying in a sentence what is wrong with one."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -17,16 +19,14 @@ Key = tuple[str, ...]
 
 def read_pipeline(path: Path) -> Pipeline:
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        content = tomllib.loads(text)
     except OSError as error:
         raise ArtexError(f"{path} cannot be read ({error.strerror}): check its path.") from None
     except UnicodeDecodeError:
         raise ArtexError(f"{path} is not UTF-8 text: save it with that encoding.") from None
     except tomllib.TOMLDecodeError as error:
-        raise ArtexError(
-            f'{path} is not valid TOML ({error}): text goes in straight "quotes", and paths are '
-            "written with /."
-        ) from None
+        raise ArtexError(f"{path} is not valid TOML ({error}): {_remedy(text, error)}.") from None
     try:
         return Pipeline.model_validate(content, context=path.absolute().parent)
     except ValidationError as invalid:
@@ -42,6 +42,18 @@ def keys(table: type[Table] = Pipeline) -> Iterator[Key]:
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, Table):
                 yield from ((name, *inner) for inner in keys(kind))
+
+
+def _remedy(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """The line is not quoted, since it may hold a signed URL."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    line, column = (text.split("\n")[int(place[1]) - 1], int(place[2])) if place else ("", 1)
+    character = line[column - 1 : column]
+    if not character.isascii():  # word processors and web pages put these in
+        return f"replace the {unicodedata.name(character, 'character').lower()} there"
+    if "\\" in line:
+        return "write paths with /"
+    return 'write each line as [table] or key = value, with text in "quotes"'
 
 
 def _explained(error: ErrorDetails) -> str:

@@ -82,7 +82,7 @@ def make_mosaic(
     target = Target(location, ("confidence",))
     mark = fingerprint(maps, crs, resolution, bounds)
     if target.finished(mark):
-        return "skipped"
+        return _skipped(target, mark, dry_run)
     if dry_run:
         return "pending"
     class_maps = open_maps(list(maps))
@@ -130,7 +130,7 @@ def _trace(
     name, class_map = named
     location, mark = f"{folder}/{name}.gpkg", fingerprint([class_map], classes, min_area)
     if storage_of(location).size(location) and polygons.fingerprint_of(location) == mark:
-        return "skipped"
+        return _skipped(Target(location), mark, dry_run)
     if dry_run:
         return "pending"
     with _building(Target(location), mark, [location]) as files:
@@ -139,18 +139,20 @@ def _trace(
     return "made"
 
 
+def _skipped(target: Target, mark: str, dry_run: bool) -> Status:
+    if not dry_run:
+        target.tidy(f"{target.work}/{mark}")
+    return "skipped"
+
+
 @contextmanager
 def _building(target: Target, mark: str, places: Sequence[str]) -> Iterator[dict[str, Path]]:
     """A local path for each place. They are published in order, the way that maps are."""
-    with target.storage.scratch(target.work) as folder:
+    with target.storage.scratch(f"{target.work}/{mark}", target.location) as folder:
         files = {place: Path(folder, remote.file_name(place)) for place in places}
         witness = Path(folder, ".witness")
         witness.touch()
-        try:
-            yield files
-        except OSError as error:
-            error.filename = error.filename or (target.location if error.errno else None)
-            raise
+        yield files
         target.publish(files, mark, witness)
 
 

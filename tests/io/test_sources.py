@@ -44,9 +44,11 @@ def test_brackets_in_real_names_are_no_pattern(tmp_path):
     assert names(f"{folder}/a[2].tif") == ["a[2]"]
 
 
-def test_a_pattern_may_ask_for_what_is_usually_passed_over(tmp_path):
+def test_a_pattern_may_ask_for_what_is_usually_passed_over(tmp_path, caplog):
+    caplog.set_level("INFO")
     touch(tmp_path, "a.tif", "a_dem.tif")
     assert names(f"{tmp_path}/*.tif") == ["a"]
+    assert "a_dem.tif" in caplog.text
     assert names(f"{tmp_path}/*_dem.tif") == ["a_dem"]
 
 

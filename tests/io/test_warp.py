@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import rasterio
 from pyproj import Transformer
+from rasterio.transform import GCPTransformer
 from rio_cogeo import cog_validate
 
 from artex_scale.errors import ArtexError
-from artex_scale.georef import Unreferenced
+from artex_scale.georef import Unreferenced, georef_of
 from artex_scale.io.cog import read_record
 from artex_scale.io.warp import warp_raster
 from artex_scale.stages import Output
@@ -29,11 +30,11 @@ def warped(tmp_path, pixels, georef, crs, resolution=None, **options):
         ("Fiji", "utm", None, 100),
         ("Svalbard", "utm", 130, 100),
         ("pole", "EPSG:3413", None, 100),
-        ("pole", "EPSG:4326", 0.02, 1100),
+        ("pole", "EPSG:4326", 0.02, 550),
     ],
 )
 def test_pixels_land_where_control_points_put_them(tmp_path, place, crs, resolution, tolerance):
-    """Within a pixel of the scene, or half a coarser one of the result."""
+    """Within a pixel of the scene, or a quarter of a much coarser one of the result."""
     georef, true_place = swath(*PLACES[place], SHAPE)
     addresses = np.mgrid[: SHAPE[0], : SHAPE[1]][::-1] + 0.5
     with warped(tmp_path, addresses, georef, crs, resolution, output=ADDRESSES) as result:
@@ -50,6 +51,20 @@ def test_pixels_land_where_control_points_put_them(tmp_path, place, crs, resolut
     assert max(np.nanmin(rows), np.nanmin(columns)) < 3
     assert np.nanmax(rows) > SHAPE[0] - 3
     assert np.nanmax(columns) > SHAPE[1] - 3
+
+
+def test_a_real_grd_lands_where_gdals_spline_puts_it(tmp_path, data):
+    with rasterio.open(next(data.glob("products/s1-grd-aws-gcps/**/iw-vv.tiff"))) as grd:
+        georef, points = georef_of(grd), grd.gcps[0]
+        addresses = np.mgrid[: grd.height, : grd.width][::-1] + 0.5
+    with warped(tmp_path, addresses, georef, "utm", output=ADDRESSES) as result:
+        columns, rows = result.read()[:, ::9, ::9]
+        down, across = np.nonzero(np.isfinite(rows))
+        places = result.transform @ (9 * across + 0.5, 9 * down + 0.5)
+        lon, lat = Transformer.from_crs(result.crs, 4326, always_xy=True).transform(*places)
+    with GCPTransformer(points, tps=True) as gdal:
+        theirs = gdal.rowcol(lon, lat, op=float)
+    assert abs(np.subtract(theirs, (rows[down, across], columns[down, across]))).max() < 1
 
 
 def test_a_scene_across_180_degrees_gets_a_small_grid(tmp_path):
