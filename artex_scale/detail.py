@@ -27,7 +27,7 @@ TEMPERATURE = 4.0
 
 _SURROUND = 2.5  # σ, in cells
 _UNLIKELY = math.exp(-8 / TEMPERATURE)  # differences between less likely classes are noise
-_OPENING = 1e-3  # the share that every class has, whatever the context says
+OPENING = 1e-3  # the share that every class has, whatever the context says
 
 
 def surround(percept: Percept) -> Planes:
@@ -79,7 +79,7 @@ def _refine(
                 strongest[i] = max(strongest[i], line[i])
             for i in range(width):
                 gain = (at[i] + f32(_UNLIKELY)) / (around[i] + f32(_UNLIKELY))
-                line[i] = (line[i] + f32(_OPENING)) * gain
+                line[i] = (line[i] + f32(OPENING)) * gain
         for m in range(len(centre)):
             at, around = centre[m, row], ring[m, row]
             for i in range(width):

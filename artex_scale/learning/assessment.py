@@ -13,19 +13,23 @@ from artex_scale.scores.confusion import Confusion
 from artex_scale.scores.reliability import Reliability
 
 _SHARPNESSES = np.geomspace(0.25, 4, 17)
-_UNSEEN_ERRORS = 0.02  # polygons avoid boundaries, where the map will err
+_RELUCTANCE = 0.5
 _LISTED = 100
 
 
 def fit_sharpness(trials: Trials, probabilities: NDArray) -> float:
-    """The power of the probabilities that makes mean confidence equal the held-out accuracy."""
-    correct = probabilities.argmax(axis=1) == trials.samples.classes
-    accuracy = (1 - _UNSEEN_ERRORS) * trials.weights @ correct
+    """The power of the held-out probabilities that has the best Brier score.
 
-    def gap(sharpness: float) -> float:
-        return abs(trials.weights @ _confidence(probabilities, sharpness) - accuracy)
+    The fewer the polygons, the more firmly it is held near 1.
+    """
+    truth = np.eye(probabilities.shape[1], dtype=np.float32)[trials.samples.classes].T
+    units = len(np.unique(trials.split.units[trials.held]))
 
-    return float(min(_SHARPNESSES, key=gap))
+    def score(sharpness: float) -> float:
+        errors = np.square(calibrate(probabilities.T.copy(), sharpness) - truth).sum(axis=0)
+        return trials.weights @ errors + _RELUCTANCE * np.log(sharpness) ** 2 / units
+
+    return float(min(_SHARPNESSES, key=score))
 
 
 def _confidence(probabilities: NDArray, sharpness: float) -> NDArray:

@@ -42,9 +42,8 @@ def learn_model(
     search = Search(trials, start, fixed if start.preset == "default" else NAMES)
     settings, sharpness, assessment = search.choose(), 1.0, None
     if len(trials.held):
-        probabilities = search.unbiased()
-        sharpness = fit_sharpness(trials, probabilities)
-        assessment = assess(trials, probabilities, sharpness, legend)
+        sharpness = fit_sharpness(trials, search.held_out(settings))
+        assessment = assess(trials, search.unbiased(), sharpness, legend)
 
     retina, samples = Retina(sampled.adaptation, settings), evidence.samples
     features = samples.features[:, trials.columns(settings)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.detail import OPENING
 from artex_scale.evidence import Evidence
 from artex_scale.learning.census import Map, scramble
 from artex_scale.learning.fitting import fit_classifier
@@ -134,6 +135,7 @@ class Trials:
             belief = retina.context(planes, gates, confusion, valid)
             places = rows[here] - patch.top, columns[here] - patch.left
             out[here] = at_pixels(belief, *places, step=retina.step, valid=valid)
+        out += OPENING * settings.detail  # as in the map, or calibration would not carry over
         return out / out.sum(axis=1, keepdims=True)
 
 

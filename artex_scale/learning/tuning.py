@@ -22,13 +22,14 @@ Change = Mapping[str, Any]
 _FEWEST_UNITS = 8
 _NEAR_MISS = 0.2  # a margin of probability this small counts as a quarter of an error
 
+_UNSMOOTHED = {"region": 0.0, "diffusion": 0.0}
 _LOCAL = {"region": 0.0, "diffusion": 22.0, "softness": 1.0}
 _WIDE = {name: getattr(Settings, name) for name in _LOCAL}
 _RANGES = (_LOCAL, _WIDE | {"region": 14.0}, _WIDE)
 _BRIGHTNESS_ALONE = ({"scales": ()},)
 _MORE_TEXTURE = (
     {"scales": (1, 2, 4, 8)},
-    {"scales": (1, 2, 4), "invariant": False},
+    {"invariant": False},
     {"scales": (1, 2, 4, 8), "invariant": False},
 )
 _STIFFER = ({"shrinkage": 0.3}, {"variance_floor": 0.6}, {"categories": 1})
@@ -63,12 +64,14 @@ class Search:
             options = dict.fromkeys([current, *(self._changed(current, c) for c in changes)])
             return min(options, key=pessimistic_change) if len(options) > 1 else current
 
-        # Features are judged under local diffusion, since a wide region hides their faults.
-        first = self._changed(self._start, _LOCAL)
-        settings = best(first, _STIFFER, errors=1.0 if exhaustive else 2.0)
-        if first.brightness:
-            settings = best(settings, _BRIGHTNESS_ALONE, errors=0.75)
-        settings = best(settings, _MORE_TEXTURE, errors=1.25)
+        # Smoothing hides the faults of features, so they are judged with little of it, or none.
+        settings = self._changed(self._start, _UNSMOOTHED)
+        if settings.brightness:
+            settings = best(settings, _BRIGHTNESS_ALONE, errors=1.5)
+        settings = self._changed(settings, _LOCAL)
+        settings = best(settings, _STIFFER, errors=0.75 if exhaustive else 2.0)
+        if settings.scales:
+            settings = best(settings, _MORE_TEXTURE, errors=1.25)
 
         # Polygons avoid boundaries, so they cannot show what smoothing costs there, and it takes
         # more to leave the usual range. That is wide for texture, which is noisier than brightness.

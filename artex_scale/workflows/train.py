@@ -19,7 +19,7 @@ from artex_scale.io.labels import Labels, Unlabelled, pair_labels, report_proble
 from artex_scale.io.remote import Location
 from artex_scale.io.scenes import SceneOptions, open_scene
 from artex_scale.io.sources import find_scenes
-from artex_scale.learning.caelli import check_caelli, learn_caelli
+from artex_scale.learning.caelli import CAELLI_SETTINGS, check_caelli, learn_caelli
 from artex_scale.learning.census import Census, take_census
 from artex_scale.learning.sampling import Sampler, merge
 from artex_scale.learning.training import learn_model
@@ -77,6 +77,8 @@ def train(
     start = None
     if preset == "caelli" or isinstance(old, CaelliModel):
         check_caelli(fixed | {"update": old, "priors": priors, "layers": opened[0].layers or None})
+    elif misplaced := [name for name in CAELLI_SETTINGS if name in fixed]:
+        raise ArtexError(f"Only Caelli's model has {misplaced[0]!r}: add --preset caelli.")
     else:
         start = _starting_settings(preset, fixed, old, grey=opened[0].units == "grey")
     weights = None if priors is None else _weights(priors, legend)

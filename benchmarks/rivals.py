@@ -1,0 +1,80 @@
+"""What people use today: two random forests, and Orfeo ToolBox."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage, signal
+from skimage.feature import multiscale_basic_features
+from skimage.filters import gabor_kernel
+from sklearn.ensemble import RandomForestClassifier
+
+from benchmarks.tasks import Task, read
+
+#: Errors on the six tasks, of Orfeo ToolBox, scikit-image + forest and Gabor + forest.
+RECORDED = {
+    "city-1band": (0.253, 0.210, 0.193),
+    "city-3band": (0.149, 0.152, 0.141),
+    "crops": (0.494, 0.226, 0.247),
+    "floods": (0.030, 0.020, 0.025),
+    "mosaic-5": (0.337, 0.255, 0.041),
+    "mosaic-16": (0.682, 0.762, 0.252),
+}
+_SAMPLES = 20_000
+
+
+def skimage_features(band: np.ndarray, **options) -> np.ndarray:
+    return multiscale_basic_features(band, sigma_min=1, sigma_max=16, **options)
+
+
+def gabor_features(band: np.ndarray) -> np.ndarray:
+    planes = [ndimage.gaussian_filter(band, sigma) for sigma in (1.5, 4)]
+    for sigma in 1, 2, 4, 8:
+        contrast = band - ndimage.gaussian_filter(band, 2 * sigma)
+        for angle in np.arange(4) * np.pi / 4:
+            kernel = gabor_kernel(0.375 / sigma, angle, sigma_x=sigma, sigma_y=sigma)
+            padded = np.pad(contrast, [(n // 2, n // 2) for n in kernel.shape], "symmetric")
+            energy = abs(signal.fftconvolve(padded, kernel.astype(np.complex64), "valid"))
+            planes.append(np.log(ndimage.gaussian_filter(energy, max(sigma, 3)) + 1e-4))
+    return np.stack(planes, axis=-1)
+
+
+def forest_error(task: Task, features_of) -> float:
+    """50 trees of depth 12 on every second row and column, with the probabilities blurred."""
+    typical = np.nanmedian(task.amplitudes(task.train[0][0]))
+    features = {}
+    for scene in {scene for scene, _ in task.train + task.test}:
+        bands = np.nan_to_num(task.amplitudes(scene), nan=typical)
+        levels = bands / 255 if task.units == "grey" else np.log(bands + 0.05 * typical)
+        features[scene] = np.concatenate([features_of(band) for band in levels], axis=-1)
+
+    labelled = [(features[scene], read(labels)[0]) for scene, labels in task.train]
+    x, y = map(np.concatenate, zip(*((f[c > 0], c[c > 0]) for f, c in labelled), strict=True))
+    some = np.random.default_rng(0).permutation(len(y))[:_SAMPLES]
+    forest = RandomForestClassifier(50, max_depth=12, random_state=0).fit(x[some], y[some])
+
+    wrong = []
+    for scene, labels in task.test:
+        planes, truth = features[scene][::2, ::2], read(labels)[0]
+        votes = forest.predict_proba(planes.reshape(-1, planes.shape[-1]))
+        votes = votes.reshape(*planes.shape[:2], -1).repeat(2, axis=0).repeat(2, axis=1)
+        votes = ndimage.gaussian_filter(votes[: len(truth), : truth.shape[1]], (4, 4, 0))
+        wrong.append((forest.classes_[votes.argmax(axis=-1)] != truth)[truth > 0])
+    return float(np.concatenate(wrong).mean())
+
+
+def orfeo(data: Path, train: Path, labels: Path, scene: Path, folder: Path, *, db: bool) -> list:
+    """Each stage of the chain: its name, wall and CPU seconds, and peak megabytes."""
+    output = folder / "orfeo.tif"
+    settings = {"RAD": "5", "RF_DEPTH": "12", "REG": "5", "LOOKS": "4", "LEE_RAD": "2"}
+    settings |= {"SAMPLES": "2000", "DB": str(int(db)), "PY": sys.executable}
+    chain = ["bash", data / "peers" / "otb_chain.sh", train, labels, scene, output]
+    subprocess.run(chain, env=os.environ | settings, check=True, stdout=subprocess.DEVNULL)
+    rows = (line.split("\t") for line in Path(f"{output}.times.tsv").read_text().splitlines()[1:])
+    return [
+        (stage, float(wall), float(user) + float(system), float(peak) / 1024)
+        for stage, wall, user, system, peak in rows
+        if stage != "glue"
+    ]
