@@ -38,6 +38,7 @@ def job(tmp_path):
         scenes = "scene-*.tif"
         train = { scenes = "scene-1.tif", labels = "labels.geojson" }
         output = { folder = "maps" }
+        polygons = { classes = "road" }
         cluster = { chunk = 256 }
     """)
     return tmp_path / "pipeline.toml"

@@ -8,6 +8,7 @@ from importlib.metadata import distribution
 import pytest
 import yaml
 
+from artex_scale.workflows.pipeline_file import read_pipeline
 from deploy.checks.tools import DEPLOY, output_of, run, wait_until
 
 CRDS = "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds"
@@ -81,3 +82,7 @@ def test_the_pods_meet_the_restricted_security_standard(kubectl, manifests):
         result = dry_run(kubectl, json.dumps(pod))
         assert result.returncode == 0, result.stderr
         assert part["spec"]["containers"][0]["image"].startswith("registry.example.com/")
+
+
+def test_the_jobs_pipeline_file_is_valid():
+    assert read_pipeline(DEPLOY / "kubernetes/pipeline.toml").output.folder.startswith("s3://")

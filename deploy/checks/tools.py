@@ -35,3 +35,4 @@ def assert_maps_are_those_of_threads(folder):
         expected = artex_scale.classify(folder / "maps/model.artex", folder / name)
         with rasterio.open(folder / "maps" / name) as made:
             np.testing.assert_array_equal(made.read(1), expected)
+        assert (folder / "maps/polygons" / name).with_suffix(".gpkg").exists()
