@@ -17,7 +17,7 @@ from artex_scale.stages import Output, Planes, Products
 from artex_scale.vision.percept import Percept
 from artex_scale.vision.resampling import enlarge, to_pixels, under
 
-_STRIP = 1 << 18  # probabilities that are at full resolution at a time, and so stay in the cache
+_STRIP = 1 << 19  # probabilities that are at full resolution at a time, and so stay in the cache
 _TALLY_SPACING = 8  # pixels between those that count towards a scene's summary
 
 

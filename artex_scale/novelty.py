@@ -44,7 +44,8 @@ class Novelty:
 @kernel
 def _log_distance(whitened: NDArray, out: NDArray) -> None:
     out[:] = 0
-    for values in whitened:
+    for m in range(len(whitened)):
+        values = whitened[m]
         for i in range(out.size):
             out[i] += values[i] * values[i]
     for i in range(out.size):

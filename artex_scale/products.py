@@ -96,11 +96,13 @@ def _most_probable(planes: Planes, valid: NDArray, codes: NDArray, out: NDArray)
 @kernel
 def _calibrate(values: NDArray, sharpness: np.float32) -> None:
     total = np.zeros(values.shape[1], np.float32)
-    for line in values:
+    for k in range(len(values)):
+        line = values[k]
         for i in range(total.size):
             line[i] = fast_exp(sharpness * fast_log(max(line[i], f32(1e-30))))
             total[i] += line[i]
-    for line in values:
+    for k in range(len(values)):
+        line = values[k]
         for i in range(total.size):
             line[i] /= total[i]
 

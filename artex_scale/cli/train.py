@@ -103,13 +103,12 @@ def describe(model: "Model", path: str) -> Iterator[str]:
 
     yield f"{path}: {len(model.legend)} classes ({', '.join(model.legend.names)})."
     if chosen := getattr(model, "chosen", ()):
-        yield (
-            "Chose "
-            + ", ".join(f"{name} = {getattr(model.settings, name)}" for name in chosen)
-            + "."
-        )
+        choices = (f"{name} {_shown(getattr(model.settings, name))}" for name in chosen)
+        yield f"Chose {'; '.join(choices)}."
+    elif model.describe()["preset"] == "default":
+        yield "Found no reason to change the settings."
     if model.assessment is None:
-        yield "No score, and no settings chosen: holding out needs two or more polygons of a class."
+        yield "There is no score: holding out needs two or more polygons of a class."
         return
     scores = Confusion(np.array(model.assessment["confusion"]))
     yield (
@@ -117,4 +116,10 @@ def describe(model: "Model", path: str) -> Iterator[str]:
         f"{percent(1 - scores.balanced_error)}, with classes weighed equally."
     )
     for name, accuracy in zip(model.legend.names, scores.producers_accuracy, strict=True):
-        yield f"  {name}: {'too few polygons to hold out' if np.isnan(accuracy) else percent(accuracy)}"
+        yield f"  {name}: {'too few polygons' if np.isnan(accuracy) else percent(accuracy)}"
+
+
+def _shown(setting: Any) -> str:
+    if isinstance(setting, tuple):
+        return ",".join(map(str, setting)) or "none"
+    return ("no", "yes")[setting] if isinstance(setting, bool) else f"{setting:g}"

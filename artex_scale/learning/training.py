@@ -33,6 +33,7 @@ def learn_model(
     map_: Map,
 ) -> Model:
     """`sampled` made the evidence, and its settings are where the search starts."""
+    given = tuple(name for name in NAMES if name in fixed) + ("priors",) * (priors is not None)
     if priors is None:
         # The root, since diffusion counts a prior again in every cell and would erase rare classes.
         priors = np.sqrt(evidence.pixels) if evidence.exhaustive else np.ones(len(legend))
@@ -51,18 +52,21 @@ def learn_model(
     classifier = fit_classifier(
         retina, features, samples.classes, priors, per_class=per_class, seed=seed
     )
+    confusion = trials.confusion(settings)
+    for c in np.setdiff1d(samples.classes, trials.samples.classes):  # never held out
+        confusion[c] = classifier(features[samples.classes == c].T).mean(axis=1)
     has_detail = settings.detail and settings.brightness and samples.fine.size > 0
     return Model(
         legend,
         replace(expects, level_range=_level_range(evidence)),
         settings,
         sampled.adaptation,
-        replace(classifier, confusion=trials.confusion(settings)),
+        replace(classifier, confusion=confusion),
         fit_detail(samples, len(legend)) if has_detail else None,
         fit_novelty(retina, features, samples.classes),
         sharpness,
         evidence,
-        fixed=tuple(name for name in NAMES if name in fixed),
+        fixed=given,
         chosen=tuple(name for name in NAMES if getattr(settings, name) != getattr(start, name)),
         assessment=assessment,
     )

@@ -73,7 +73,7 @@ class Trials:
         confusion = np.eye(len(self.priors), dtype=np.float32)
         for c, row in enumerate(confusion):
             if (members := (self.samples.classes == c) & (self.folds != without)).any():
-                row[:] = votes[members].mean(axis=0)
+                row[:] = np.maximum(votes[members].mean(axis=0), 1e-6)
         return confusion
 
     def _in_order(self, by_fold: dict[int, NDArray]) -> NDArray[np.float32]:

@@ -89,7 +89,8 @@ def _weigh_by_prior(evidence: NDArray, belief: NDArray) -> None:
 def _reinterpreted(evidence: Planes, prevailing: Planes, confusion: NDArray) -> Planes:
     """Σ over j of evidence[j] × P(class | evidence for j), by Bayes; it replaces `prevailing`."""
     n_classes, height, width = evidence.shape
-    priors, ratios = np.empty((2, n_classes, width), np.float32)
+    priors = np.empty((n_classes, width), np.float32)
+    ratios = np.empty_like(priors)
     total = np.empty(width, np.float32)
     for row in range(height):
         total[:] = 0

@@ -1,14 +1,17 @@
 """Boundary-gated diffusion: filling-in (equations 10 to 12) and its use on probabilities (23)."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.grid import round_up
 from artex_scale.jit import f32, inline, kernel
 from artex_scale.stages import Planes
 
+_LINE = 16  # values in a cache line
 _ORDER = 1.5
 _DAMPING = 0.9  # a full step would leave a chequerboard oscillating
 
@@ -37,15 +40,14 @@ class Diffusion:
 
     def __call__(self, sources: Planes, gates: Gates) -> Planes:
         """Diffuse each finite plane of `sources`, with no flux through the borders."""
-        shares = _shares(gates.east, gates.south, np.float32(self.decay))
-        weights = self._momentum()
         height, width = sources.shape[-2:]
-        state = np.zeros((2, height + 2, width + 2), np.float32)
-        out = np.empty_like(sources)
+        # Rows are whole cache lines, with closed gates in the padding and a blank row at each end.
+        pitch = round_up(width + 1, _LINE)
+        shares, state = _aligned_zeros((height, 5, pitch)), _aligned_zeros((3, height + 2, pitch))
+        _share_out(gates.east, gates.south, np.float32(self.decay), shares)
+        momentum, out = self._momentum(), np.empty_like(sources)
         for plane in np.ndindex(sources.shape[:-2]):
-            state[:, 1:-1, 1:-1] = sources[plane]
-            _relax(sources[plane], shares, weights, state)
-            out[plane] = state[self.sweeps % 2, 1:-1, 1:-1]
+            _relax(sources[plane], shares.reshape(-1), momentum, state, out[plane])
         return out
 
     def _momentum(self) -> NDArray[np.float32]:
@@ -58,11 +60,16 @@ class Diffusion:
         return np.array(weights, np.float32)
 
 
+def _aligned_zeros(shape: tuple[int, ...]) -> Planes:
+    memory = np.zeros(math.prod(shape) + _LINE, np.float32)
+    skip = -memory.ctypes.data // memory.itemsize % _LINE
+    return memory[skip : skip - _LINE].reshape(shape)
+
+
 @kernel
-def _shares(east: Planes, south: Planes, decay: np.float32) -> Planes:
+def _share_out(east: Planes, south: Planes, decay: np.float32, shares: Planes) -> None:
     """For each row, the weights of a pixel's west, east, north and south neighbours and source."""
     height, width = east.shape
-    shares = np.empty((height, 5, width), np.float32)
     sideways, closed = np.zeros(width + 1, np.float32), np.zeros(width, np.float32)
     for row in range(height):
         for i in range(width - 1):
@@ -71,34 +78,54 @@ def _shares(east: Planes, south: Planes, decay: np.float32) -> Planes:
         down = south[row] if row < height - 1 else closed
         scale = shares[row, 4]
         for i in range(width):
-            scale[i] = f32(1.0) / (decay + sideways[i] + sideways[i + 1] + up[i] + down[i])
-        for side, gate in enumerate((sideways[:-1], sideways[1:], up, down)):
-            share = shares[row, side]
-            for i in range(width):
-                share[i] = gate[i] * scale[i]
+            scale[i] = f32(_DAMPING) / (decay + sideways[i] + sideways[i + 1] + up[i] + down[i])
+        for i in range(width):
+            shares[row, 0, i] = sideways[i] * scale[i]
+            shares[row, 1, i] = sideways[i + 1] * scale[i]
+        for i in range(width):
+            shares[row, 2, i], shares[row, 3, i] = up[i] * scale[i], down[i] * scale[i]
         for i in range(width):
             scale[i] *= decay
-    return shares
 
 
 @inline
 def _relax_row(
-    source: NDArray, share: Planes, weight: np.float32, now: Planes, row: int, older: NDArray
+    row: int,
+    pitch: int,
+    shares: NDArray,
+    weight: np.float32,
+    now: NDArray,
+    older: NDArray,
+    fed: NDArray,
 ) -> None:
-    up, level, down = now[row], now[row + 1], now[row + 2]
-    for i in range(source.size):
-        sideways = share[0, i] * level[i] + share[1, i] * level[i + 2] + share[4, i] * source[i]
-        mean = sideways + share[2, i] * up[i + 1] + share[3, i] * down[i + 1]
-        damped = level[i + 1] + f32(_DAMPING) * (mean - level[i + 1])
-        older[i + 1] += weight * (damped - older[i + 1])
+    # Unsigned indices spare numba's test for wrap-around, which stops vectorisation.
+    line, one = np.uint64(pitch), np.uint64(1)
+    start, west = np.uint64((row + 1) * pitch), np.uint64(5 * row * pitch)
+    east, north, south = west + line, west + line + line, west + line + line + line
+    for i in range(line):
+        here = start + i
+        value = fed[here] + f32(1 - _DAMPING) * now[here]
+        value = value + shares[west + i] * now[here - one] + shares[east + i] * now[here + one]
+        value = value + shares[north + i] * now[here - line] + shares[south + i] * now[here + line]
+        older[here] += weight * (value - older[here])
 
 
 @kernel
-def _relax(source: Planes, shares: Planes, weights: NDArray, state: Planes) -> None:
+def _relax(source: Planes, shares: NDArray, momentum: NDArray, state: Planes, out: Planes) -> None:
     """All sweeps in one pass down the image, each a row behind the last, to stay in the cache."""
-    height, sweeps = source.shape[0], weights.size
-    for front in range(height + sweeps - 1):
-        for sweep in range(max(front - height + 1, 0), min(front + 1, sweeps)):
-            row = front - sweep
-            now, older = state[sweep % 2], state[1 - sweep % 2, row + 1]
-            _relax_row(source[row], shares[row], weights[sweep], now, row, older)
+    (height, width), pitch, sweeps = source.shape, state.shape[2], momentum.size
+    even, odd, fed = state[0].ravel(), state[1].ravel(), state[2].ravel()
+    for front in range(height + sweeps):
+        if front < height:
+            start, own = np.uint64((front + 1) * pitch), np.uint64((5 * front + 4) * pitch)
+            for i in range(np.uint64(width)):
+                even[start + i] = odd[start + i] = source[front, i]
+                fed[start + i] = shares[own + i] * source[front, i]
+        for sweep in range(max(front - height, 0), min(front, sweeps)):
+            if sweep % 2:
+                _relax_row(front - 1 - sweep, pitch, shares, momentum[sweep], odd, even, fed)
+            else:
+                _relax_row(front - 1 - sweep, pitch, shares, momentum[sweep], even, odd, fed)
+        if front >= sweeps:
+            for i in range(width):
+                out[front - sweeps, i] = state[sweeps % 2, front - sweeps + 1, i]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from artex_scale.jit import f32, fast_log, kernel
 from artex_scale.stages import Planes
-from artex_scale.vision.filters import Taps, coarse_shape, correlate, gaussian
+from artex_scale.vision.filters import Taps, correlate_bank, gaussian
 
 _FREQUENCY = 0.75 * math.pi  # radians for each σ, as in equation 4
 _LEAST_ENERGY = 0.002  # far below speckle; it keeps the logarithm of a flat area finite
@@ -30,11 +30,9 @@ def oriented_energy(image: Planes, sigma: float, *, step: int) -> Planes:
     envelope = gaussian(sigma, step=step)
     even, odd = _quadrature(sigma, _FREQUENCY, step)
     even_45, odd_45 = _quadrature(sigma, _FREQUENCY * math.sqrt(0.5), step)
-    pairs = [(envelope, even), (even_45, even_45), (even, envelope), (odd_45, odd_45)]
-    pairs += [(envelope, odd), (even_45, odd_45), (odd, envelope), (odd_45, even_45)]
-    responses = np.empty((8, *coarse_shape(image.shape, step)), np.float32)
-    for response, (down, along) in zip(responses, pairs, strict=True):
-        correlate(image, down, along, step=step, out=response)
+    down = np.array([envelope, even_45, even, odd_45, odd])
+    along = np.array([even, even_45, envelope, odd_45, odd, odd_45, envelope, even_45])
+    responses = correlate_bank(image, down, along, np.array([0, 1, 2, 3, 0, 1, 4, 3]), step=step)
     _magnitudes(*responses.reshape(8, -1))
     return responses[:4]
 

@@ -12,6 +12,7 @@ from artex_scale.stages import Planes
 Taps = NDArray[np.float32]
 
 _GROUP = 4  # taps are applied this many at a time, or twice as many
+_ONE_PAIR = np.zeros(1, np.int64)
 
 
 def radius(sigma: float, truncate: float = 3.0) -> int:
@@ -40,8 +41,6 @@ def mirror(index: int, length: int) -> int:
 def _weighted_sum(source: NDArray, starts: NDArray, taps: Taps, out: NDArray) -> None:
     """out[i] = Σ taps[t] · source[starts[t] + i], for unsigned starts, so that it vectorises."""
     count = np.uint64(out.size)
-    for i in range(count):
-        out[i] = 0
     t = 0
     while t + 2 * _GROUP <= taps.size:
         a, b, c, d = starts[t], starts[t + 1], starts[t + 2], starts[t + 3]
@@ -49,56 +48,78 @@ def _weighted_sum(source: NDArray, starts: NDArray, taps: Taps, out: NDArray) ->
         wa, wb, wc, wd = taps[t], taps[t + 1], taps[t + 2], taps[t + 3]
         we, wf, wg, wh = taps[t + 4], taps[t + 5], taps[t + 6], taps[t + 7]
         for i in range(count):
-            near = out[i] + wa * source[a + i] + wb * source[b + i] + wc * source[c + i]
-            far = wd * source[d + i] + we * source[e + i] + wf * source[f + i]
-            out[i] = near + wg * source[g + i] + (far + wh * source[h + i])
+            near = (out[i] if t else f32(0)) + wa * source[a + i] + wb * source[b + i]
+            near = near + wc * source[c + i] + wd * source[d + i]
+            out[i] = (
+                near
+                + we * source[e + i]
+                + wf * source[f + i]
+                + wg * source[g + i]
+                + wh * source[h + i]
+            )
         t += 2 * _GROUP
     if t < taps.size:
         a, b, c, d = starts[t], starts[t + 1], starts[t + 2], starts[t + 3]
         wa, wb, wc, wd = taps[t], taps[t + 1], taps[t + 2], taps[t + 3]
         for i in range(count):
-            near = out[i] + wa * source[a + i] + wb * source[b + i]
+            near = (out[i] if t else f32(0)) + wa * source[a + i] + wb * source[b + i]
             out[i] = near + wc * source[c + i] + wd * source[d + i]
 
 
 @inline
-def _padded(taps: Taps) -> Taps:
-    padded = np.zeros(-(-taps.size // _GROUP) * _GROUP, np.float32)
-    for t in range(taps.size):
-        padded[t] = taps[t]
+def _padded(bank: Taps) -> Taps:
+    padded = np.zeros((len(bank), -(-bank.shape[1] // _GROUP) * _GROUP), np.float32)
+    for f in range(len(bank)):
+        for t in range(bank.shape[1]):
+            padded[f, t] = bank[f, t]
     return padded
 
 
+@inline
+def _deal(line: NDArray, step: int, phases: NDArray) -> None:
+    """Striding along a row does not vectorise, so the row is dealt into `step` phases."""
+    length = np.uint64(line.size // step)
+    if step == 2:
+        for i in range(length):
+            phases[i], phases[length + i] = line[2 * i], line[2 * i + 1]
+    elif step == 4:
+        third, fourth = length + length, length + length + length
+        for i in range(length):
+            phases[i], phases[length + i] = line[4 * i], line[4 * i + 1]
+            phases[third + i], phases[fourth + i] = line[4 * i + 2], line[4 * i + 3]
+    elif step > 1:
+        for i in range(line.size):
+            phases[i % step * (line.size // step) + i // step] = line[i]
+
+
 @kernel
-def _correlate(image: Planes, down: Taps, along: Taps, step: int, out: Planes) -> None:
+def _correlate(
+    image: Planes, down: Taps, along: Taps, pairing: NDArray, step: int, out: Planes
+) -> None:
     height, width = image.shape
-    above, before = (down.size - step) // 2, (along.size - step) // 2
+    above, before = (down.shape[1] - step) // 2, (along.shape[1] - step) // 2
     down_taps, along_taps = _padded(down), _padded(along)
-    # Striding along a row does not vectorise, so the row is dealt into `step` phases first.
-    phase_length = out.shape[1] + along.size // step + 1
-    line = np.empty(phase_length * step + before, np.float32)
-    phases = np.empty(phase_length * step, np.float32) if step > 1 else line
-    rows, columns = np.empty(down_taps.size, np.uint64), np.zeros(along_taps.size, np.uint64)
-    for t in range(along.size):
+    phase_length = out.shape[2] + along.shape[1] // step + 1
+    line = np.empty(phase_length * step, np.float32)
+    phases = np.empty_like(line) if step > 1 else line
+    rows = np.empty(down_taps.shape[1], np.uint64)
+    columns = np.zeros(along_taps.shape[1], np.uint64)
+    for t in range(along.shape[1]):
         columns[t] = t % step * phase_length + t // step
     pixels, inside = image.ravel(), line[before : before + width]
-    for row in range(out.shape[0]):
+    for row in range(out.shape[1]):
         for t in range(rows.size):
-            rows[t] = mirror(row * step - above + min(t, down.size - 1), height) * width
-        _weighted_sum(pixels, rows, down_taps, inside)
-        for i in range(before):
-            line[i] = inside[mirror(i - before, width)]
-        for i in range(before + width, line.size):
-            line[i] = inside[mirror(i - before, width)]
-        if step == 2:
-            odd = phases[phase_length:]
-            for i in range(phase_length):
-                phases[i], odd[i] = line[2 * i], line[2 * i + 1]
-        elif step > 2:
-            for phase in range(step):
-                for i in range(phase_length):
-                    phases[phase * phase_length + i] = line[i * step + phase]
-        _weighted_sum(phases, columns, along_taps, out[row])
+            rows[t] = mirror(row * step - above + min(t, down.shape[1] - 1), height) * width
+        for first in range(len(down)):
+            _weighted_sum(pixels, rows, down_taps[first], inside)
+            for i in range(before):
+                line[i] = inside[mirror(i - before, width)]
+            for i in range(before + width, line.size):
+                line[i] = inside[mirror(i - before, width)]
+            _deal(line, step, phases)
+            for second in range(len(along)):
+                if pairing[second] == first:
+                    _weighted_sum(phases, columns, along_taps[second], out[second, row])
 
 
 def coarse_shape(shape: tuple[int, ...], step: int) -> tuple[int, ...]:
@@ -116,7 +137,19 @@ def correlate(
     if out is None:
         out = np.empty(coarse_shape(image.shape, step), np.float32)
     for plane in np.ndindex(image.shape[:-2]):
-        _correlate(image[plane], down, along, step, out[plane])
+        _correlate(image[plane], down[None], along[None], _ONE_PAIR, step, out[plane][None])
+    return out
+
+
+def correlate_bank(
+    image: Planes, down: Taps, along: Taps, pairing: NDArray, *, step: int
+) -> Planes:
+    """`correlate` one plane with several filters, which share their passes down the columns.
+
+    Filter f has the taps `down[pairing[f]]` and `along[f]`.
+    """
+    out = np.empty((len(along), *coarse_shape(image.shape, step)), np.float32)
+    _correlate(image, down, along, pairing, step, out)
     return out
 
 

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.caelli import CaelliModel
+from artex_scale.engine import machine
 from artex_scale.engine.runner import Runner, open_runner
 from artex_scale.engine.tiles import survey_of
 from artex_scale.errors import ArtexError
@@ -81,6 +81,8 @@ def train(
         raise ArtexError(f"Only Caelli's model has {misplaced[0]!r}: add --preset caelli.")
     else:
         start = _starting_settings(preset, fixed, old, grey=opened[0].units == "grey")
+    if priors is None and isinstance(old, Model) and "priors" in old.fixed:
+        priors = dict(zip(old.legend.names, old.classifier.priors, strict=True))
     weights = None if priors is None else _weights(priors, legend)
 
     with open_runner(workers, scheduler) as runner:
@@ -92,22 +94,7 @@ def train(
         if start is None:
             model: Any = learn_caelli(sampler, [survey_of(s, runner) for s in opened], **fixed)
         else:
-            retina = Retina(old.adaptation if old else sampler.adapt(start), start, everything=True)
-            evidence = sampler.gather(retina)
-            if old:
-                indices = np.array([legend.codes.index(code) for code in old.legend.codes])
-                evidence = merge(old.evidence, evidence, indices)
-            with open_runner(workers or os.cpu_count()) as here:  # the evidence is small, and here
-                model = learn_model(
-                    evidence,
-                    retina,
-                    legend,
-                    old.expects if old else Expectation.of(opened[0]),
-                    priors=weights,
-                    fixed=[*fixed, *(old.fixed if old else ())],
-                    seed=seed,
-                    map_=here.map,
-                )
+            model = _learn_artex(sampler, start, old, weights, fixed, workers)
         if output is not None:
             model.save(output)
         if report is not None:
@@ -115,9 +102,36 @@ def train(
     return model
 
 
+def _learn_artex(
+    sampler: Sampler,
+    start: Settings,
+    old: Model | None,
+    priors: NDArray | None,
+    fixed: Mapping[str, Any],
+    workers: int | None,
+) -> Model:
+    legend = sampler.labels[0].legend
+    retina = Retina(old.adaptation if old else sampler.adapt(start), start, everything=True)
+    evidence = sampler.gather(retina)
+    if old:
+        indices = np.array([legend.codes.index(code) for code in old.legend.codes])
+        evidence = merge(old.evidence, evidence, indices)
+    with open_runner(workers or machine.cores()) as here:  # the evidence is small, and it is here
+        return learn_model(
+            evidence,
+            retina,
+            legend,
+            old.expects if old else Expectation.of(sampler.scenes[0]),
+            priors=priors,
+            fixed={*fixed, *(old.fixed if old else ())},
+            seed=sampler.seed,
+            map_=here.map,
+        )
+
+
 def _open_scenes(scenes: Any, options: SceneOptions, old: Model | None) -> list[Scene]:
     first, *others = find_scenes(scenes)
-    opened = [open_scene(first, options, expects=old and replace(old.expects, level_range=None))]
+    opened = [open_scene(first, options, expects=old and old.expects)]
     expects = Expectation.of(opened[0])
     opened += map(partial(open_scene, options=options, expects=expects), others)
     for reading, scene in {scene.reading: scene for scene in reversed(opened)}.items():
@@ -140,7 +154,7 @@ def _starting_settings(
 ) -> Settings:
     if old is None:
         return Settings.of(preset or "default", grey=grey).but(fixed)
-    kept = {name: getattr(old.settings, name) for name in old.fixed}
+    kept = {name: getattr(old.settings, name) for name in old.fixed if name != "priors"}
     start = Settings.of(old.settings.preset, grey=grey).but({**kept, **fixed})
     # The default preset stores every feature. The paper's stores only those that it uses.
     frozen = _FEATURE_SETTINGS if start.preset == "paper" else ()
