@@ -117,8 +117,8 @@ class CaelliModel:
                 "weighted": self.weighted,
             },
             "iterations": len(features.iterations),
-            "last_change": self.equilibrium.changes[-1],
-            "eigenvalues": self.equilibrium.eigenvalues.round(3).tolist(),
+            "last_change": round(self.equilibrium.changes[-1], 4),
+            "eigenvalues": [e[e > 0.01].round(2).tolist() for e in self.equilibrium.eigenvalues],
             "segmentation_strengths": [
                 f"{names[i]} / {names[j]}: {self.strengths[i, j]:.1f}" for i, j in pairs
             ],

@@ -111,6 +111,8 @@ def test_options_of_other_presets_are_refused(radar):
     for options in {"gamma": 1}, {"priors": {"road": 1}}, {"update": model, "preset": None}:
         with pytest.raises(artex.ArtexError, match=f"takes no {next(iter(options))}"):
             artex.train(scene, labels, **{"preset": "caelli"} | options)
+    with pytest.raises(artex.ArtexError, match="add --preset caelli"):
+        artex.train(scene, labels, coupling="none")
 
 
 def test_a_model_with_any_array_cut_short_is_called_damaged(radar, tmp_path):

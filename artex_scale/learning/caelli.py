@@ -25,7 +25,7 @@ from artex_scale.vision.percept import Percept
 
 log = logging.getLogger(__name__)
 
-SETTINGS = ("coupling", "window", "power", "weighted")
+CAELLI_SETTINGS = ("coupling", "window", "power", "weighted")
 
 _LEAST_VARIANCE = 1e-4
 
@@ -33,11 +33,11 @@ _LEAST_VARIANCE = 1e-4
 def check_caelli(given: Mapping[str, Any]) -> None:
     """Refuse the options of `train` that this model has no use for."""
     if foreign := [
-        name for name, value in given.items() if value is not None and name not in SETTINGS
+        name for name, value in given.items() if value is not None and name not in CAELLI_SETTINGS
     ]:
         raise ArtexError(
             f"The caelli preset takes no {' or '.join(foreign)}: "
-            f"train it afresh with only {', '.join(SETTINGS)}, or use another preset."
+            f"train it afresh with only {', '.join(CAELLI_SETTINGS)}, or use another preset."
         )
 
 

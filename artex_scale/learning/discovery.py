@@ -66,6 +66,8 @@ def discover_categories(
     count = len(categories)
     if count < (clusters or 0):
         log.warning("%s varies too little for %d categories.", scene.name, clusters)
+    elif count == MOST_CLUSTERS and not clusters:
+        log.warning("%s reached the limit of %d categories: lower --vigilance.", scene.name, count)
     log.info("%s: found %d categories.", scene.name, count)
     classifier = Classifier(metric, (categories,), categories.counts, _VARIANCE_FLOOR)
     novelty = fit_novelty(retina, features, classifier(features.T).argmax(axis=0))

@@ -131,7 +131,7 @@ def _learn_artex(
 
 def _open_scenes(scenes: Any, options: SceneOptions, old: Model | None) -> list[Scene]:
     first, *others = find_scenes(scenes)
-    opened = [open_scene(first, options, expects=old and old.expects)]
+    opened = [open_scene(first, options, expects=old.expects if old else None)]
     expects = Expectation.of(opened[0])
     opened += map(partial(open_scene, options=options, expects=expects), others)
     for reading, scene in {scene.reading: scene for scene in reversed(opened)}.items():
@@ -143,7 +143,7 @@ def _protect_inputs(
     scenes: Sequence[Scene], labels: Sequence[Labels], update: Any, outputs: Sequence[Any]
 ) -> None:
     inputs = [path for scene in scenes for path in scene.paths] + [each.source for each in labels]
-    inputs += [update] if isinstance(update, str | os.PathLike) else []
+    inputs += [os.fspath(update)] if isinstance(update, str | os.PathLike) else []
     for output in filter(None, outputs):
         refuse_overwriting(inputs, [absolute(output)])
         inputs.append(output)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.experiments import caelli, sar, textures, uci
+from benchmarks.experiments import caelli, real, sar, textures, uci
 
 EXPERIMENTS = {
     "tables": textures.tables,
@@ -19,6 +19,7 @@ EXPERIMENTS = {
     "confusions": textures.confusions,
     "radar": sar.radar,
     "caelli": caelli.claims,
+    "real": real.real_tasks,
     "uci": uci.compare,
 }
 

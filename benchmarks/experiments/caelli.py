@@ -69,7 +69,9 @@ def figures(pictures, pairs):
             model, classes = segment(image, coupling=coupling)
             strength = model.strengths[0, 1]
             contrast = (classes - 0.5) * strength
-            images.append((f"{coupling}, t = {strength:.0f}", contrast, {"vmin": -100, "vmax": 100}))
+            images.append(
+                (f"{coupling}, t = {strength:.0f}", contrast, {"vmin": -100, "vmax": 100})
+            )
             axis.plot(range(1, 25), model.equilibrium.eigenvalues[0], style, label=coupling)
         axis.set(title=name, xlabel="rank", ylabel="eigenvalue")
     axes[0].legend()

@@ -15,7 +15,7 @@ def show(title, header, rows):
 
 def panels(rows, columns, side=3.0):
     figure = Figure(figsize=(side * columns, side * rows), layout="constrained")
-    return figure, figure.subplots(rows, columns).ravel()
+    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
 
 
 def gallery(path, images, columns, side=3.0):

@@ -8,7 +8,6 @@ import json
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from artex_scale import GaussianARTMAP
 from artex_scale.artmap.prediction import XI, Ensemble
@@ -16,6 +15,7 @@ from artex_scale.grid import Window
 from artex_scale.simulate import LEGEND, simulate
 from artex_scale.vision.paper import PaperFeatures
 from benchmarks.experiments.display import gallery, panels, show
+from benchmarks.tasks import Task
 
 TRAINING_SAMPLES = 8 * 180 * 180
 VOTERS, GAMMA, BORDER = 5, 4, 10
@@ -63,13 +63,12 @@ def simulated(data):
 
 def city(data):
     folder = data / "tasks" / "city-1band"
-    image, train, test = (
-        np.asarray(Image.open(folder / f"{name}.tif")) for name in ("scene", "train", "test")
-    )
+    task = Task.load(data, folder.name)
+    image, truth = task.amplitudes(task.train[0][0])[0], task.truth
     height, width = np.array(image.shape) // 3
     corners = [(row * height, column * width) for row, column in np.ndindex(3, 3)]
     parts = [Window(top, left, top + height, left + width).slices for top, left in corners]
-    scenes = [Scene(np.float32(image[part]), np.maximum(train, test)[part], 255) for part in parts]
+    scenes = [Scene(image[part].copy(), truth[part], 255) for part in parts]
     return scenes, tuple(json.loads((folder / "task.json").read_text())["classes"].values())
 
 
