@@ -121,3 +121,14 @@ def test_a_model_with_any_array_cut_short_is_called_damaged(radar, tmp_path):
         write_model_file(tmp_path / "model", header, arrays | {name: array[..., :-1].copy()})
         with pytest.raises(artex.ArtexError, match="damaged"):
             artex.load_model(tmp_path / "model")
+
+
+def test_the_weighted_classifier_measures_distance_in_each_detectors_own_spread(tmp_path):
+    scene, labels = stripes(tmp_path, [0, 15])
+    model = artex.train(scene, labels, preset="caelli", coupling="none")
+    z = model.features(np.float32(read(scene))).reshape(24, -1).astype(float)
+    regions = [z[:, read(labels).ravel() == code] for code in (1, 2)]
+    spreads = np.sqrt(np.mean([region.var(axis=1) for region in regions], axis=0))
+    g = twin.discriminant(z / spreads[:, None], *(r.mean(axis=1) / spreads for r in regions))
+    classes = artex.classify(model, scene).values.ravel()
+    assert_array_equal(classes[abs(g) > 0.01], np.where(g > 0, 1, 2)[abs(g) > 0.01])
