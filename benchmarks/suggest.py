@@ -1,6 +1,6 @@
 """Do three rounds of `artex suggest` beat random squares with twice the labelled area?
 
-    python benchmarks/suggest.py DATA [--draws N]
+    python -m benchmarks.suggest DATA [--draws N]
 
 Every arm starts from the same two random squares a class. The ground truth stands in for the
 analyst. Suggestions are kept to where it has classes, and one that covers several is labelled only
@@ -9,29 +9,30 @@ All arms are scored on the labelled pixels that are over 8 px from the squares o
 """
 
 import argparse
-import json
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import rasterio
 import xarray
 from scipy import ndimage
 
 import artex_scale as artex
 from artex_scale.grid import Window
 from artex_scale.simulate import squares_inside
+from benchmarks.tasks import Task
 
 #: For each task, the side of a square and the number that a round adds.
 TASKS = {"city-1band": (20, 5), "city-3band": (20, 5), "crops": (8, 15)}
 ROUNDS = 3
 FIRST_PER_CLASS = 2
+_FIRST_SEED = 100  # lower ones served to design the method
 ARMS = ("start", "suggested", "random", "random, 2× area", "even, 2× area")
 
 
 @dataclass
-class Task:
+class Analyst:
+    """Labels squares of a scene from its ground truth."""
+
     scene: Path
     units: str
     truth: np.ndarray
@@ -39,11 +40,9 @@ class Task:
     per_round: int
 
     @classmethod
-    def load(cls, data: Path, name: str) -> "Task":
-        folder = data / "tasks" / name
-        parts = [rasterio.open(folder / f"{part}.tif").read(1) for part in ("train", "test")]
-        units = json.loads((folder / "task.json").read_text())["units"]
-        return cls(folder / "scene.tif", units, np.maximum(*parts), *TASKS[name])
+    def load(cls, data: Path, name: str) -> "Analyst":
+        task = Task.load(data, name)
+        return cls(task.train[0][0], task.units, task.truth, *TASKS[name])
 
     def labels(self, squares: list[Window]) -> np.ndarray:
         labels = np.zeros_like(self.truth)
@@ -86,34 +85,35 @@ def raster(codes: np.ndarray) -> xarray.DataArray:
     return xarray.DataArray(codes, dims=("y", "x"), attrs={"nodata": 0})
 
 
-def draw(task: Task, seed: int) -> list[float]:
+def draw(analyst: Analyst, seed: int) -> list[float]:
     """The error of each of the `ARMS`."""
-    random = np.random.default_rng(seed)
-    first = task.even(FIRST_PER_CLASS * task.truth.max(), [], random)
-    start = model = task.train(first)
+    random = np.random.default_rng(_FIRST_SEED + seed)
+    first = analyst.even(FIRST_PER_CLASS * analyst.truth.max(), [], random)
+    start = model = analyst.train(first)
     suggested = list(first)
     for _ in range(ROUNDS):
-        suggested += task.suggested(model, suggested)
-        model = task.train(suggested)
+        suggested += analyst.suggested(model, suggested)
+        model = analyst.train(suggested)
 
     extra = 2 * len(suggested) - len(first)
-    doubled, even = (first + place(extra, first, random) for place in (task.random, task.even))
-    others = [task.train(squares) for squares in (doubled[: len(suggested)], doubled, even)]
-    return task.errors([start, model, *others], suggested + doubled + even)
+    doubled, even = (
+        first + place(extra, first, random) for place in (analyst.random, analyst.even)
+    )
+    others = [analyst.train(squares) for squares in (doubled[: len(suggested)], doubled, even)]
+    return analyst.errors([start, model, *others], suggested + doubled + even)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path, help="the folder of public data")
-    parser.add_argument("--draws", type=int, default=4)
+    parser.add_argument("--draws", type=int, default=8)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
 
     print("| Error, % | " + " | ".join(ARMS) + " |\n|---|" + "--:|" * len(ARMS))
     for name in arguments.tasks:
-        task = Task.load(arguments.data, name)
-        errors = np.array([draw(task, seed) for seed in range(arguments.draws)])
+        analyst = Analyst.load(arguments.data, name)
+        errors = np.array([draw(analyst, seed) for seed in range(arguments.draws)])
         margins = errors.std(axis=0) / np.sqrt(max(len(errors) - 1, 1))
         cells = (
             f"{mean:.1f} ± {m:.1f}" for mean, m in zip(errors.mean(axis=0), margins, strict=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from artex_scale.engine.runner import Runner, open_runner
-from artex_scale.engine.tiles import survey_of
+from artex_scale.engine.tiles import run_tile, survey_of
 from artex_scale.errors import ArtexError
 from artex_scale.grid import Window
 from artex_scale.io.labels.requests import Region, check_destination, open_region, write_requests
@@ -127,10 +127,7 @@ def _search_tile(
     allowed = np.ones(tile.shape, bool) if region is None else region(scene, tile)
     if min(tile.shape) < size or not allowed.any():
         return None
-    around = tile.with_halo(function.reach, scene.shape)
-    block, keep = scene.read(around), tile.relative_to(around)
-    amplitude = block[: len(scene.bands), *keep.slices].copy()
-    made = function(block, keep)
+    made, amplitude = run_tile(scene, function, tile), scene.read(tile)[: len(scene.bands)]
     scale = next(output.scale for output in function.outputs if output.name == "novelty")
     return find_squares(
         amplitude,
