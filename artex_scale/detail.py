@@ -25,6 +25,7 @@ from artex_scale.vision.percept import Percept
 #: Probabilities are kept as fourth roots, which is the weight that they get beside the context.
 TEMPERATURE = 4.0
 
+_SHARPENING = 0.3
 _SURROUND = 2.5  # σ, in cells
 _UNLIKELY = math.exp(-8 / TEMPERATURE)  # differences between less likely classes are noise
 OPENING = 1e-3  # the share that every class has, whatever the context says
@@ -36,6 +37,11 @@ def surround(percept: Percept) -> Planes:
     assert fine is not None
     present = fine if missing is None else fine * (1 - missing)
     return blur(present, _SURROUND, missing=missing)
+
+
+def sharpened(fine: NDArray, around: NDArray) -> NDArray:
+    """Give a thin thing back the contrast that it lost in the blur."""
+    return fine + np.float32(_SHARPENING) * (fine - around)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +56,8 @@ class Detail:
 
     def __call__(self, belief: Planes, fine: Planes, around: Planes) -> Planes:
         """Refine the context's `(K, rows, columns)` probabilities, in place."""
-        centre, ring = self.classifier.metric(fine), self.classifier.metric(around)
+        ring = self.classifier.metric(around)
+        centre = sharpened(self.classifier.metric(fine), ring)
         ensemble = self.classifier.ensemble
         here, nearby = ensemble.probabilities(centre), ensemble.probabilities(ring)
         _refine(belief, here, nearby, centre, ring, self.contrasts, self.odds)

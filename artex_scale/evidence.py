@@ -1,9 +1,11 @@
 """What a model keeps of its training scenes, so that it can learn more without them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
+
+from artex_scale.retina import Retina
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,3 +69,26 @@ class Evidence:
     pixels: NDArray[np.int64]
     levels: NDArray[np.float64]
     exhaustive: bool
+
+    def is_whole(self, retina: Retina, n_classes: int) -> bool:
+        """Whether the arrays fit one another and a model's features, as a file's might not."""
+        samples, n_bands = self.samples, len(retina.adaptation.bands)
+        n_features = len(replace(retina, everything=True).features)
+        columns = (getattr(samples, field.name) for field in fields(samples)[2:])
+        return (
+            all(column.shape == (samples.classes.size,) for column in columns)
+            and samples.features.shape == (len(samples), n_features)
+            and samples.fine.shape in ((len(samples), 0), (len(samples), 2 * n_bands))
+            and self.pixels.shape + self.levels.shape == (n_classes, n_classes, n_bands)
+            and _within(samples.classes, 0, n_classes)
+            and _within(samples.scenes, 0, len(self.scenes))
+            and _within(samples.patches, -1, len(self.patches))
+            and all(
+                p.features.shape == (n_features, *p.gates.shape[1:]) and p.gates.shape[:-2] == (2,)
+                for p in self.patches
+            )
+        )
+
+
+def _within(values: NDArray, low: int, end: int) -> bool:
+    return values.size > 0 and low <= values.min() and values.max() < end

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -20,7 +20,7 @@ from platformdirs import user_cache_path
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Only contraction: any other fast-math flag lets a pixel's value depend on its place in a loop.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 _CACHE = (
     Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("artex-scale"))
     / hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
@@ -38,17 +38,18 @@ class _Cache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and keep the machine code in the user's cache."""
-    compiled = numba.njit(**_OPTIONS)(function)
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    config: Any = numba.config
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(_CACHE)
     with suppress(RuntimeError):  # nowhere to write: compile in each process instead
         compiled._cache = _Cache(function)
-    numba.config.CACHE_DIR = users_folder
+    config.CACHE_DIR = users_folder
     return compiled
 
 
 def inline(function: Function) -> Function:
     """A helper that is compiled into the kernels that call it."""
-    return numba.njit(**_OPTIONS, forceinline=True)(function)
+    return cast(Function, numba.njit(**_OPTIONS, forceinline=True)(function))
 
 
 f32 = np.float32

@@ -33,6 +33,10 @@ class Legend:
     names: tuple[str, ...]
     colours: tuple[Colour, ...]
 
+    def __post_init__(self) -> None:
+        if not len(self.codes) == len(self.names) == len(self.colours):
+            raise ValueError("each class needs one code, one name and one colour")
+
     @classmethod
     def of(cls, names: Mapping[int, str], colours: Mapping[int, Colour] | None = None) -> "Legend":
         codes = tuple(sorted(names))

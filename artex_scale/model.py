@@ -51,7 +51,12 @@ class Model:
         n_classes, n_bands = len(self.legend), len(self.adaptation.bands)
         agree = [
             _fits(self.classifier, len(self.retina.features), n_classes),
-            len(self.legend.names) == len(self.legend.colours) == n_classes,
+            all(0 <= code < 2**32 - 2 for code in self.legend.codes),
+            all(0 <= part < 256 for colour in self.legend.colours for part in colour),
+            0 < self.sharpness < 100,
+            self.settings.preset in ("default", "paper"),
+            len(self.novelty.matches) > 0,
+            self.evidence.is_whole(self.retina, n_classes),
             self.adaptation.bands == self.expects.bands,
             self.adaptation.layers == self.expects.layers,
             len(self.adaptation.amplitudes or self.adaptation.bands) == n_bands,
@@ -129,6 +134,7 @@ def _fits(classifier: Classifier, n_features: int, n_classes: int) -> bool:
         _takes(classifier.metric, n_features)
         and classifier.priors.shape == (n_classes,)
         and (classifier.confusion is None or classifier.confusion.shape == (n_classes, n_classes))
+        and bool((classifier.priors > 0).all())
         and classifier.temperature > 0
         and len(classifier.voters) > 0
         and all(
@@ -137,6 +143,7 @@ def _fits(classifier: Classifier, n_features: int, n_classes: int) -> bool:
             and set(voter.classes.tolist()) == set(range(n_classes))
             and np.isfinite(voter.means).all()
             and (voter.variances > 0).all()
+            and (voter.counts > 0).all()
             for voter in classifier.voters
         )
     )

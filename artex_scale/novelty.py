@@ -34,7 +34,9 @@ class Novelty:
         summary = self.summary(features)
         out = np.empty((len(self.matches), *features.shape[1:]), np.float32)
         for match, plane in zip(self.matches, out, strict=True):
-            _log_distance(match(summary).reshape(len(summary), -1), plane.reshape(-1))
+            _log_distance(
+                match(summary).reshape(len(match.directions), plane.size), plane.reshape(-1)
+            )
         return out
 
     def __call__(self, features: Planes, gates: Gates, diffusion: Diffusion) -> Planes:

@@ -46,11 +46,9 @@ def main() -> None:
             ratios[preset].append(found[preset]["error"] / rival)
         ours = found["default"]
         errors = rival, found["paper"]["error"], ours["error"]
-        rows.append(
-            [name, *(f"{100 * error:.1f}" for error in errors), f"{ratios['default'][-1]:.2f}"]
-            + [f"{100 * ours['boundary_error']:.1f}", f"{ours['mean_iou']:.2f}"]
-            + [f"{ours['calibration_error']:.3f}"]
-        )
+        row = [name, *(f"{100 * error:.1f}" for error in errors), f"{ratios['default'][-1]:.2f}"]
+        row += [f"{100 * ours['boundary_error']:.1f}", f"{ours['mean_iou']:.2f}"]
+        rows.append([*row, f"{ours['calibration_error']:.3f}"])
     header = ["Task", "Best rival", "Paper preset", "Default", "Default ÷ rival"]
     show("Error in %", [*header, "Near boundaries", "Mean IoU", "Calibration error"], rows)
     for preset, values in ratios.items():

@@ -1,5 +1,6 @@
 """The space in which categories are learned: a linear map of the features."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,9 +55,9 @@ class Metric:
         """`(F, ...)` to `(M, ...)`. Unlike BLAS, this sums every pixel in the same order."""
         planes = np.ascontiguousarray(planes, np.float32)
         out = np.empty((len(self.directions), *planes.shape[1:]), np.float32)
-        _project(
-            planes.reshape(len(planes), -1), self.directions, self.centre, out.reshape(len(out), -1)
-        )
+        size = math.prod(planes.shape[1:])
+        features = planes.reshape(len(self.centre), size)
+        _project(features, self.directions, self.centre, out.reshape(len(out), size))
         return out
 
 

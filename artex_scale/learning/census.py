@@ -108,7 +108,7 @@ def _count(batch: tuple[int, Scene, Labels, list[Window]]) -> list[_Count]:
         bins, size = bins.ravel().astype(np.intp), len(labels.legend) + 1
         sums = [np.bincount(bins, np.sqrt(abs(band)).ravel(), size)[1:] for band in bands]
         counts.append(
-            _Count(Site(index, extent), np.bincount(bins, None, size)[1:], np.array(sums).T)
+            _Count(Site(index, extent), np.bincount(bins, None, size)[1:], np.array(sums, float).T)
         )
     return counts
 

@@ -12,7 +12,7 @@ from artex_scale.artmap.metric import Metric, class_moments, whitener
 from artex_scale.artmap.prediction import XI
 from artex_scale.artmap.voting import teach
 from artex_scale.classifier import Classifier
-from artex_scale.detail import TEMPERATURE, Detail
+from artex_scale.detail import TEMPERATURE, Detail, sharpened
 from artex_scale.evidence import Samples
 from artex_scale.novelty import Novelty
 from artex_scale.retina import Retina
@@ -21,9 +21,9 @@ from artex_scale.vision.radar import Feature
 _TEMPERATURE = 1.5  # neighbouring cells share pixels, so each one overstates its evidence
 _JOIN_DISTANCE = 8.0  # pixels from the boundary, at most
 
-_FINE_VARIANCE_FLOOR = 0.3
-_STANDS_OUT = 8.0  # times a class's median contrast
-_LEAST_ODDS = math.exp(4 / TEMPERATURE)
+_FINE_VARIANCE_FLOOR = 0.2
+_STANDS_OUT = 6.0  # times a class's median contrast
+_LEAST_ODDS = math.exp(1.5 / TEMPERATURE)
 
 _OWN_COVARIANCE = 0.7  # the rest is the classes' mean covariance
 _TEXTURE_LENIENCY = 4.0  # edges and small things raise texture energy without being new
@@ -93,6 +93,7 @@ def _join(
 def fit_detail(samples: Samples, n_classes: int) -> Detail:
     """One category for each class, with thresholds that its own pixels seldom pass."""
     (fine, around), classes = np.split(samples.fine, 2, axis=1), samples.classes
+    fine = sharpened(fine, around)
     metric = Metric.discriminant(fine, classes, shrinkage=0.03)
     centre = metric(fine.T)
     means, covariances = class_moments(centre.T, classes)
@@ -113,7 +114,7 @@ def fit_detail(samples: Samples, n_classes: int) -> Detail:
     return Detail(
         classifier,
         _STANDS_OUT * np.array(contrasts, np.float32),
-        _LEAST_ODDS * np.maximum(np.array(odds, np.float32), 1),
+        (_LEAST_ODDS * np.maximum(odds, 1)).astype(np.float32),
     )
 
 

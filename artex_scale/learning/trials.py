@@ -106,7 +106,7 @@ class Trials:
         rest = np.flatnonzero(self.split.folds != fold)
         classifier = fit_classifier(
             Retina(self.retina.adaptation, settings),
-            self.evidence.samples.features[np.ix_(rest, columns)],
+            self.evidence.samples.features[rest[:, None], columns],
             self.evidence.samples.classes[rest],
             self.priors,
             per_class=max(_SAMPLES // len(self.priors), _LEAST_PER_CLASS),

@@ -26,7 +26,7 @@ _UNSMOOTHED = {"region": 0.0, "diffusion": 0.0}
 _LOCAL = {"region": 0.0, "diffusion": 22.0, "softness": 1.0}
 _WIDE = {name: getattr(Settings, name) for name in _LOCAL}
 _RANGES = (_LOCAL, _WIDE | {"region": 14.0}, _WIDE)
-_BRIGHTNESS_ALONE = ({"scales": ()},)
+_BRIGHTNESS_ALONE: dict[str, Any] = {"scales": ()}
 _MORE_TEXTURE = (
     {"scales": (1, 2, 4, 8)},
     {"invariant": False},
@@ -65,10 +65,11 @@ class Search:
             return min(options, key=pessimistic_change) if len(options) > 1 else current
 
         # Smoothing hides the faults of features, so they are judged with little of it, or none.
-        settings = self._changed(self._start, _UNSMOOTHED)
-        if settings.brightness:
-            settings = best(settings, _BRIGHTNESS_ALONE, errors=1.5)
-        settings = self._changed(settings, _LOCAL)
+        settings = self._changed(self._start, _LOCAL)
+        bare = self._changed(settings, _UNSMOOTHED)
+        if bare.brightness and best(bare, [_BRIGHTNESS_ALONE], errors=1.5) != bare:
+            wide = self._changed(settings, _WIDE)  # where texture would be at its best
+            settings = self._changed(best(wide, [_BRIGHTNESS_ALONE | _LOCAL], errors=0), _LOCAL)
         settings = best(settings, _STIFFER, errors=0.75 if exhaustive else 2.0)
         if settings.scales:
             settings = best(settings, _MORE_TEXTURE, errors=1.25)

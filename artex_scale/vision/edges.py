@@ -41,7 +41,8 @@ def edge_gates(levels: Planes, typical: float) -> tuple[Gates, Gates]:
     _resistances(resistances.reshape(-1), np.float32(1 / typical))
     east = correlate(resistances[0], _PAIR, _CENTRE_TO_CENTRE, step=2)
     south = correlate(resistances[1], _CENTRE_TO_CENTRE, _PAIR, step=2)
-    return Gates(*np.reciprocal(resistances, out=resistances)), Gates(1 / east, 1 / south)
+    fine = Gates(*np.reciprocal(resistances, out=resistances))
+    return fine, Gates(np.reciprocal(east, out=east), np.reciprocal(south, out=south))
 
 
 def shut_out(gates: Gates, cells: np.ndarray) -> None:

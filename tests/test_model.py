@@ -1,0 +1,53 @@
+import copy
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from artex_scale import ArtexError, load_model
+from artex_scale.grid import Window
+from artex_scale.io.modelfile import read_model_file, write_model_file
+from artex_scale.stages import Products
+from tests.support.trained import trained  # noqa: F401
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_model_is_saved_again_byte_for_byte(trained, tmp_path, preset):  # noqa: F811
+    original = trained[0] / f"{preset}.artex"
+    load_model(original).save(tmp_path / "again.artex")
+    assert (tmp_path / "again.artex").read_bytes() == original.read_bytes()
+
+
+def leaves(tree, path=()):
+    if isinstance(tree, dict | list):
+        for key in tree if isinstance(tree, dict) else range(min(len(tree), 2)):
+            yield from leaves(tree[key], (*path, key))
+    if path:
+        yield path
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_well_formed_file_with_wrong_contents_is_refused_or_harmless(trained, data):  # noqa: F811
+    folder, simulation = trained
+    header, arrays = read_model_file(folder / "default.artex")
+    if data.draw(st.booleans()):
+        *parents, last = data.draw(st.sampled_from(list(leaves(header))))
+        branch = header = copy.deepcopy(header)
+        for key in parents:
+            branch = branch[key]
+        branch[last] = data.draw(st.sampled_from([None, -1, 0, 10**12, 1e30, "x", [], {}, [0]]))
+    else:
+        name = data.draw(st.sampled_from([name for name in arrays if "patches." not in name]))
+        array = arrays[name]
+        wrong = [array[:0], array[1:], array[..., :1], array[None], array.astype("i1"), array * 0]
+        arrays[name] = data.draw(st.sampled_from(wrong))
+    write_model_file(folder / "altered.artex", header, arrays)
+    with suppress(ArtexError):
+        model = load_model(folder / "altered.artex")
+        function, block = model.tile_function(Products(True, True, True)), simulation.amplitude
+        classes = function(block[:, :40, :40].copy(), Window(0, 0, 40, 40))["classes"]
+        assert np.isin(classes, model.legend.codes).all()
+        assert model.describe()["reach"] < 2000

@@ -1,0 +1,192 @@
+import json
+
+import numpy as np
+import pytest
+import xarray
+from click.testing import CliRunner
+
+from artex_scale import ArtexError, classify, load_model, train
+from artex_scale.cli import artex
+from artex_scale.io.scenes import scene_from_array
+from artex_scale.learning.sampling import PER_CLASS
+from artex_scale.simulate import ROAD, SHADOW, simulate, squares_inside
+
+
+@pytest.fixture(scope="module")
+def simulation():
+    return simulate((384, 384), seed=3, bands=2)
+
+
+@pytest.fixture
+def files(simulation, tmp_path):
+    scene = simulation.write_scene(tmp_path / "scene.tif")
+    return scene, simulation.write_polygons(tmp_path / "labels.geojson")
+
+
+def raster(labels):
+    return xarray.DataArray(np.where(labels > 0, labels.astype(np.int16), -1), dims=("y", "x"))
+
+
+def keeping(labels, wanted, name):
+    collection = json.loads(labels.read_text())
+    features = [f for f in collection["features"] if wanted(f["properties"])]
+    labels.with_name(name).write_text(json.dumps(collection | {"features": features}))
+    return labels.with_name(name)
+
+
+def error(model, simulation):
+    classes = classify(model, scene_from_array(simulation.amplitude)).values
+    return (classes != simulation.truth).mean()
+
+
+def run(*arguments):
+    return CliRunner().invoke(artex, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_the_command_tells_its_choices_and_a_held_out_score(files, simulation, tmp_path):
+    scene, labels = files
+    result = run("train", scene, "--labels", labels, "-o", tmp_path / "m", "--diffusion", 7)
+    assert "4 classes (shadow, road, grass, trees)" in result.stdout
+    assert "Accuracy on held-out polygons: " in result.stdout
+    model = load_model(tmp_path / "m")
+    assert (model.settings.diffusion, model.fixed) == (7, ("diffusion",))
+    assert error(model, simulate((384, 384), seed=4, bands=2)) < 0.06
+
+
+def test_the_seed_changes_the_model_and_the_workers_do_not(files, tmp_path):
+    runs = {"one": {"workers": 1}, "three": {"workers": 3, "chunk": 50}, "seed": {"seed": 1}}
+    for name, options in runs.items():
+        train(*files, tmp_path / name, **options)
+    one, three, seed = ((tmp_path / name).read_bytes() for name in runs)
+    assert one == three != seed
+
+
+def test_labels_that_mean_nothing_score_as_chance():
+    random = np.random.default_rng(0)
+    labels = np.zeros((640, 640), np.uint8)
+    for number, square in enumerate(squares_inside(labels == 0, 40, 8, random)):
+        labels[square.slices] = 1 + number % 2
+    noise = random.rayleigh(size=(1, 640, 640)).astype(np.float32)
+    confusion = np.array(train(scene_from_array(noise), raster(labels)).assessment["confusion"])
+    assert 0.25 < confusion.trace() / confusion.sum() < 0.7
+
+
+def test_a_mislabelled_polygon_heads_the_list_of_disputes(files):
+    scene, labels = files
+    collection = json.loads(labels.read_text())
+    collection["features"][12]["properties"] = collection["features"][0]["properties"]
+    labels.write_text(json.dumps(collection))
+    worst = train(scene, labels).assessment["polygons"][0]
+    assert (worst["number"], worst["code"], worst["mapped_as"]) == (12, SHADOW, 3)
+
+
+def test_training_finds_that_direction_matters():
+    random, (rows, columns) = np.random.default_rng(0), np.indices((512, 512))
+    labels = 1 + (rows // 128 + columns // 128) % 2
+    stripes = np.sin(1.2 * np.where(labels == 1, rows, columns))
+    image = (random.rayleigh(size=stripes.shape) * np.exp(0.5 * stripes)).astype(np.float32)
+    inner = (abs(rows % 128 - 64) < 10) & (abs(columns % 128 - 64) < 10)
+    model = train(scene_from_array(image[None]), raster(labels * inner))
+    assert "invariant" in model.chosen
+    assert (classify(model, scene_from_array(image[None])).values == labels).mean() > 0.95
+
+
+def test_one_polygon_a_class_keeps_the_defaults_and_claims_no_score(simulation, tmp_path):
+    scene = simulation.write_scene(tmp_path / "scene.tif")
+    model = train(
+        scene, simulation.write_polygons(tmp_path / "few.geojson", per_class=1), field="code"
+    )
+    assert (model.chosen, model.assessment) == ((), None)
+    assert error(model, simulation) < 0.12
+
+
+@pytest.mark.parametrize("exhaustive", [False, True])
+def test_a_class_with_a_hundredth_of_the_labels_is_learned(simulation, exhaustive):
+    labels = simulation.truth * (simulation.truth != ROAD)
+    labels[:, 60:] *= exhaustive | (np.arange(384)[:, None] % 96 < 20)
+    count = int(0.01 * np.count_nonzero(labels) / 64)
+    for square in squares_inside(simulation.truth == ROAD, count, 8, np.random.default_rng(0)):
+        labels[square.slices] = ROAD
+    model = train(scene_from_array(simulation.amplitude), raster(labels))
+    assert model.evidence.exhaustive == exhaustive
+    assert 0 < model.evidence.pixels[ROAD - 1] <= 0.01 * model.evidence.pixels.sum()
+    classes = classify(model, scene_from_array(simulation.amplitude)).values
+    assert (classes[(simulation.truth == ROAD) & ~simulation.thin] == ROAD).mean() > 0.85
+
+
+def test_the_evidence_does_not_grow_with_the_archive(simulation):
+    scenes = [scene_from_array(simulation.amplitude * (1 + i / 100)) for i in range(30)]
+    evidence = train(scenes, raster(simulation.truth), scales=(1,), invariant=True).evidence
+    assert evidence.pixels.sum() == 30 * simulation.truth.size
+    assert np.bincount(evidence.samples.classes).tolist() == [PER_CLASS] * 4
+    assert len(np.unique(evidence.samples.scenes)) == 30
+    assert sum(patch.gates[0].size for patch in evidence.patches) * 16 <= 2_500_000
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_an_update_adds_a_class_without_the_old_scene(files, simulation, tmp_path, preset):
+    scene, labels = files
+    afresh = train(scene, labels, preset=preset)
+    three = keeping(labels, lambda p: p["class"] != "road", "three.geojson")
+    train(scene, three, tmp_path / "old", preset=preset)
+    before, other = (tmp_path / "old").read_bytes(), simulate((384, 384), seed=5, bands=2)
+    scene.unlink()
+    scene = other.write_scene(tmp_path / "other.tif")
+    roads = keeping(other.write_polygons(labels), lambda p: p["class"] == "road", "roads.geojson")
+    updated = train(scene, roads, tmp_path / "new", update=tmp_path / "old")
+    assert updated.legend == afresh.legend
+    assert error(updated, simulation) < error(afresh, simulation) + 0.02
+    assert (tmp_path / "old").read_bytes() == before
+    with pytest.raises(ArtexError, match="input"):
+        train(scene, roads, tmp_path / "old", update=tmp_path / "old")
+
+
+def test_priors_shift_the_map_and_outlast_an_update(files, simulation):
+    weights = {"Shadow": 1, "road": 1, "grass": 1, "trees": 1000}
+    plain, wooded = train(*files), train(*files, priors=weights)
+    trees = [(classify(model, files[0]) == 4).mean().compute() for model in (plain, wooded)]
+    assert trees[1] > trees[0]
+    np.testing.assert_allclose(train(*files, update=wooded).classifier.priors[3], 1000 / 1003)
+
+
+def elsewhere(labels):
+    collection = json.loads(labels.read_text())
+    for feature in collection["features"]:
+        feature["geometry"]["coordinates"] = np.add(feature["geometry"]["coordinates"], 1).tolist()
+    labels.write_text(json.dumps(collection))
+    return labels
+
+
+def one_class(labels):
+    return keeping(labels, lambda p: p["class"] == "road", "one.geojson")
+
+
+def damaged(scene):
+    scene.write_bytes(b"II*\0 and no more")
+    return scene
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (lambda s, labels: [s.with_name("absent.tif"), "--labels", labels], "absent.tif"),
+        (lambda s, labels: [damaged(s), "--labels", labels], "scene.tif"),
+        (lambda s, labels: [s, "--labels", elsewhere(labels)], "No label of"),
+        (lambda s, labels: [s, "--labels", one_class(labels)], "only the class 'road'"),
+        (lambda s, labels: [s, "--labels", labels, "--voters", 0], "voters is 0"),
+        (lambda s, labels: [s, "--labels", labels, "--scales", 3], "1, 2, 4 and 8"),
+        (lambda s, labels: [s, "--labels", labels, "--prior", "road=1"], "weight for each"),
+        (lambda s, labels: [s, "--labels", labels, "--update", labels], "not a model"),
+    ],
+)
+def test_bad_input_gets_one_sentence_and_leaves_the_old_model(files, tmp_path, arguments, cause):
+    (tmp_path / "model").write_text("earlier work")
+    result = run("train", *arguments(*files), "-o", tmp_path / "model")
+    assert result.exit_code == 1
+    assert cause in result.stderr.splitlines()[-1]
+    assert (tmp_path / "model").read_text() == "earlier work"
+
+
+def test_a_misspelt_setting_gets_the_nearest_name(files):
+    with pytest.raises(ArtexError, match="did you mean 'diffusion'"):
+        train(*files, difusion=3)
