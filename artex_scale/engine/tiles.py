@@ -16,9 +16,9 @@ from artex_scale.stages import Planes, Result, Survey, TileFunction
 #: A survey's blocks, which no setting may change: sums over other blocks would round otherwise.
 SURVEY_SIDE = 1024
 
-#: Working memory for a tile. More would save little halo, and two threads stay under 1.5 GB.
-_AMPLE_BYTES = 520 << 20
-SIDES = (3072, 2560, 2048, 1536, 1024, 512, 256)
+#: Working memory for a tile. More would save little halo, and scenes of all sizes need alike.
+_AMPLE_BYTES = 420 << 20
+SIDES = range(2304, 0, -256)
 
 
 def run_tile(scene: Scene, function: TileFunction, window: Window) -> dict[str, NDArray]:
@@ -60,7 +60,11 @@ def tile_side(
         if chunk < 1:
             raise ArtexError(f"A chunk cannot be {chunk} pixels wide: give 1 or more.")
         return chunk
-    budget = min(memory // 2, _AMPLE_BYTES)
     fair_share = max(math.isqrt(area.size // threads), 1024) if threads > 1 else math.inf
-    suitable = (s for s in SIDES if s <= fair_share and tile_bytes(function, s) <= budget)
-    return next(suitable, SIDES[-1])
+
+    def suits(side: int) -> bool:
+        mostly_halo = side <= 3 * function.reach  # then more memory saves a great deal of work
+        budget = memory // 2 if mostly_halo else min(memory // 2, _AMPLE_BYTES)
+        return side <= fair_share and tile_bytes(function, side) <= budget
+
+    return next(filter(suits, SIDES), SIDES[-1])

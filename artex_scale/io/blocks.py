@@ -4,6 +4,7 @@ Whoever computes a tile also cuts and compresses it, overviews included. Writing
 mostly copying: only blocks that several tiles share are decoded and joined.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -126,5 +127,12 @@ def _padded(plane: NDArray, output: Output) -> NDArray:
 
 
 def _compress(plane: NDArray, output: Output) -> bytes:
-    # ISA-L writes ordinary deflate streams, four times as fast as zlib and no larger.
-    return isal_zlib.compress(np.ascontiguousarray(plane, output.dtype).data, 2)
+    """ISA-L writes ordinary deflate streams, four times as fast as zlib and about as small."""
+    pixels = np.ascontiguousarray(plane, output.dtype)
+    if output.dtype.kind == "f" and _is_noise(pixels[len(pixels) // 2 :][:4]):
+        return zlib.compress(pixels.data, 0)  # stored as it is, it also reads far faster
+    return isal_zlib.compress(pixels.data, 2)
+
+
+def _is_noise(rows: NDArray) -> bool:
+    return len(isal_zlib.compress(rows.data, 2)) > 0.75 * rows.nbytes

@@ -97,4 +97,4 @@ def test_a_plain_run_imports_only_what_it_needs():
     heavy = "xarray pandas dask distributed zarr scipy.linalg sklearn pyogrio shapely pyproj pystac"
     imported = imported_by("classify model.artex scene.tif -o map.tif")
     assert "numba" in imported
-    assert not imported & {*heavy.split(), "matplotlib", "pydantic", "botocore"}
+    assert sorted(imported & {*heavy.split(), "matplotlib", "pydantic", "botocore"}) == []
