@@ -55,7 +55,7 @@ def share_nodata(planes: Planes, dates: np.ndarray) -> None:
         for plane in range(count):
             for col in range(width):
                 gap[col] += planes[plane, row, col] * f32(0)
-        for date in range(dates.max() + 1):
+        for date in range(max(dates) + 1):
             total[:] = 0
             for plane in range(count):
                 if dates[plane] == date:
