@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -51,9 +51,17 @@ def write_model(folder: Path, *, bands: int = 1) -> Path:
     return model
 
 
+def _classify(arguments: Sequence[object]) -> list[object]:
+    return [sys.executable, "-m", "artex_scale", "classify", *arguments]
+
+
+def _quietly(command: Sequence[object]) -> subprocess.Popen:
+    words = list(map(str, command))
+    return subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
 def start(*arguments: object) -> subprocess.Popen:
-    command = [sys.executable, "-m", "artex_scale", "classify", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return _quietly(_classify(arguments))
 
 
 class Cost(NamedTuple):
@@ -66,8 +74,12 @@ class Cost(NamedTuple):
 
 
 def measure(*arguments: object) -> Cost:
+    return cost_of(_classify(arguments))
+
+
+def cost_of(command: Sequence[object]) -> Cost:
     """Memory is sampled, because the system's own peak for a child includes its parent's."""
-    began, process, peak = time.monotonic(), start(*arguments), 0
+    began, process, peak = time.monotonic(), _quietly(command), 0
     watched = psutil.Process(process.pid)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         with suppress(psutil.Error):
