@@ -36,7 +36,13 @@ def suggest(model: str, scenes: tuple[str, ...], output: str, **settings: Any) -
 
     with computing() as progress:
         places = suggest(model, scenes, output, progress=progress, **settings)
-    for rank, place in enumerate(places, 1):
-        top, left, _, _ = place.window
-        click.echo(f"{rank:3}. {place.scene}, row {top}, column {left}: {place.reason}")
-    click.echo(f"Fill in the class field of {output}, then give it to `artex train --update`.")
+    for scene in dict.fromkeys(place.scene for place in places):
+        click.echo(scene)
+        for rank, place in enumerate(places, 1):
+            if place.scene == scene:
+                top, left, _, _ = place.window
+                click.echo(f"{rank:4}. row {top}, column {left}: {place.reason}")
+    click.echo(
+        f"Fill in the class field of {output}, reshaping or skipping any square that covers two "
+        "classes. Then give it to `artex train --update`."
+    )

@@ -1,9 +1,9 @@
 """Which squares of a scene would teach a model most if they were labelled.
 
 A square is worth asking about if the model is torn between two classes all over it, or finds it
-unlike any class. A square across a boundary is not: there the model is sure on either side, and no
-one class could be given. Each choice then lowers the worth of the squares that look like it or lie
-near it, so that one answer is not asked for twice.
+unlike any class. One across a boundary is worth less: there the model is sure on either side, and
+no one class could be given. Each choice then lowers the worth of the squares that look like it or
+lie near it, so that one answer is not asked for twice.
 """
 
 from dataclasses import dataclass, fields
@@ -19,6 +19,7 @@ from artex_scale.stages import Planes
 _CELLS = 4  # along the side of a square; squares start at every cell
 _NOVELTY_WEIGHT = 1.5
 _FAMILIAR, _STRANGE = 1.0, 3.0  # novelty from which it counts, and at which it counts in full
+_SPLIT = 0.1  # how far its parts may disagree before a square's worth is halved
 _ALIKE = 0.05  # the share of the candidates that one answer is taken to speak for
 _NEAR = 3  # in sides of a square
 
@@ -76,13 +77,16 @@ def find_squares(
     roughness = np.sqrt(np.maximum(power - np.mean(brightness, axis=0) ** 2, 0))
 
     fits = ndimage.minimum_filter(allowed, size)[size // 2 :: cell, size // 2 :: cell]
-    doubt, strangeness = over_squares(1 - first + second), over_squares(strangeness)
+    overall = over_squares(belief)
+    split = over_squares(first) - overall.max(axis=0)  # 0 if one class leads all over the square
+    whole = 1 / (1 + (split / _SPLIT) ** 2)
+    doubt, strangeness = (whole * over_squares(each) for each in (1 - first + second, strangeness))
     worth = np.where(fits[:rows, :columns], doubt + _NOVELTY_WEIGHT * strangeness, -1)
     chosen = (worth >= 0) & (worth == ndimage.maximum_filter(worth, span + 1))
     return Squares(
         np.full(chosen.sum(), scene),
         np.argwhere(chosen) * cell + (window.top, window.left),
-        over_squares(belief)[:, chosen].T,
+        overall[:, chosen].T,
         doubt[chosen],
         strangeness[chosen],
         np.array([*brightness, roughness])[:, chosen].T,
