@@ -22,6 +22,7 @@ from artex_scale.grid import Window
 from artex_scale.io.labels import Problem, open_labels, pair_labels, report_problems
 from artex_scale.io.rasters import open_raster
 from artex_scale.legend import Legend
+from tests.support.http import serve
 from tests.support.labels import Grid, codes_on, on_earth, square, write_geojson, write_shapes
 
 SQUARES = [square(5, 5), square(30, 40), square(45, 10)]
@@ -59,6 +60,14 @@ def test_a_shapefile_may_be_zipped_inside_its_folder(tmp_path):
             archive.write(part, f"labels/{part.name}")
             archive.writestr(f"__MACOSX/labels/._{part.name}", "resource fork")
     np.testing.assert_array_equal(codes_on(open_labels(tmp_path / "labels.zip")), painted(2, 1, 2))
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.geojson", "a.shp.zip"])
+def test_labels_may_be_at_a_url(tmp_path, name):
+    write_shapes(tmp_path / name, SQUARES, cover=NAMES)
+    with serve(tmp_path) as server:
+        labels = open_labels(f"{server.url}/{name}")
+    np.testing.assert_array_equal(codes_on(labels), painted(2, 1, 2))
 
 
 def test_geojson_as_windows_saves_it(tmp_path):
