@@ -60,7 +60,7 @@ class Survey(Protocol):
 
 @dataclass(frozen=True)
 class Products:
-    """What is wanted beside the class map. `unknown` gives unfamiliar pixels a class of their own."""
+    """What is wanted beside the class map. `unknown` makes a class of unfamiliar pixels."""
 
     confidence: bool = False
     probabilities: bool = False

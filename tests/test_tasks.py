@@ -9,7 +9,6 @@ from artex_scale import classify, evaluate, train
 BEST_RIVAL = {"city-1band": 0.193, "city-3band": 0.141, "crops": 0.226, "mosaic-16": 0.252}
 
 
-@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 @pytest.mark.parametrize("name", BEST_RIVAL)
 def test_the_default_makes_under_half_the_best_rivals_errors(data, tmp_path, name):
     folder = data / "tasks" / name

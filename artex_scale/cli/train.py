@@ -58,6 +58,7 @@ def _priors(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...])
     "--invariant/--variant", default=None, help="Whether to ignore a texture's direction."
 )
 @click.option("--brightness/--no-brightness", default=None, help="Whether to use brightness.")
+@click.option("--background/--no-background", default=None, help="Whether to use the far surround.")
 @click.option("--resolution", type=int, help="Paper preset: learn at 8 to 64 times coarser.")
 @click.option("--shrinkage", type=float, help="Of the metric's covariance towards its diagonal.")
 @click.option("--joins", type=float, help="Made-up boundary samples for each real sample.")
@@ -68,6 +69,7 @@ def _priors(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...])
 @click.option("--epochs", type=int, help="Passes over the samples.")
 @click.option("--categories", type=int, help="The most that a voter grows, for each class.")
 @click.option("--variance-floor", type=float, help="Added to the categories' variances.")
+@click.option("--prior-strength", type=float, help="The power to which the priors are raised.")
 @click.option("--region", type=float, metavar="PIXELS", help="How widely confusions are settled.")
 @click.option("--diffusion", type=float, metavar="PIXELS", help="How far probabilities spread.")
 @click.option("--softness", type=float, help="Higher lets more through edges in brightness.")
@@ -102,10 +104,11 @@ def describe(model: "Model", path: str) -> Iterator[str]:
     from artex_scale.scores.confusion import Confusion
 
     yield f"{path}: {len(model.legend)} classes ({', '.join(model.legend.names)})."
-    if chosen := getattr(model, "chosen", ()):
-        choices = (f"{name} {_shown(getattr(model.settings, name))}" for name in chosen)
+    facts = model.describe()
+    if chosen := facts.get("chosen"):
+        choices = (f"{name} {_shown(facts['settings'][name])}" for name in chosen)
         yield f"Chose {'; '.join(choices)}."
-    elif model.describe()["preset"] == "default":
+    elif facts["preset"] == "default":
         yield "Found no reason to change the settings."
     if model.assessment is None:
         yield "There is no score: holding out needs two or more polygons of a class."

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from artex_scale.learning.trials import Trials
 from artex_scale.legend import Legend
-from artex_scale.products import calibrate
+from artex_scale.model.products import calibrate
 from artex_scale.scores.confusion import Confusion
 from artex_scale.scores.reliability import Reliability
 

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.artmap.metric import class_moments
-from artex_scale.caelli import CaelliModel, Centroids
 from artex_scale.errors import ArtexError
-from artex_scale.evidence import Samples
 from artex_scale.expectation import Expectation
 from artex_scale.learning.assessment import assess, fit_sharpness
 from artex_scale.learning.sampling import Sampler
 from artex_scale.learning.trials import Trials
-from artex_scale.retina import rounded
+from artex_scale.model.caelli import CaelliModel, Centroids
+from artex_scale.model.evidence import Samples
+from artex_scale.model.retina import rounded
 from artex_scale.stages import Planes, Survey
 from artex_scale.vision.caelli.features import MAX_ITERATIONS, SETTLED, CaelliFeatures, settle
 from artex_scale.vision.diffusion import Gates
@@ -63,15 +63,15 @@ def learn_caelli(
         assessment = assess(trials, probabilities, sharpness, legend)
     familiar = centroids.novelty(0).mismatches(evidence.samples.features.T).min(axis=0)
     return CaelliModel(
-        legend,
-        Expectation.of(first, [(band.min(), band.max()) for band in census.levels.T]),
         equilibrium,
         centroids,
         bool(weighted),
         segmentation_strengths(evidence.samples, census.pixels),
         float(np.quantile(familiar, 0.99)) + math.log(2),
-        sharpness,
-        assessment,
+        legend=legend,
+        expects=Expectation.of(first, [(band.min(), band.max()) for band in census.levels.T]),
+        sharpness=sharpness,
+        assessment=assessment,
     )
 
 

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from artex_scale.artmap.clustering import find_clusters
 from artex_scale.artmap.learning import MAX_CATEGORIES
 from artex_scale.artmap.metric import Metric, whitener
-from artex_scale.classifier import Classifier
 from artex_scale.errors import ArtexError
-from artex_scale.featuremap import scene_retina
 from artex_scale.grid import Window
 from artex_scale.learning.fitting import fit_novelty
 from artex_scale.legend import Legend
-from artex_scale.mapping import Mapper
-from artex_scale.retina import Retina
+from artex_scale.model.classifier import Classifier
+from artex_scale.model.featuremap import scene_retina
+from artex_scale.model.mapping import Mapper
+from artex_scale.model.retina import Retina
 from artex_scale.scene import Scene
 from artex_scale.stages import Planes, Products, Survey
 

@@ -11,11 +11,11 @@ from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.metric import Metric, class_moments, whitener
 from artex_scale.artmap.prediction import XI
 from artex_scale.artmap.voting import teach
-from artex_scale.classifier import Classifier
-from artex_scale.detail import TEMPERATURE, Detail, sharpened
-from artex_scale.evidence import Samples
-from artex_scale.novelty import Novelty
-from artex_scale.retina import Retina
+from artex_scale.model.classifier import Classifier
+from artex_scale.model.detail import TEMPERATURE, Detail, sharpened
+from artex_scale.model.evidence import Samples, in_mixed_scene
+from artex_scale.model.novelty import Novelty
+from artex_scale.model.retina import Retina
 from artex_scale.vision.radar import Feature
 
 _TEMPERATURE = 1.5  # neighbouring cells share pixels, so each one overstates its evidence
@@ -33,6 +33,7 @@ def fit_classifier(
     retina: Retina,
     features: NDArray,
     classes: NDArray,
+    scenes: NDArray,
     priors: NDArray,
     *,
     per_class: int,
@@ -42,13 +43,14 @@ def fit_classifier(
     settings, random = retina.settings, np.random.default_rng(seed)
     members = (np.flatnonzero(classes == c) for c in range(len(priors)))
     chosen = np.concatenate([np.resize(member, per_class) for member in members])
-    features, classes = features[chosen], classes[chosen]
+    features, classes, scenes = features[chosen], classes[chosen], scenes[chosen]
     if settings.jitter:
         follows_contrast = np.array([feature.is_energy for feature in retina.features], np.float32)
         gains = random.standard_normal((len(classes), 1), np.float32)
         features = features + settings.jitter * gains * follows_contrast
     if settings.joins:
-        near, far = random.integers(len(classes), size=(2, round(settings.joins * len(classes))))
+        near = random.integers(len(classes), size=round(settings.joins * len(classes)))
+        far = _neighbours(near, classes, scenes, random)
         joined = _join(features[near], features[far], retina.features, random)
         features, classes = np.vstack([features, joined]), np.append(classes, classes[near])
 
@@ -69,8 +71,21 @@ def fit_classifier(
         vigilance=settings.vigilance,
         max_categories=min(settings.categories * len(priors), 4096),
     )
+    priors = priors**settings.prior_strength / np.sum(priors**settings.prior_strength)
     temperature, xi = (1.0, XI) if settings.preset == "paper" else (_TEMPERATURE, 0.0)
     return Classifier(metric, tuple(voters), priors, settings.variance_floor, temperature, xi)
+
+
+def _neighbours(
+    near: NDArray, classes: NDArray, scenes: NDArray, random: np.random.Generator
+) -> NDArray:
+    """A random sample to lie beside each. Scenes differ in brightness, so it comes from the same
+    one, unless that has a single class.
+    """
+    order = np.argsort(scenes, kind="stable")
+    first, end = (np.searchsorted(scenes[order], scenes[near], side) for side in ("left", "right"))
+    is_mixed = in_mixed_scene(classes, scenes)[near]
+    return order[random.integers(first * is_mixed, np.where(is_mixed, end, len(order)))]
 
 
 def _join(

@@ -9,8 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from artex_scale.evidence import Evidence, Samples
 from artex_scale.learning.census import scramble
+from artex_scale.model.evidence import Evidence, Samples
 
 FOLDS = 4
 _BLOCK = 128

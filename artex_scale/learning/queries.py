@@ -104,6 +104,8 @@ def _box_means(planes: NDArray, side: int, *, stride: int) -> NDArray:
 
 def choose(squares: Squares, count: int, size: int) -> list[int]:
     """Up to `count` squares that differ and do not touch, the most useful first."""
+    if not len(squares.worth):
+        return []
     worth = squares.worth + 1e-6
     looks = squares.appearance / (squares.appearance.std(axis=0) + 1e-6)
     chosen: list[int] = []

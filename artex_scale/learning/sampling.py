@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from artex_scale.detail import surround
-from artex_scale.evidence import Evidence, Patch, Samples, rank_in_class
 from artex_scale.grid import Window
 from artex_scale.io.labels import LabelBlock, Labels
 from artex_scale.learning.census import Census, Map, scramble
-from artex_scale.retina import Adaptation, Retina, rounded
+from artex_scale.model.detail import surround
+from artex_scale.model.evidence import Evidence, Patch, Samples, rank_in_class
+from artex_scale.model.retina import Adaptation, Retina, rounded
+from artex_scale.model.settings import Settings
 from artex_scale.scene import Scene
-from artex_scale.settings import Settings
 from artex_scale.stages import Progress
 from artex_scale.vision.edges import squared_steps
 from artex_scale.vision.percept import Percept

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.evidence import Evidence
 from artex_scale.expectation import Expectation
 from artex_scale.learning.assessment import assess, fit_sharpness
 from artex_scale.learning.census import Map
@@ -14,9 +13,10 @@ from artex_scale.learning.fitting import fit_classifier, fit_detail, fit_novelty
 from artex_scale.learning.trials import Trials
 from artex_scale.learning.tuning import Search
 from artex_scale.legend import Legend
-from artex_scale.model import Model
-from artex_scale.retina import Retina
-from artex_scale.settings import NAMES
+from artex_scale.model import ArtexModel
+from artex_scale.model.evidence import Evidence
+from artex_scale.model.retina import Retina
+from artex_scale.model.settings import NAMES
 
 _PER_CLASS = {"default": 2000, "paper": 6000}  # samples that the final networks learn
 
@@ -31,15 +31,19 @@ def learn_model(
     fixed: Collection[str],
     seed: int,
     map_: Map,
-) -> Model:
+) -> ArtexModel:
     """`sampled` made the evidence, and its settings are where the search starts."""
     given = tuple(name for name in NAMES if name in fixed) + ("priors",) * (priors is not None)
+    if priors is not None or not evidence.exhaustive:
+        fixed = {*fixed, "prior_strength"}
     if priors is None:
         # The root, since diffusion counts a prior again in every cell and would erase rare classes.
         priors = np.sqrt(evidence.pixels) if evidence.exhaustive else np.ones(len(legend))
     priors = priors / priors.sum()
     trials = Trials(evidence, sampled, priors, seed, map_)
     start = sampled.settings
+    if evidence.exhaustive and "joins" not in fixed:  # such labels show real boundaries
+        start = replace(start, joins=0.0)
     search = Search(trials, start, fixed if start.preset == "default" else NAMES)
     settings, sharpness, assessment = search.choose(), 1.0, None
     if len(trials.held):
@@ -50,22 +54,22 @@ def learn_model(
     features = samples.features[:, trials.columns(settings)]
     per_class = _PER_CLASS[settings.preset]
     classifier = fit_classifier(
-        retina, features, samples.classes, priors, per_class=per_class, seed=seed
+        retina, features, samples.classes, samples.scenes, priors, per_class=per_class, seed=seed
     )
     confusion = trials.confusion(settings)
     for c in np.setdiff1d(samples.classes, trials.samples.classes):  # never held out
         confusion[c] = classifier(features[samples.classes == c].T).mean(axis=1)
     has_detail = settings.detail and settings.brightness and samples.fine.size > 0
-    return Model(
-        legend,
-        replace(expects, level_range=_level_range(evidence)),
+    return ArtexModel(
         settings,
         sampled.adaptation,
         replace(classifier, confusion=confusion),
         fit_detail(samples, len(legend)) if has_detail else None,
         fit_novelty(retina, features, samples.classes),
-        sharpness,
         evidence,
+        legend=legend,
+        expects=replace(expects, level_range=_level_range(evidence)),
+        sharpness=sharpness,
         fixed=given,
         chosen=tuple(name for name in NAMES if getattr(settings, name) != getattr(start, name)),
         assessment=assessment,

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.detail import OPENING
-from artex_scale.evidence import Evidence
 from artex_scale.learning.census import Map, scramble
 from artex_scale.learning.fitting import fit_classifier
 from artex_scale.learning.folds import make_folds
-from artex_scale.retina import Retina
-from artex_scale.settings import Settings
+from artex_scale.model.detail import OPENING
+from artex_scale.model.evidence import Evidence
+from artex_scale.model.retina import Retina
+from artex_scale.model.settings import Settings
 from artex_scale.stages import Planes
 from artex_scale.vision.diffusion import Gates
 from artex_scale.vision.percept import Percept
@@ -108,6 +108,7 @@ class Trials:
             Retina(self.retina.adaptation, settings),
             self.evidence.samples.features[rest[:, None], columns],
             self.evidence.samples.classes[rest],
+            self.evidence.samples.scenes[rest],
             self.priors,
             per_class=max(_SAMPLES // len(self.priors), _LEAST_PER_CLASS),
             seed=self.seed,

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from artex_scale.learning.trials import Trials
-from artex_scale.settings import Settings
+from artex_scale.model.evidence import in_mixed_scene
+from artex_scale.model.settings import Settings
 
 Change = Mapping[str, Any]
 
@@ -25,14 +26,20 @@ _NEAR_MISS = 0.2  # a margin of probability this small counts as a quarter of an
 _UNSMOOTHED = {"region": 0.0, "diffusion": 0.0}
 _LOCAL = {"region": 0.0, "diffusion": 22.0, "softness": 1.0}
 _WIDE = {name: getattr(Settings, name) for name in _LOCAL}
-_RANGES = (_LOCAL, _WIDE | {"region": 14.0}, _WIDE)
+_RANGES = (_WIDE | {"region": 0.0, "diffusion": 8.0}, _LOCAL, _WIDE | {"region": 14.0}, _WIDE)
 _BRIGHTNESS_ALONE: dict[str, Any] = {"scales": ()}
 _MORE_TEXTURE = (
     {"scales": (1, 2, 4, 8)},
     {"invariant": False},
     {"scales": (1, 2, 4, 8), "invariant": False},
 )
-_STIFFER = ({"shrinkage": 0.3}, {"variance_floor": 0.6}, {"categories": 1})
+_STIFFNESS = (
+    {"shrinkage": 0.3},
+    {"variance_floor": 0.6},
+    {"categories": 1},
+    {"shrinkage": 0.003, "variance_floor": 0.03},
+)
+_PRIORS = ({"prior_strength": 0.0}, {"prior_strength": 2.0})
 
 
 class Search:
@@ -52,7 +59,7 @@ class Search:
     def choose(self, *, without: int | None = None) -> Settings:
         """The best settings by every fold, or by all but one."""
         units = np.unique(self._units[self._trials.folds != without])
-        exhaustive = self._trials.evidence.exhaustive
+        evidence, exhaustive = self._trials.evidence, self._trials.evidence.exhaustive
         if len(units) < (3 if exhaustive else _FEWEST_UNITS):
             return self._start
 
@@ -66,11 +73,15 @@ class Search:
 
         # Smoothing hides the faults of features, so they are judged with little of it, or none.
         settings = self._changed(self._start, _LOCAL)
+        # In a scene of one class, the background would only give the answer away.
+        if in_mixed_scene(evidence.samples.classes, evidence.samples.scenes).any():
+            errors = 1.25 if len(evidence.scenes) > 1 else 2.0  # scenes differ in brightness
+            settings = best(settings, [{"background": True}], errors)
         bare = self._changed(settings, _UNSMOOTHED)
         if bare.brightness and best(bare, [_BRIGHTNESS_ALONE], errors=1.5) != bare:
             wide = self._changed(settings, _WIDE)  # where texture would be at its best
             settings = self._changed(best(wide, [_BRIGHTNESS_ALONE | _LOCAL], errors=0), _LOCAL)
-        settings = best(settings, _STIFFER, errors=0.75 if exhaustive else 2.0)
+        settings = best(settings, _STIFFNESS, errors=0.75 if exhaustive else 2.0)
         if settings.scales:
             settings = best(settings, _MORE_TEXTURE, errors=1.25)
 
@@ -78,7 +89,8 @@ class Search:
         # more to leave the usual range. That is wide for texture, which is noisier than brightness.
         if settings.scales and not exhaustive:
             settings = self._changed(settings, _WIDE)
-        return best(settings, _RANGES, errors=1.0 if exhaustive else 2.5)
+        settings = best(settings, _RANGES, errors=1.0 if exhaustive else 2.5)
+        return best(settings, _PRIORS, errors=1.5)
 
     def unbiased(self) -> NDArray:
         """Held-out probabilities in which each fold had no say in its own settings."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.engine.runner import Runner
-from artex_scale.engine.tiles import run_tile, survey_of
+from artex_scale.engine.tiles import run_tile
 from artex_scale.georef import Georef
 from artex_scale.grid import Shape, Window
 from artex_scale.io.labels import Frame, Labels
@@ -75,7 +75,7 @@ def of_model(
 ) -> tuple[Overview, NDArray]:
     """The map that a model makes of a scene, and the `coverage` of its classes."""
     products = Products(confidence=True, novelty=True)
-    function = model.tile_function(products, survey_of(scene, runner))
+    function = model.tile_function(products)
     area, step = scene.area, step_for(scene.area.shape)
     tiles = _tiles(area, step)
     parts, covered, done = [], 0, 0

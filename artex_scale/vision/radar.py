@@ -26,6 +26,7 @@ Texture = Literal["invariant", "oriented", "both"]
 SCALES = (1, 2, 4, 8)
 _FINE = 1.0  # the σ that stands between single pixels and everything else
 _BROAD = 4.0
+_BACKGROUND, _TRUNCATE = 40.0, 2.0  # σ, and how many of them it reaches
 _LEAST_POOLING = 3.0
 _FILLING_IN = Diffusion(decay=1 / 36, openness=1, sweeps=18)  # on cells of 2 pixels
 _GREY_LEVELS = 100  # to a unit, which then spans about as much as one of log amplitude
@@ -51,20 +52,23 @@ class RadarFeatures:
     scales: tuple[int, ...] = SCALES
     texture: Texture = "both"
     brightness: bool = True
+    background: bool = True
 
     step: ClassVar[int] = 4
 
     @property
     def reach(self) -> int:
-        filling_in = radius(_FINE) + 2 * _FILLING_IN.sweeps + 8
+        spread = radius(_BACKGROUND, _TRUNCATE) if self.background else 2 * _FILLING_IN.sweeps
+        brightness = radius(_FINE) + spread + 8
         if not self.scales:
-            return filling_in
+            return brightness
         largest = max(self.scales)
         patching, filtering, pooling = radius(largest), radius(largest), radius(_pooling(largest))
-        return max(filling_in, patching + filtering + pooling + 24)
+        return max(brightness, patching + filtering + pooling + 24)
 
     def describe(self, bands: Sequence[str]) -> tuple[Feature, ...]:
         kinds = {"fine": 1.5, "broad": _BROAD, "filled": 1.5} if self.brightness else {}
+        kinds |= {"background": _BACKGROUND} if self.background else {}
         planes = [Feature(f"{band}_{kind}", kinds[kind]) for kind in kinds for band in bands]
         for scale in self.scales:
             oriented = ("k0", "k1", "k2", "k3") if self.texture != "invariant" else ()
@@ -97,6 +101,9 @@ class RadarFeatures:
                 halve(_weighed(_FILLING_IN(fine, fine_gates), missing_2), missing=missing_2),
             ]
         del fine_gates
+        if self.background:
+            cells = halve(_weighed(fine, missing_2))
+            planes.append(blur(cells, _BACKGROUND / 4, missing=missing_4, truncate=_TRUNCATE))
         if self.scales:
             if missing is not None:
                 mean = self._patched(mean, missing)

@@ -69,7 +69,7 @@ def classify(
         products = replace(products, confidence=True)
 
     def make_function(scene: Scene, survey: Survey) -> TileFunction:
-        return trained.tile_function(products, survey)
+        return trained.tile_function(products)
 
     shared: dict[str, Any] = {
         "options": options,

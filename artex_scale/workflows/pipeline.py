@@ -23,7 +23,7 @@ from pydantic import (
 )
 
 from artex_scale.io.remote import is_remote
-from artex_scale.settings import NAMES, Settings
+from artex_scale.model.settings import NAMES, Settings
 
 Item = TypeVar("Item")
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from artex_scale.engine.failures import EXPECTED, patiently, sentence
 from artex_scale.engine.runner import Runner, open_runner
-from artex_scale.featuremap import feature_function
 from artex_scale.io.mapgrid import parse_crs
 from artex_scale.io.polygons import codes_named
 from artex_scale.io.remote import Location
@@ -18,7 +17,8 @@ from artex_scale.io.scenes import SceneOptions, Source
 from artex_scale.io.sources import find_scenes
 from artex_scale.io.stac import Search
 from artex_scale.model import load_model
-from artex_scale.products import with_unknown
+from artex_scale.model.featuremap import feature_function
+from artex_scale.model.products import with_unknown
 from artex_scale.stages import Progress, silent
 from artex_scale.workflows import products
 from artex_scale.workflows.archive import write_maps

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from artex_scale.engine.runner import Runner, open_runner
-from artex_scale.engine.tiles import run_tile, survey_of
+from artex_scale.engine.tiles import run_tile
 from artex_scale.errors import ArtexError
 from artex_scale.grid import Window
 from artex_scale.io.labels.requests import Region, check_destination, open_region, write_requests
@@ -106,7 +106,7 @@ def _candidates(
     products = Products(probabilities=True, novelty=True)
     done, total = 0, sum(scene.area.size for scene in scenes)
     for number, scene in enumerate(scenes):
-        function = model.tile_function(products, survey_of(scene, runner))
+        function = model.tile_function(products)
         tiles = list(scene.area.tiles(_TILE))
         task = partial(_search_tile, scene, number, function, region, size)
         for tile, squares in zip(tiles, runner.map(task, tiles), strict=True):

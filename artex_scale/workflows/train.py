@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.caelli import CaelliModel
 from artex_scale.engine import machine
 from artex_scale.engine.runner import Runner, open_runner
 from artex_scale.engine.tiles import survey_of
@@ -24,10 +23,10 @@ from artex_scale.learning.census import Census, take_census
 from artex_scale.learning.sampling import Sampler, merge
 from artex_scale.learning.training import learn_model
 from artex_scale.legend import Legend
-from artex_scale.model import Model, load_model
-from artex_scale.retina import Retina
+from artex_scale.model import ArtexModel, Model, load_model
+from artex_scale.model.retina import Retina
+from artex_scale.model.settings import Settings
 from artex_scale.scene import Scene
-from artex_scale.settings import Settings
 from artex_scale.stages import Progress, silent
 from artex_scale.workflows.destinations import absolute, refuse_overwriting
 
@@ -67,6 +66,8 @@ def train(
     Samples come from a fixed grid, so `chunk` is accepted and changes nothing.
     """
     old = None if update is None else load_model(update)
+    if not isinstance(old, ArtexModel | None):
+        raise ArtexError("The caelli preset takes no update: train it afresh with all the labels.")
     fixed = {name: value for name, value in settings.items() if value is not None}
     opened = _open_scenes(scenes, SceneOptions(units, nodata, bbox, mask, layers), old)
     paired = pair_labels(
@@ -75,14 +76,16 @@ def train(
     legend = paired[0].legend
     _protect_inputs(opened, paired, update, [output, report])
     start = None
-    if preset == "caelli" or isinstance(old, CaelliModel):
+    if preset == "caelli":
         check_caelli(fixed | {"update": old, "priors": priors, "layers": opened[0].layers or None})
     elif misplaced := [name for name in CAELLI_SETTINGS if name in fixed]:
         raise ArtexError(f"Only Caelli's model has {misplaced[0]!r}: add --preset caelli.")
     else:
         start = _starting_settings(preset, fixed, old, grey=opened[0].units == "grey")
-    if priors is None and isinstance(old, Model) and "priors" in old.fixed:
+    if priors is None and old and "priors" in old.fixed:
         priors = dict(zip(old.legend.names, old.classifier.priors, strict=True))
+    if priors is not None and "prior_strength" in fixed:
+        raise ArtexError("Priors that you give are used as they are: leave out their strength.")
     weights = None if priors is None else _weights(priors, legend)
 
     with open_runner(workers, scheduler) as runner:
@@ -92,7 +95,7 @@ def train(
         known_scenes = len(old.evidence.scenes) if old else 0
         sampler = Sampler(opened, paired, census, seed, runner.map, progress, known_scenes)
         if start is None:
-            model: Any = learn_caelli(sampler, [survey_of(s, runner) for s in opened], **fixed)
+            model: Model = learn_caelli(sampler, [survey_of(s, runner) for s in opened], **fixed)
         else:
             model = _learn_artex(sampler, start, old, weights, fixed, workers)
         if output is not None:
@@ -105,7 +108,7 @@ def train(
 def _learn_artex(
     sampler: Sampler,
     start: Settings,
-    old: Model | None,
+    old: ArtexModel | None,
     priors: NDArray | None,
     fixed: Mapping[str, Any],
     workers: int | None,
@@ -129,7 +132,7 @@ def _learn_artex(
         )
 
 
-def _open_scenes(scenes: Any, options: SceneOptions, old: Model | None) -> list[Scene]:
+def _open_scenes(scenes: Any, options: SceneOptions, old: ArtexModel | None) -> list[Scene]:
     first, *others = find_scenes(scenes)
     opened = [open_scene(first, options, expects=old.expects if old else None)]
     expects = Expectation.of(opened[0])
@@ -150,7 +153,7 @@ def _protect_inputs(
 
 
 def _starting_settings(
-    preset: str | None, fixed: Mapping[str, Any], old: Model | None, *, grey: bool
+    preset: str | None, fixed: Mapping[str, Any], old: ArtexModel | None, *, grey: bool
 ) -> Settings:
     if old is None:
         return Settings.of(preset or "default", grey=grey).but(fixed)
@@ -179,7 +182,7 @@ def _weights(priors: Mapping[str, float], legend: Legend) -> NDArray:
 
 
 def _require_classes(
-    census: Census, scenes: Sequence[Scene], labels: Sequence[Labels], old: Model | None
+    census: Census, scenes: Sequence[Scene], labels: Sequence[Labels], old: ArtexModel | None
 ) -> None:
     source, legend = labels[0].source, labels[0].legend
     where = scenes[0].source if len(scenes) == 1 else f"any of the {len(scenes)} scenes"

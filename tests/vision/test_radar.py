@@ -61,5 +61,5 @@ def test_the_edge_of_nodata_is_neither_dark_nor_textured():
     percept = BANK(bands)
     assert np.array_equal(percept.valid[0], np.arange(40) >= 19)
     changes = dict(zip(NAMES, abs(percept.features[:, :, 20].mean(axis=1) - whole), strict=True))
-    assert max(changes[f"VV_{kind}"] for kind in ("fine", "broad", "filled")) < 0.02
+    assert max(changes[f"VV_{kind}"] for kind in ("fine", "broad", "filled", "background")) < 0.02
     assert max(changes[f"sigma{scale}_energy"] for scale in (1, 2, 4, 8)) < 0.15

@@ -7,8 +7,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from artex_scale import classify, features
-from artex_scale.engine.runner import open_runner
-from artex_scale.engine.tiles import survey_of
 from artex_scale.grid import Window
 from artex_scale.io.scenes import open_scene, scene_from_array
 from artex_scale.model import load_model
@@ -60,8 +58,7 @@ def test_every_route_gives_the_untiled_map(
 ):
     model, folder = load_model(trained[0] / f"{preset}.artex"), tmp_path_factory.mktemp("maps")
     scene, nodata = mirrored(trained[1], shape, holes, seed)
-    with open_runner(workers=1) as runner:
-        function = model.tile_function(Products(**EVERYTHING), survey_of(scene, runner))
+    function = model.tile_function(Products(**EVERYTHING))
     untiled = function(scene.read(scene.area), Window.whole(shape))
     np.testing.assert_array_equal(untiled["classes"][0] == model.legend.nodata, nodata)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import xarray
 from click.testing import CliRunner
+from scipy import ndimage
 
 from artex_scale import ArtexError, classify, load_model, train
 from artex_scale.cli import artex
@@ -89,6 +90,19 @@ def test_training_finds_that_direction_matters():
     model = train(scene_from_array(image[None]), raster(labels * inner))
     assert "invariant" in model.chosen
     assert (classify(model, scene_from_array(image[None])).values == labels).mean() > 0.95
+
+
+def test_training_finds_that_slicks_are_dark_only_against_their_own_sea():
+    random, scenes, labels = np.random.default_rng(0), [], []
+    for sea in [*np.linspace(0.5, 2, 8), 0.35]:
+        field = ndimage.gaussian_filter(random.normal(size=(192, 192)), 10)
+        slick = field > np.quantile(field, 0.88)
+        amplitude = sea * np.where(slick, 0.55, 1) * np.sqrt(random.gamma(4, 1 / 4, slick.shape))
+        scenes.append(scene_from_array(amplitude.astype(np.float32)[None]))
+        labels.append(raster(1 + slick))
+    model = train(scenes[:-1], labels[:-1])
+    assert "background" in model.chosen
+    assert (classify(model, scenes[-1]).values != labels[-1].values).mean() < 0.04
 
 
 def test_one_polygon_a_class_keeps_the_defaults_and_claims_no_score(simulation, tmp_path):

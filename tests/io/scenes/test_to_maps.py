@@ -100,7 +100,9 @@ def test_near_and_far_range_get_the_same_classes(tmp_path):
         return wrong[192:].reshape(192, 4, -1).mean(axis=(0, 2))  # by quarter of the swath
 
     assert errors(layers="incidence").max() < 0.03
-    assert errors().max() > 0.2
+    # On so even a chequerboard the background would stand in for the angle.
+    assert errors(layers="incidence", background=False).max() < 0.03
+    assert errors(background=False).max() > 0.2
 
 
 def test_a_zip_becomes_a_map_with_its_control_points(model, tmp_path):

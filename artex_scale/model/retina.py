@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from artex_scale.grid import Window
-from artex_scale.settings import Settings
+from artex_scale.model.settings import Settings
 from artex_scale.stages import Planes
 from artex_scale.vision.context import Context
 from artex_scale.vision.diffusion import Diffusion
 from artex_scale.vision.filters import smooth
 from artex_scale.vision.paper import PaperFeatures, split_nodata
 from artex_scale.vision.percept import Percept
-from artex_scale.vision.radar import Feature, RadarFeatures
+from artex_scale.vision.radar import Feature, RadarFeatures, Texture
 
 _FLOOR = 0.05  # of the typical amplitude
 _GREY_ALPHA = 255.0
@@ -55,8 +55,10 @@ class Retina:
         floors = amplitudes and tuple(_FLOOR * amplitude for amplitude in amplitudes)
         if self.everything:
             return RadarFeatures(floors, self.adaptation.typical_step)
-        texture = "invariant" if s.invariant else "oriented"
-        return RadarFeatures(floors, self.adaptation.typical_step, s.scales, texture, s.brightness)  # type: ignore[arg-type]
+        texture: Texture = "invariant" if s.invariant else "oriented"
+        return RadarFeatures(
+            floors, self.adaptation.typical_step, s.scales, texture, s.brightness, s.background
+        )
 
     @property
     def step(self) -> int:

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.caelli import ActivityMap
 from artex_scale.grid import Window
-from artex_scale.retina import Adaptation, Retina, rounded
+from artex_scale.model.caelli import ActivityMap
+from artex_scale.model.retina import Adaptation, Retina, rounded
+from artex_scale.model.settings import Settings
 from artex_scale.scene import Scene
-from artex_scale.settings import Settings
 from artex_scale.stages import Output, Planes, Survey, TileFunction
 from artex_scale.vision.caelli.features import CaelliFeatures, settle
 from artex_scale.vision.edges import squared_steps

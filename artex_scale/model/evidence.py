@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.retina import Retina
+from artex_scale.model.retina import Retina
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,13 @@ class Samples:
         every = cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
         order = np.argsort(every.draws, kind="stable")
         return every[order[rank_in_class(every.classes[order]) < per_class]]
+
+
+def in_mixed_scene(classes: NDArray, scenes: NDArray) -> NDArray[np.bool_]:
+    """For each sample, whether its scene has samples of another class."""
+    any_one = np.zeros(scenes.max() + 1, classes.dtype)
+    any_one[scenes] = classes
+    return np.isin(scenes, scenes[classes != any_one[scenes]])
 
 
 def rank_in_class(classes: NDArray) -> NDArray[np.intp]:

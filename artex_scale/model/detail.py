@@ -15,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.classifier import Classifier
 from artex_scale.jit import f32, kernel
+from artex_scale.model.classifier import Classifier
 from artex_scale.stages import Planes
 from artex_scale.vision.context import normalise
 from artex_scale.vision.filters import blur

@@ -4,8 +4,6 @@ The network adapts to the training scenes and is then kept. Settling it afresh o
 would move the activities away from the centroids that were learned.
 """
 
-import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,16 +13,12 @@ from numpy.typing import NDArray
 
 from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.metric import Metric
-from artex_scale.classifier import Classifier
-from artex_scale.expectation import Expectation
 from artex_scale.grid import Window
-from artex_scale.io.modelfile import write_model_file
-from artex_scale.io.remote import Location
-from artex_scale.legend import Legend
-from artex_scale.novelty import Novelty
-from artex_scale.products import class_outputs, finish, to_bytes
-from artex_scale.records import flatten
-from artex_scale.stages import Output, Planes, Products, Survey
+from artex_scale.model.base import Model
+from artex_scale.model.classifier import Classifier
+from artex_scale.model.novelty import Novelty
+from artex_scale.model.products import class_outputs, finish, to_bytes
+from artex_scale.stages import Output, Planes, Products
 from artex_scale.vision.caelli.detectors import DETECTORS
 from artex_scale.vision.caelli.features import CaelliFeatures, Equilibrium
 
@@ -57,26 +51,23 @@ class Centroids:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CaelliModel:
+class CaelliModel(Model):
     """`strengths` holds equation 14 for each pair of classes. Above `novelty_limit` a pixel is
-    unfamiliar. `sharpness` and `assessment` are as for `Model`.
+    unfamiliar.
     """
 
-    legend: Legend
-    expects: Expectation
     equilibrium: Equilibrium
     centroids: Centroids
     weighted: bool
     strengths: NDArray[np.float64]
     novelty_limit: float
-    sharpness: float
-    assessment: dict[str, Any] | None
 
-    def __post_init__(self) -> None:
+    kind = "caelli"
+
+    def _is_whole(self) -> bool:
         n_classes, n_bands, centroids = len(self.legend), len(self.expects.bands), self.centroids
         agree = [
             self.features.bands == n_bands,
-            len(self.legend.names) == len(self.legend.colours) == n_classes,
             centroids.means.shape == (n_classes, n_bands * DETECTORS),
             centroids.spreads.shape == (n_bands * DETECTORS,),
             np.isfinite(centroids.means).all() and (centroids.spreads > 0).all(),
@@ -85,23 +76,14 @@ class CaelliModel:
             len(self.equilibrium.changes) == len(self.features.iterations) > 0,
             self.equilibrium.eigenvalues.shape == (n_bands, DETECTORS),
         ]
-        if not all(agree):
-            raise ValueError("its parts do not fit together")
+        return all(agree)
 
     @property
     def features(self) -> CaelliFeatures:
         return self.equilibrium.features
 
-    def tile_function(self, products: Products, survey: Survey | None = None) -> "Segmenter":
+    def tile_function(self, products: Products) -> "Segmenter":
         return Segmenter(self, products)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        arrays: dict[str, NDArray] = {}
-        header = json.dumps(flatten(self, arrays)).encode()
-        return hashlib.sha256(
-            b"".join([header, *map(np.ndarray.tobytes, arrays.values())])
-        ).hexdigest()
 
     def describe(self) -> dict[str, Any]:
         names, features = self.legend.names, self.features
@@ -124,23 +106,6 @@ class CaelliModel:
             ],
             "reach": features.reach,
         }
-
-    def save(self, path: Location) -> None:
-        arrays: dict[str, NDArray] = {}
-        write_model_file(path, {"kind": "caelli"} | flatten(self, arrays), arrays)
-
-    def plot(self, ax: Any = None) -> Any:
-        from artex_scale.report.plots import plot_model
-
-        return plot_model(self, ax)  # type: ignore[arg-type]
-
-    def __repr__(self) -> str:
-        return f"<Model, caelli preset: {', '.join(self.legend.names)}>"
-
-    def _repr_html_(self) -> str:
-        from artex_scale.report.notebook import model_html
-
-        return model_html(self)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ _BOUNDS: dict[str, tuple[float, float]] = {
     "epochs": (1, 100),
     "categories": (1, 4096),
     "variance_floor": (0, 100),
+    "prior_strength": (0, 4),
     "region": (0, 64),
     "diffusion": (0, 32),
     "softness": (0.1, 100),
@@ -38,6 +39,8 @@ class Settings:
     #: Whether a texture is the same whichever way it is turned.
     invariant: bool = True
     brightness: bool = True
+    #: Whether the mean brightness far around is a feature, against which a slick is dark.
+    background: bool = False
     #: The paper's blurring for output 8 to 64 times coarser.
     resolution: int = 1
 
@@ -56,6 +59,8 @@ class Settings:
     categories: int = 12
     #: Added to the categories' variances, which pixels of a few polygons understate.
     variance_floor: float = 0.15
+    #: The power to which the classes' priors are raised.
+    prior_strength: float = 1.0
 
     #: The σ in pixels over which the prevailing class settles known confusions. 0 is none.
     region: float = 26.0
@@ -78,6 +83,8 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise ArtexError(f"The setting {name} is {value}: give {low} to {high}.")
+        if self.preset == "paper" and self.background:
+            raise ArtexError("The paper preset has no background feature: leave that setting out.")
         for name in _WHOLE:
             if not isinstance(getattr(self, name), int):
                 raise ArtexError(

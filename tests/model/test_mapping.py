@@ -10,7 +10,7 @@ from scipy import ndimage
 from artex_scale import train
 from artex_scale.grid import Window
 from artex_scale.io.scenes import scene_from_array
-from artex_scale.products import FULL, NODATA
+from artex_scale.model.products import FULL, NODATA
 from artex_scale.simulate import simulate, squares_inside
 from artex_scale.stages import Products
 
@@ -18,7 +18,7 @@ EVERYTHING = Products(confidence=True, probabilities=True, novelty=True, unknown
 SETTINGS = {
     "widest": {"scales": (1, 2, 4, 8), "invariant": False, "region": 26},
     "brightness": {"scales": (), "region": 0, "diffusion": 22},
-    "plain": {"scales": (1,), "region": 0, "diffusion": 0, "rounds": 0},
+    "plain": {"scales": (1,), "background": True, "region": 0, "diffusion": 0, "rounds": 0},
     "coarse": {"scales": (4,), "brightness": False, "region": 9, "diffusion": 3},
     "chosen": {},
 }

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from artex_scale.jit import f32, fast_exp, fast_log, kernel
 from artex_scale.legend import Legend
-from artex_scale.novelty import Novelty
+from artex_scale.model.novelty import Novelty
 from artex_scale.stages import Output, Planes, Products
 
 BYTE = np.dtype(np.uint8)

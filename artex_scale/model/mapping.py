@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.classifier import Classifier
-from artex_scale.detail import Detail, surround
 from artex_scale.grid import Window
 from artex_scale.legend import Legend
-from artex_scale.novelty import Novelty
-from artex_scale.products import calibrate, class_outputs, finish, to_bytes
-from artex_scale.retina import Retina
+from artex_scale.model.classifier import Classifier
+from artex_scale.model.detail import Detail, surround
+from artex_scale.model.novelty import Novelty
+from artex_scale.model.products import calibrate, class_outputs, finish, to_bytes
+from artex_scale.model.retina import Retina
 from artex_scale.stages import Output, Planes, Products
 from artex_scale.vision.percept import Percept
 from artex_scale.vision.resampling import enlarge, to_pixels, under

@@ -1,0 +1,29 @@
+"""A trained model: all that is needed to repeat the processing, and to learn more later."""
+
+from artex_scale.errors import ArtexError
+from artex_scale.io.modelfile import read_model_file
+from artex_scale.io.remote import Location, redact
+from artex_scale.model.artex import ArtexModel
+from artex_scale.model.base import Model
+from artex_scale.model.caelli import CaelliModel
+from artex_scale.model.records import restore
+
+__all__ = ["ArtexModel", "CaelliModel", "Model", "load_model"]
+
+_KINDS = {model.kind: model for model in (ArtexModel, CaelliModel)}
+
+
+def load_model(source: Location | Model) -> Model:
+    """Open a model file, from a disk or a URL. Nothing in it is ever run."""
+    if isinstance(source, Model):
+        return source
+    header, arrays = read_model_file(source)
+    try:
+        if header["kind"] not in _KINDS:
+            raise ValueError("it is of an unknown kind")
+        return restore(_KINDS[header["kind"]], header, arrays)
+    except (ArtexError, LookupError, TypeError, ValueError) as error:
+        raise ArtexError(
+            f"The model {redact(source)} is damaged ({str(error).rstrip('.')}): "
+            "copy it again or train it anew."
+        ) from None

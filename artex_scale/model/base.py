@@ -1,0 +1,79 @@
+"""What every kind of trained model offers."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from artex_scale.expectation import Expectation
+from artex_scale.io.modelfile import write_model_file
+from artex_scale.io.remote import Location
+from artex_scale.legend import Legend
+from artex_scale.model.records import flatten
+from artex_scale.stages import Products, TileFunction
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model(ABC):
+    """Probabilities are raised to the power `sharpness`, which calibrates them.
+
+    `assessment` has the held-out scores, as JSON, or is None if no labels could be held out.
+    """
+
+    legend: Legend
+    expects: Expectation
+    sharpness: float
+    assessment: dict[str, Any] | None
+
+    kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        """Kernels trust their arrays' shapes, so a file's are checked before any is used."""
+        sound = (
+            all(0 <= code < 2**32 - 2 for code in self.legend.codes)
+            and all(0 <= part < 256 for colour in self.legend.colours for part in colour)
+            and 0 < self.sharpness < 100
+        )
+        if not (sound and self._is_whole()):
+            raise ValueError("its parts do not fit together")
+
+    @abstractmethod
+    def _is_whole(self) -> bool: ...
+
+    @abstractmethod
+    def tile_function(self, products: Products) -> TileFunction: ...
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The facts that `artex info` and the reports show, as JSON."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for models that give equal maps of the same scenes."""
+        arrays: dict[str, NDArray] = {}
+        header = flatten((self.expects, self.tile_function(Products())), arrays)
+        digest = hashlib.sha256(json.dumps(header).encode())
+        for array in arrays.values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    def save(self, path: Location) -> None:
+        arrays: dict[str, NDArray] = {}
+        write_model_file(path, {"kind": self.kind} | flatten(self, arrays), arrays)
+
+    def plot(self, ax: Any = None) -> Any:
+        from artex_scale.report.plots import plot_model
+
+        return plot_model(self, ax)
+
+    def __repr__(self) -> str:
+        return f"<Model, {self.describe()['preset']} preset: {', '.join(self.legend.names)}>"
+
+    def _repr_html_(self) -> str:
+        from artex_scale.report.notebook import model_html
+
+        return model_html(self)
