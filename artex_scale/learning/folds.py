@@ -12,6 +12,8 @@ from scipy.spatial import KDTree
 from artex_scale.learning.census import scramble
 from artex_scale.model.evidence import Evidence, Samples
 
+Kind = Literal["polygons", "blocks", "scenes"]
+
 FOLDS = 4
 _BLOCK = 128
 _NEAR = 64
@@ -19,36 +21,37 @@ _NEAR = 64
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """For each sample, its fold and the unit that it is held out with.
+    """For each sample, its fold and the unit whose errors go together with its own.
 
     Fold -1 is never held out, since its class would be left with nothing to learn from.
     """
 
-    kind: Literal["polygons", "blocks", "scenes"]
+    kind: Kind
     folds: NDArray[np.int64]
     units: NDArray[np.int64]
 
 
 def make_folds(evidence: Evidence) -> Folds:
     samples, n_classes = evidence.samples, len(evidence.pixels)
-    kind: Literal["polygons", "blocks", "scenes"]
-    blocks = scramble(samples.scenes, samples.rows // _BLOCK, samples.columns // _BLOCK)
-    scenes = _spread(samples.scenes, samples.classes, n_classes)
-    if evidence.exhaustive and scenes.min() >= 3:
-        kind, keys = "scenes", scramble(samples.scenes)
-    elif evidence.exhaustive:
-        kind, keys = "blocks", blocks
-    else:
+    kind: Kind = "blocks"
+    keys = scramble(samples.scenes, samples.rows // _BLOCK, samples.columns // _BLOCK)
+    if not evidence.exhaustive:
         # A class that is all one region is cut into blocks, if it is large enough for that.
         lone = _spread(samples.regions, samples.classes, n_classes) == 1
         cut = (samples.regions == 0) | (lone & (evidence.pixels > _BLOCK**2))[samples.classes]
         kind = "blocks" if cut.mean() > 0.5 else "polygons"
-        keys = np.where(cut, blocks, _neighbourhoods(samples, n_classes))
-    units = np.unique(keys, return_inverse=True)[1]
+        keys = np.where(cut, keys, _neighbourhoods(samples, n_classes))
+    units = together = np.unique(keys, return_inverse=True)[1]
 
-    sizes = np.zeros((units.max() + 1, n_classes))
-    np.add.at(sizes, (units, samples.classes), 1)
-    folds = _deal(sizes / sizes.sum(axis=0))[units]
+    # A model of several scenes is for others still, unless they are dates of the same polygons.
+    repeated = len(np.unique(scramble(units, samples.scenes))) > units.max() + 1
+    if _spread(samples.scenes, samples.classes, n_classes).min() >= 3 and not repeated:
+        kind, together = "scenes", np.unique(samples.scenes, return_inverse=True)[1]
+        units = together if evidence.exhaustive else units
+
+    sizes = np.zeros((together.max() + 1, n_classes))
+    np.add.at(sizes, (together, samples.classes), 1)
+    folds = _deal(sizes / sizes.sum(axis=0))[together]
     folds[(_spread(folds, samples.classes, n_classes) == 1)[samples.classes]] = -1
     return Folds(kind, folds, units)
 
