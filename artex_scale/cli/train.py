@@ -118,6 +118,8 @@ def describe(model: "Model", path: str) -> Iterator[str]:
         f"Accuracy on held-out {model.assessment['held_out']}: "
         f"{percent(1 - scores.balanced_error)}, with classes weighed equally."
     )
+    if model.assessment["held_out"] == "polygons":
+        yield "Polygons avoid boundaries, so expect the map to err somewhat more."
     for name, accuracy in zip(model.legend.names, scores.producers_accuracy, strict=True):
         yield f"  {name}: {'too few polygons' if np.isnan(accuracy) else percent(accuracy)}"
 

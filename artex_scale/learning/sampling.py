@@ -1,5 +1,6 @@
 """Features where there are labels, and nowhere else, kept in a sample of bounded size."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -55,8 +56,10 @@ class Sampler:
         """Measure what the features need to know of the imagery."""
         first = self.scenes[0]
         levels = self.census.levels[self.census.pixels > 0]
-        amplitudes = None if first.units == "grey" else tuple(map(rounded, levels.mean(axis=0)))
-        adaptation = Adaptation(first.bands, first.layers, amplitudes)
+        adaptation = Adaptation(first.bands, first.layers, tuple(map(rounded, levels.mean(axis=0))))
+        if first.units == "grey":  # which may run from 0 to 1, to 255 or to 65,535
+            bytes_more = round(math.log(rounded(levels.mean()) / 100, 256))
+            adaptation = replace(adaptation, amplitudes=None, white=255 * 256.0**bytes_more)
         bank = Retina(adaptation, settings).bank
         if not isinstance(bank, RadarFeatures):
             return adaptation

@@ -43,7 +43,7 @@ class ArtexModel(Model):
             self.adaptation.bands == self.expects.bands,
             self.adaptation.layers == self.expects.layers,
             len(self.adaptation.amplitudes or self.adaptation.bands) == n_bands,
-            self.adaptation.typical_step > 0,
+            min(self.adaptation.typical_step, self.adaptation.white) > 0,
             _takes(self.novelty.summary, len(self.retina.features)),
             all(_takes(m, len(self.novelty.summary.directions)) for m in self.novelty.matches),
         ]

@@ -1,7 +1,7 @@
 """The features of either preset behind one face, with a scene's value layers appended."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +14,9 @@ from artex_scale.vision.diffusion import Diffusion
 from artex_scale.vision.filters import smooth
 from artex_scale.vision.paper import PaperFeatures, split_nodata
 from artex_scale.vision.percept import Percept
-from artex_scale.vision.radar import Feature, RadarFeatures, Texture
+from artex_scale.vision.radar import Feature, RadarFeatures
 
 _FLOOR = 0.05  # of the typical amplitude
-_GREY_ALPHA = 255.0
 
 
 def rounded(value: float) -> float:
@@ -29,13 +28,14 @@ def rounded(value: float) -> float:
 class Adaptation:
     """What features need to know of the imagery. It is measured once, at training, and stored.
 
-    `amplitudes` are each band's typical one, or None for pictures.
+    `amplitudes` are each band's typical one, or None for pictures, which run up to `white`.
     """
 
     bands: tuple[str, ...]
     layers: tuple[str, ...]
     amplitudes: tuple[float, ...] | None
     typical_step: float = 1.0
+    white: float = 255.0
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,18 @@ class Retina:
     def bank(self) -> RadarFeatures | PaperFeatures:
         amplitudes, s = self.adaptation.amplitudes, self.settings
         if s.preset == "paper":
-            alpha = float(np.mean(amplitudes)) if amplitudes else _GREY_ALPHA
+            alpha = float(np.mean(amplitudes)) if amplitudes else self.adaptation.white
             return PaperFeatures(alpha, s.invariant, s.scales, s.brightness, s.resolution)
         floors = amplitudes and tuple(_FLOOR * amplitude for amplitude in amplitudes)
+        bank = RadarFeatures(floors, self.adaptation.typical_step, white=self.adaptation.white)
         if self.everything:
-            return RadarFeatures(floors, self.adaptation.typical_step)
-        texture: Texture = "invariant" if s.invariant else "oriented"
-        return RadarFeatures(
-            floors, self.adaptation.typical_step, s.scales, texture, s.brightness, s.background
+            return bank
+        return replace(
+            bank,
+            scales=s.scales,
+            texture="invariant" if s.invariant else "oriented",
+            brightness=s.brightness,
+            background=s.background,
         )
 
     @property

@@ -29,7 +29,7 @@ _BROAD = 4.0
 _BACKGROUND, _TRUNCATE = 40.0, 2.0  # σ, and how many of them it reaches
 _LEAST_POOLING = 3.0
 _FILLING_IN = Diffusion(decay=1 / 36, openness=1, sweeps=18)  # on cells of 2 pixels
-_GREY_LEVELS = 100  # to a unit, which then spans about as much as one of log amplitude
+_WHITE = 2.55  # as a level; a picture then spans about as much as log amplitude does
 
 
 class Feature(NamedTuple):
@@ -53,6 +53,7 @@ class RadarFeatures:
     texture: Texture = "both"
     brightness: bool = True
     background: bool = True
+    white: float = 255.0  # of a picture
 
     step: ClassVar[int] = 4
 
@@ -121,7 +122,7 @@ class RadarFeatures:
         for index, band in enumerate(bands):
             out = level if index else mean
             floor = np.float32(self.floors[index] if self.floors else 0)
-            _level(band.reshape(-1), floor, out.reshape(-1))
+            _level(band.reshape(-1), floor, np.float32(_WHITE / self.white), out.reshape(-1))
             blur(out, _FINE, missing=missing, step=2, out=fine[index])
             if index:
                 mean += level
@@ -170,9 +171,9 @@ def _weighed(planes: Planes, missing: Planes | None) -> Planes:
 
 
 @kernel
-def _level(amplitude: NDArray, floor: np.float32, out: NDArray) -> None:
-    """Log amplitude, or with no floor the grey level; 0 at nodata."""
+def _level(amplitude: NDArray, floor: np.float32, gain: np.float32, out: NDArray) -> None:
+    """Log amplitude, or with no floor the scaled grey level; 0 at nodata."""
     for i in range(out.size):
         value = amplitude[i]
-        level = fast_log(value + floor) if floor > 0 else value * f32(1 / _GREY_LEVELS)
+        level = fast_log(value + floor) if floor > 0 else value * gain
         out[i] = level if value == value else f32(0)

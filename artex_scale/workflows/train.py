@@ -138,7 +138,7 @@ def _open_scenes(scenes: Any, options: SceneOptions, old: ArtexModel | None) -> 
     expects = Expectation.of(opened[0])
     opened += map(partial(open_scene, options=options, expects=expects), others)
     for reading, scene in {scene.reading: scene for scene in reversed(opened)}.items():
-        log.info("%s: %s read as %s", scene.name, ", ".join(scene.bands), reading)
+        log.info("%s: %s read as %s.", scene.name, ", ".join(scene.bands), reading)
     return opened
 
 

@@ -105,6 +105,17 @@ def test_training_finds_that_slicks_are_dark_only_against_their_own_sea():
     assert (classify(model, scenes[-1]).values != labels[-1].values).mean() < 0.04
 
 
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_picture_gives_the_same_map_on_any_scale_of_grey(simulation, preset):
+    picture = np.clip(np.rint(220 + 70 * np.log(simulation.amplitude[:1, :256, :256])), 0, 255)
+    labels = raster(simulation.truth[:256, :256])
+    scenes = [
+        scene_from_array(np.float32(picture * gain), units="grey") for gain in (1, 256, 2**-8)
+    ]
+    maps = [classify(train(s, labels, preset=preset, voters=1), s).values for s in scenes]
+    assert (maps[0] == maps[1]).mean() > 0.995 < (maps[0] == maps[2]).mean()
+
+
 def test_one_polygon_a_class_keeps_the_defaults_and_claims_no_score(simulation, tmp_path):
     scene = simulation.write_scene(tmp_path / "scene.tif")
     model = train(
