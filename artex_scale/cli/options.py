@@ -116,6 +116,8 @@ output_options = _together(
     ),
 )
 
-seed_option = click.option("--seed", type=int, default=0, help="Seeds every random choice.")
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds every random choice."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 report_option = click.option("--report", metavar="FILE.html", help="Also write a report.")

@@ -67,6 +67,7 @@ class Settings:
             return Opened(fingerprint, record)
         with _logged_warnings() as warnings:
             scene = open_scene(source, self.options, expects=self.expects)
+        target.require_replaceable()
         return Opened(fingerprint, None, scene, tuple(warnings))
 
     def warp_of(self, scene: Scene) -> Callable[[Path, Path], Any] | None:

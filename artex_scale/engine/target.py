@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from artex_scale.errors import ArtexError
 from artex_scale.io import cog, zarr_store
 from artex_scale.io.lease import lease
+from artex_scale.io.remote import redact
 from artex_scale.io.storage import Storage, storage_of
 
 #: Products that go into `x.NAME.tif`, beside `x.tif`.
@@ -72,6 +74,15 @@ class Target:
             if not self.is_zarr or set(self.side_products) <= set(record["products"])
             else None
         )
+
+    def require_replaceable(self) -> None:
+        """Refuse to replace a raster that is none of our products, since it may be a scene."""
+        for place in () if self.is_zarr else self.places:
+            if self.storage.size(place) and cog.is_foreign(place):
+                raise ArtexError(
+                    f"The output {redact(place)} is a raster that artex did not make: "
+                    "choose another name, or remove it first."
+                )
 
     def _record(self, place: str) -> Record:
         if self.is_zarr:

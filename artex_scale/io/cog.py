@@ -6,7 +6,8 @@ classifying it. Here GDAL only encodes the georeferencing and the other metadata
 
 import json
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -116,15 +117,28 @@ def _has_palette(output: Output) -> bool:
     return output.legend is not None and output.dtype.itemsize <= 2  # TIFF has none for more
 
 
+@contextmanager
+def _header_of(location: str) -> Iterator[Any]:
+    with (
+        rasterio.Env(**remote.gdal_settings(), GDAL_PAM_ENABLED="NO", GDAL_GEOREF_SOURCES="NONE"),
+        rasterio.open(remote.gdal_path(location), driver="GTiff") as dataset,
+    ):
+        yield dataset
+
+
+def is_foreign(location: str) -> bool:
+    """Whether a file is a TIFF that another program wrote."""
+    try:
+        with _header_of(location) as dataset:
+            return RECORD_TAG not in dataset.tags()
+    except RasterioIOError:
+        return False
+
+
 def read_record(location: str, size: int) -> dict[str, Any]:
     """How a file of `size` bytes was made; empty unless it is a whole file of this program's."""
     try:
-        with (
-            rasterio.Env(
-                **remote.gdal_settings(), GDAL_PAM_ENABLED="NO", GDAL_GEOREF_SOURCES="NONE"
-            ),
-            rasterio.open(remote.gdal_path(location), driver="GTiff") as dataset,
-        ):
+        with _header_of(location) as dataset:
             rows, columns = dataset.block_shapes[0]
             last = f"{(dataset.width - 1) // columns}_{(dataset.height - 1) // rows}"
             end = sum(

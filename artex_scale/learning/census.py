@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from artex_scale.errors import ArtexError
 from artex_scale.grid import Window
 from artex_scale.io.labels import Labels
 from artex_scale.scene import Scene
@@ -63,7 +64,8 @@ def take_census(
     n_classes = len(labels[0].legend)
     quota = max(_SITES // n_classes, 16)
     reservoirs: list[list[tuple[float, Site]]] = [[] for _ in range(n_classes)]
-    pixels, roots = np.zeros((len(scenes), n_classes), np.int64), np.zeros((n_classes, 1))
+    pixels = np.zeros((len(scenes), n_classes), np.int64)
+    roots = np.zeros((*pixels.shape, len(scenes[0].bands)))
 
     def batches() -> Iterator[tuple[int, Scene, Labels, list[Window]]]:
         for index, (scene, own) in enumerate(zip(scenes, labels, strict=True)):
@@ -75,7 +77,7 @@ def take_census(
     for counts in map_(_count, batches()):
         for site, found, sums in counts:
             pixels[site.scene] += found
-            roots = roots + sums
+            roots[site.scene] += sums
             cell = site.window.top // _SIDE, site.window.left // _SIDE
             luck = np.log((scramble(seed, site.scene, *cell)[0] + 1.0) / 2.0**64)
             for c in np.flatnonzero(found):
@@ -83,16 +85,33 @@ def take_census(
                 push(reservoirs[c], (luck / found[c], site))
             progress("Reading labels", site.scene, len(scenes))
 
+    _require_one_calibration(scenes, labels[0].legend.names, pixels, roots)
     turns = (enumerate(sorted(reservoir, reverse=True)) for reservoir in reservoirs)
     sites = dict.fromkeys(site for _, (_, site) in sorted(e for turn in turns for e in turn))
     totals = pixels.sum(axis=0)
     mixed = np.count_nonzero(pixels, axis=1) > 1  # a chip of one class says nothing of shares
     area = sum(scene.area.size for scene, used in zip(scenes, pixels, strict=True) if used.any())
     # Between the geometric mean, which zeros upset, and the plain one, which bright targets do.
-    levels = (roots / np.maximum(totals, 1)[:, None]) ** 2
+    levels = (roots.sum(axis=0) / np.maximum(totals, 1)[:, None]) ** 2
     return Census(
         list(sites), totals, levels, bool(mixed.any() and totals.sum() > _EXHAUSTIVE * area)
     )
+
+
+def _require_one_calibration(
+    scenes: Sequence[Scene], names: Sequence[str], pixels: NDArray, roots: NDArray
+) -> None:
+    """No surface changes this much from scene to scene, so their units must differ."""
+    grey = scenes[0].units == "grey"
+    for c, name in enumerate(names):
+        present = np.flatnonzero(pixels[:, c])
+        levels = (roots[present, c].max(axis=1) / pixels[present, c]) ** 2 + grey  # 0 is black
+        if present.size and levels.max() > levels.min() * (60 if grey else 25):
+            dark, bright = (scenes[present[pick(levels)]].source for pick in (np.argmin, np.argmax))
+            raise ArtexError(
+                f"The class {name!r} is {levels.max() / levels.min():.0f} times as bright in "
+                f"{bright} as in {dark}: calibrate the scenes alike, or correct --units."
+            )
 
 
 def _count(batch: tuple[int, Scene, Labels, list[Window]]) -> list[_Count]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -146,6 +147,23 @@ def fit_novelty(retina: Retina, features: NDArray, classes: NDArray) -> Novelty:
     )
     familiar = Novelty(summary, matches, 0).mismatches(features.T).min(axis=0)
     return Novelty(summary, matches, float(np.quantile(familiar, 0.99)) + math.log(2))
+
+
+def allow_for_other_polygons(
+    novelty: Novelty, retina: Retina, features: NDArray, classes: NDArray, folds: NDArray
+) -> Novelty:
+    """Raise the limit until most held-out labels are familiar. With none, guess at their spread."""
+    mismatches = [
+        fit_novelty(retina, features[folds != fold], classes[folds != fold])
+        .mismatches(features[folds == fold].T)
+        .min(axis=0)
+        for fold in np.unique(folds[folds >= 0])
+    ]
+    if not mismatches:
+        return replace(novelty, limit=novelty.limit + math.log(3))
+    return replace(
+        novelty, limit=max(novelty.limit, float(np.quantile(np.hstack(mismatches), 0.9)))
+    )
 
 
 def _summary(retina: Retina) -> tuple[Metric, NDArray[np.bool_]]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ PER_CLASS = 6000
 PATCH_PIXELS = 2_500_000  # of scene, for all the patches together
 _PATCH_MARGIN = 64
 _SMALL_AREA = 88  # pixels across; every block that sees a part of such an area sees all of it
+_SCARCE, _GROWTH = 30, 4  # a class with fewer labelled pixels takes in those this near them
 _STEP_SITES = 64
 
 
@@ -73,7 +74,9 @@ class Sampler:
         patches: list[Patch] = []
         visits = list(self._visits(PATCH_PIXELS if retina.step > 1 else 0))
         done, total = 0, sum(visit.window.size for visit in visits)
-        results = self.map(partial(_sample, retina, self.seed), visits)
+        results = self.map(
+            partial(_sample, retina, self.seed, self.census.pixels < _SCARCE), visits
+        )
         for visit, (samples, patch) in zip(visits, results, strict=True):
             parts.append(samples)
             if sum(map(len, parts)) > 4 * PER_CLASS * len(self.census.pixels):
@@ -108,14 +111,17 @@ def _steps(bank: RadarFeatures, visit: _Visit) -> NDArray:
     return squared_steps(bank.fine_brightness(bands))[:, labelled[::2, ::2]].ravel()
 
 
-def _sample(retina: Retina, seed: int, visit: _Visit) -> tuple[Samples, Patch | None]:
+def _sample(
+    retina: Retina, seed: int, scarce: NDArray[np.bool_], visit: _Visit
+) -> tuple[Samples, Patch | None]:
     block = visit.window.with_halo(retina.reach, visit.scene.shape)
     pixels, labels = visit.scene.read(block), visit.labels.read(visit.scene, block)
-    inner = visit.window.relative_to(block)
-    rows, columns = np.nonzero(
-        (labels.classes[inner.slices] >= 0) & ~np.isnan(pixels[0][inner.slices])
-    )
-    rows, columns = rows + inner.top, columns + inner.left
+    labelled = np.zeros(block.shape, bool)
+    inner = visit.window.relative_to(block).slices
+    labelled[inner] = labels.classes[inner] >= 0
+    if scarce.any():
+        labelled, labels = _grown(labelled, labels, scarce)
+    rows, columns = np.nonzero(labelled & ~np.isnan(pixels[0]))
     draws = scramble(seed, visit.number, block.top + rows, block.left + columns)
     order = np.argsort(draws)
     order = order[rank_in_class(labels.classes[rows, columns][order]) < PER_CLASS]
@@ -136,6 +142,19 @@ def _sample(retina: Retina, seed: int, visit: _Visit) -> tuple[Samples, Patch | 
         np.full(len(rows), visit.patch, np.int32),
     )
     return samples, _patch(percept, visit, block, retina.step) if visit.patch >= 0 else None
+
+
+def _grown(
+    labelled: NDArray[np.bool_], labels: LabelBlock, scarce: NDArray[np.bool_]
+) -> tuple[NDArray[np.bool_], LabelBlock]:
+    """A few points show nothing of their class's spread, so the pixels round them stand in."""
+    seeds = labelled & scarce[labels.classes]
+    if not seeds.any():
+        return labelled, labels
+    distances, nearest = ndimage.distance_transform_edt(~seeds, return_indices=True)
+    new = (distances <= _GROWTH) & (labels.classes < 0)
+    grown: Any = (p if p is None else np.where(new, p[*nearest], p) for p in labels)
+    return labelled | new, LabelBlock(*grown)
 
 
 def _fine(percept: Percept, rows: NDArray, columns: NDArray) -> NDArray[np.float32]:

@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 from artex_scale.expectation import Expectation
 from artex_scale.learning.assessment import assess, fit_sharpness
 from artex_scale.learning.census import Map
-from artex_scale.learning.fitting import fit_classifier, fit_detail, fit_novelty
+from artex_scale.learning.fitting import (
+    allow_for_other_polygons,
+    fit_classifier,
+    fit_detail,
+    fit_novelty,
+)
 from artex_scale.learning.trials import Trials
 from artex_scale.learning.tuning import Search
 from artex_scale.legend import Legend
@@ -59,13 +64,14 @@ def learn_model(
     confusion = trials.confusion(settings)
     for c in np.setdiff1d(samples.classes, trials.samples.classes):  # never held out
         confusion[c] = classifier(features[samples.classes == c].T).mean(axis=1)
+    novelty = fit_novelty(retina, features, samples.classes)
     has_detail = settings.detail and settings.brightness and samples.fine.size > 0
     return ArtexModel(
         settings,
         sampled.adaptation,
         replace(classifier, confusion=confusion),
         fit_detail(samples, len(legend)) if has_detail else None,
-        fit_novelty(retina, features, samples.classes),
+        allow_for_other_polygons(novelty, retina, features, samples.classes, trials.split.folds),
         evidence,
         legend=legend,
         expects=replace(expects, level_range=_level_range(evidence)),

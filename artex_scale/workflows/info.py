@@ -1,6 +1,7 @@
 """What was understood of a scene, a label file or a model."""
 
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -177,4 +178,4 @@ def _model_facts(source: Any) -> Facts:
     facts = model.describe()
     classes = _classes(model.legend, "pixels", facts.pop("labelled_pixels", None))
     head = {"kind": "model", "source": redact(source) if is_location(source) else "the model"}
-    return head | facts | {"classes": classes, "expects": model.expects.to_json()}
+    return head | facts | {"classes": classes, "expects": asdict(model.expects)}

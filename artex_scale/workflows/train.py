@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,13 @@ from artex_scale.engine.tiles import survey_of
 from artex_scale.errors import ArtexError
 from artex_scale.expectation import Expectation
 from artex_scale.io.labels import Labels, Unlabelled, pair_labels, report_problems
-from artex_scale.io.remote import Location
+from artex_scale.io.modelfile import is_model_file
+from artex_scale.io.remote import Location, redact
 from artex_scale.io.scenes import SceneOptions, open_scene
+from artex_scale.io.scenes.names import is_unnamed
+from artex_scale.io.scenes.opening import expectation_of
 from artex_scale.io.sources import find_scenes
+from artex_scale.io.storage import storage_of
 from artex_scale.learning.caelli import CAELLI_SETTINGS, check_caelli, learn_caelli
 from artex_scale.learning.census import Census, take_census
 from artex_scale.learning.sampling import Sampler, merge
@@ -32,6 +35,7 @@ from artex_scale.workflows.destinations import absolute, refuse_overwriting
 
 log = logging.getLogger(__name__)
 
+_DATA_SUFFIXES = (".tif", ".tiff", ".png", ".img", ".nc", ".zip", ".gpkg", ".shp", ".kml", "json")
 _FEATURE_SETTINGS = ("scales", "invariant", "brightness", "resolution")
 
 
@@ -75,6 +79,8 @@ def train(
     )
     legend = paired[0].legend
     _protect_inputs(opened, paired, update, [output, report])
+    if output and str(output).lower().endswith(_DATA_SUFFIXES) and not is_model_file(output):
+        _require_absent(output)
     start = None
     if preset == "caelli":
         check_caelli(fixed | {"update": old, "priors": priors, "layers": opened[0].layers or None})
@@ -124,7 +130,7 @@ def _learn_artex(
             evidence,
             retina,
             legend,
-            old.expects if old else Expectation.of(sampler.scenes[0]),
+            old.expects if old else expectation_of(sampler.scenes[0]),
             priors=priors,
             fixed={*fixed, *(old.fixed if old else ())},
             seed=sampler.seed,
@@ -133,10 +139,14 @@ def _learn_artex(
 
 
 def _open_scenes(scenes: Any, options: SceneOptions, old: ArtexModel | None) -> list[Scene]:
-    first, *others = find_scenes(scenes)
-    opened = [open_scene(first, options, expects=old.expects if old else None)]
-    expects = Expectation.of(opened[0])
-    opened += map(partial(open_scene, options=options, expects=expects), others)
+    if old and (extra := {name for name, _ in options.layers} - set(old.expects.layers)):
+        raise ArtexError(f"An update cannot add the layer {min(extra)}: train a new model.")
+    opened: list[Scene] = []
+    expects = old.expects if old else None
+    for source in find_scenes(scenes):
+        opened.append(open_scene(source, options, expects=expects))
+        if expects is None or (not old and all(map(is_unnamed, expects.bands))):
+            expects = Expectation.of(opened[-1])  # the first with names sets the bands' order
     for reading, scene in {scene.reading: scene for scene in reversed(opened)}.items():
         log.info("%s: %s read as %s.", scene.name, ", ".join(scene.bands), reading)
     return opened
@@ -150,6 +160,13 @@ def _protect_inputs(
     for output in filter(None, outputs):
         refuse_overwriting(inputs, [absolute(output)])
         inputs.append(output)
+
+
+def _require_absent(output: Location) -> None:
+    if storage_of(output).size(absolute(output)):
+        raise ArtexError(
+            f"The output {redact(output)} exists and is not a model: choose another name for it."
+        )
 
 
 def _starting_settings(
@@ -175,7 +192,8 @@ def _weights(priors: Mapping[str, float], legend: Legend) -> NDArray:
     weights = np.array([by_name.get(name.casefold(), np.nan) for name in legend.names], float)
     if len(by_name) != len(legend) or not (np.isfinite(weights) & (weights > 0)).all():
         raise ArtexError(
-            f"The priors do not fit the labels: give a positive weight for each of "
+            "The priors, given now or in earlier training, do not fit the classes: "
+            "give --prior with a positive weight for each of "
             f"{', '.join(legend.names)}."
         )
     return weights
@@ -186,9 +204,11 @@ def _require_classes(
 ) -> None:
     source, legend = labels[0].source, labels[0].legend
     where = scenes[0].source if len(scenes) == 1 else f"any of the {len(scenes)} scenes"
+    if any(scene.masks or scene.area.shape != scene.shape for scene in scenes):
+        where += ", within --bbox and outside --mask,"
     if not census.pixels.any():
         raise ArtexError(
-            f"No label of {source} falls on a pixel with data in {where}: "
+            f"No label of {source} falls on a pixel with data in {where.rstrip(',')}: "
             "check that they cover the same place and that their CRS is right."
         )
     known = old.legend.codes if old else ()

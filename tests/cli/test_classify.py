@@ -82,6 +82,14 @@ def test_a_failure_is_one_sentence_and_spares_what_was_there(tmp_path, monkeypat
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_raster_that_is_no_map_of_ours_is_not_replaced(tmp_path):
+    before = shutil.copy(tmp_path / "scene.tif", tmp_path / "other.tif").read_bytes()
+    result = classify("model.artex scene.tif -o other.tif")
+    assert result.exit_code == 1
+    assert "artex did not make" in result.stderr
+    assert (tmp_path / "other.tif").read_bytes() == before
+
+
 def imported_by(words):
     command = [sys.executable, "-X", "importtime", "-m", "artex_scale", *words.split()]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
@@ -93,7 +101,7 @@ def test_help_imports_no_numerical_library():
 
 
 def test_a_plain_run_imports_only_what_it_needs():
-    classify("model.artex scene.tif -o warm.tif")
+    imported_by("classify model.artex scene.tif -o warm.tif")  # compiling needs SciPy
     heavy = "xarray pandas dask distributed zarr scipy.linalg sklearn pyogrio shapely pyproj pystac"
     imported = imported_by("classify model.artex scene.tif -o map.tif")
     assert "numba" in imported

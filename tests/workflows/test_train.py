@@ -116,6 +116,50 @@ def test_a_picture_gives_the_same_map_on_any_scale_of_grey(simulation, preset):
     assert (maps[0] == maps[1]).mean() > 0.995 < (maps[0] == maps[2]).mean()
 
 
+def test_a_few_points_make_a_usable_model_to_which_their_scene_is_familiar(simulation):
+    labels, random = np.zeros_like(simulation.truth), np.random.default_rng(0)
+    for code in simulation.legend.codes:
+        for square in squares_inside(simulation.truth == code, 2, 12, random):
+            labels[square.top + 6, square.left + 6] = code
+    scene = scene_from_array(simulation.amplitude)
+    model = train(scene, raster(labels))
+    assert model.evidence.pixels.tolist() == [2] * 4
+    assert error(model, simulation) < 0.12
+    assert (classify(model, scene, unknown=True).values == 5).mean() < 0.25
+
+
+def test_scenes_that_are_calibrated_differently_are_refused(simulation):
+    scenes = [scene_from_array(simulation.amplitude * gain) for gain in (1, 300)]
+    with pytest.raises(ArtexError, match="300 times as bright"):
+        train(scenes, raster(simulation.truth))
+
+
+def test_a_scene_without_band_names_does_not_let_other_polarisations_mix(simulation):
+    names = None, ("HH", "HV"), ("VV", "VH")
+    with pytest.raises(ArtexError, match="VV, VH"):
+        train(
+            [scene_from_array(simulation.amplitude, bands=n) for n in names],
+            raster(simulation.truth),
+        )
+
+
+def test_an_update_refuses_what_it_could_only_guess_or_ignore(files, simulation):
+    scene, water = scene_from_array(simulation.amplitude), simulation.truth == SHADOW
+    model = train(scene, xarray.DataArray(water.astype("u1"), dims=("y", "x")))
+    roads = xarray.DataArray(2 * (simulation.truth == ROAD).astype("u1"), dims=("y", "x"))
+    with pytest.raises(ArtexError, match="--unlabelled"):
+        train(scene, roads, update=model)
+    with pytest.raises(ArtexError, match="cannot add the layer height"):
+        train(*files, update=model, layers={"height": files[0]})
+
+
+def test_a_model_never_takes_the_place_of_a_scene(files, simulation, tmp_path):
+    before = simulation.write_scene(tmp_path / "other.tif").read_bytes()
+    with pytest.raises(ArtexError, match="exists and is not a model"):
+        train(*files, tmp_path / "other.tif")
+    assert (tmp_path / "other.tif").read_bytes() == before
+
+
 def test_one_polygon_a_class_keeps_the_defaults_and_claims_no_score(simulation, tmp_path):
     scene = simulation.write_scene(tmp_path / "scene.tif")
     model = train(

@@ -160,12 +160,17 @@ def _with_blank_zero(files: Sequence[LabelFile], known: Legend | None) -> list[L
         for file in with_zero
         if isinstance(file, LabelRaster) and not file.marks_unlabelled and not file.classes[0].name
     ]
-    if not doubtful or len(doubtful) < len(with_zero) or (known and 0 in known.codes):
+    if not doubtful or len(doubtful) < len(with_zero):
         return []
-    if known:
+    codes = {entry.code for file in files for entry in file.classes}
+    if known and 0 in known.codes:
+        if codes <= set(known.codes):  # beside a new class, 0 may be just what surrounds it
+            log.info("%s: 0 is taken as a class, since one has that code.", doubtful[0].source)
+            return []
+    elif known:
         log.info("%s: 0 is taken as unlabelled, since no class has that code.", doubtful[0].source)
         return doubtful
-    if len({entry.code for file in files for entry in file.classes}) == 2:
+    elif len(codes) == 2:
         return []  # a mask of 0 and 1, which without 0 would have a single class
     raise ArtexError(
         f"{doubtful[0].source} has no nodata value, so its 0 could be a class or no label: pass "

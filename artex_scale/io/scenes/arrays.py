@@ -107,6 +107,11 @@ def _band_names(raster: Any) -> list[str]:
             labels = raster[dimension].values
             return [str(labels[place[axis]]) for place in places]
     described = raster.attrs.get("long_name")
+    if isinstance(described, list | tuple) and "band" in raster.coords:
+        # Selecting bands leaves rioxarray's names as they were, and the coordinate counts from 1.
+        numbers = np.atleast_1d(raster["band"].values).tolist()
+        if len(numbers) == len(places) and set(numbers) <= set(range(1, len(described) + 1)):
+            described = [described[int(number) - 1] for number in numbers]
     if isinstance(described, list | tuple) and len(described) == len(places):
         return [str(name or "") for name in described]
     chosen = [c.item() for c in raster.coords.values() if c.ndim == 0 and c.dtype.kind == "U"]

@@ -3,6 +3,7 @@
 A dataset holds its header and its latest blocks. It serves one thread at a time.
 """
 
+import atexit
 import os
 import threading
 import warnings
@@ -30,6 +31,13 @@ _lock = threading.Lock()
 
 if hasattr(os, "register_at_fork"):  # a child would share each file's position with its parent
     os.register_at_fork(after_in_child=_idle.clear)
+
+
+@atexit.register
+def _close_idle() -> None:
+    """Left to the interpreter's teardown, rasterio 1.5 fails in closing them."""
+    while _idle:
+        _idle.pop()[1].close()
 
 
 class CutShortError(RasterioIOError):

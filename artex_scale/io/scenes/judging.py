@@ -28,8 +28,7 @@ def settle_units(
     for band in bands:
         peers = [v for v, b in zip(values, bands, strict=True) if _alike(b, band)]
         units, reason = _judge(band, np.concatenate(peers), given, trained)
-        if units == "db":
-            _check_decibels(source, np.concatenate(peers))
+        _check_plausible(source, np.concatenate(peers), units, reason)
         settled.append(replace(band, units=units))
         readings.append(f"{WORDS[units]} ({reason})")
     if len({band.units == "grey" for band in settled}) > 1:
@@ -73,8 +72,14 @@ def _look_like_decibels(values: np.ndarray) -> bool:
     return bool(negative > 0.5 or (negative > 0.2 and np.median(np.abs(values)) < 20))
 
 
-def _check_decibels(source: str, values: np.ndarray) -> None:
-    if values.size and abs(median := np.median(values)) > 150:
+def _check_plausible(source: str, values: np.ndarray, units: Units, reason: str) -> None:
+    median = np.median(values) if values.size else 0
+    if units in ("power", "amplitude") and -60 < median < -1:
+        raise ArtexError(
+            f"{source} is said to be {units} ({reason}), but its median is {median:.3g}; "
+            "if it is in decibels, pass --units db."
+        )
+    if units == "db" and abs(median) > 150:
         raise ArtexError(
             f"{source} has a median of {median:g}, which cannot be decibels; if that is a fill "
             "value give it as --nodata, and if the values are scaled set the file's scale tag."

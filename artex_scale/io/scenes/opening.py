@@ -19,7 +19,12 @@ from artex_scale.io.scenes.judging import WORDS, settle_units
 from artex_scale.io.scenes.options import SceneOptions
 from artex_scale.io.scenes.sampling import sample
 from artex_scale.io.scenes.sources import Source
-from artex_scale.io.scenes.suitability import check_suitability, match_bands, suits_sigma0
+from artex_scale.io.scenes.suitability import (
+    check_suitability,
+    match_bands,
+    speckle_of,
+    suits_sigma0,
+)
 from artex_scale.scene import Channel, Scene
 from artex_scale.stages import Planes
 from artex_scale.units import Units
@@ -79,6 +84,12 @@ def open_scene(
     if expects:
         check_suitability(scene, _amplitude(scene, stored), expects)
     return scene
+
+
+def expectation_of(scene: Scene) -> Expectation:
+    """What a model that is trained on a scene expects of others, but for the classes' levels."""
+    amplitude = _amplitude(scene, sample(scene.channels[: len(scene.bands)], scene.shape))
+    return replace(Expectation.of(scene), speckle=speckle_of(amplitude))
 
 
 def source_fingerprint(source: Source, options: SceneOptions = _DEFAULTS) -> str:

@@ -14,6 +14,8 @@ from artex_scale.units import DARK
 MOST_SIZE_RATIO = 1.5
 MOST_DECIBELS = 15
 
+_LEEWAY = 1.3
+_FIRM_READINGS = ("as given", "metadata", "sigma0")
 _ORDINARY_AMPLITUDE = 10 ** (-15 / 20)
 
 
@@ -74,9 +76,12 @@ def check_suitability(scene: Scene, amplitude: Planes, expects: Expectation) -> 
         )
     size = scene.georef.pixel_size(scene.shape) if expects.pixel_size else None
     check_pixel_size(scene.source, size, expects.pixel_size, "the model's training scenes")
-    if scene.units == "grey":
+    if not expects.level_range or not np.isfinite(amplitude).any():
         return
-    for band, plane, levels in zip(scene.bands, amplitude, expects.level_range or (), strict=False):
+    if scene.units == "grey":
+        _check_range_of_grey(scene, amplitude, np.max(expects.level_range))
+        return
+    for band, plane, levels in zip(scene.bands, amplitude, expects.level_range, strict=False):
         # Pixels lost in the noise say nothing of the scale, and a calm sea may be mostly those.
         values = plane[plane > 2 * DARK]
         if values.size and not _is_near(np.median(values), levels):
@@ -86,3 +91,43 @@ def check_suitability(scene: Scene, amplitude: Planes, expects: Expectation) -> 
                 f"{band}, far outside the training classes' {low:.0f} to {high:.0f} dB; "
                 "calibrate it as the training scenes were, or correct --units."
             )
+    if expects.speckle and not any(firm in scene.reading for firm in _FIRM_READINGS):
+        _check_not_mistaken(scene, amplitude, expects)
+
+
+def speckle_of(amplitude: Planes) -> float | None:
+    """The median step in log amplitude between pixels two apart, which a sensor keeps steady."""
+    levels = np.log(np.where(amplitude > 2 * DARK, amplitude, np.nan))
+    steps = abs(levels[..., 2:] - levels[..., :-2])
+    steps = steps[steps > 0]
+    return float(f"{np.median(steps):.2g}") if steps.size else None
+
+
+def _check_range_of_grey(scene: Scene, levels: Planes, brightest: float) -> None:
+    """A picture may be all black, but not on another scale than 0 to 1, 255 or 65,535."""
+    values = levels[np.isfinite(levels)]
+    dark_bytes = 1 < brightest <= 255 and (values % 1 == 0).all()
+    if np.median(values) > 8 * brightest or (0 < values.max() < brightest / 40 and not dark_bytes):
+        raise ArtexError(
+            f"{scene.source}, read as {scene.reading}, has values up to {values.max():.3g}, but "
+            f"the brightest training class is at {brightest:.3g}; "
+            "scale it as the training pictures were."
+        )
+
+
+def _check_not_mistaken(scene: Scene, amplitude: Planes, expects: Expectation) -> None:
+    """Amplitude that is taken for power has half its decibels, and the reverse has twice them.
+
+    The level alone could be that of other ground, so the speckle must be off by as much.
+    """
+    exponent = {"power": 2.0, "amplitude": 0.5}.get(scene.units)
+    if not (exponent and expects.speckle and (speckle := speckle_of(amplitude))):
+        return
+    otherwise = np.nanmedian(amplitude, axis=(1, 2)) ** exponent
+    low, high = np.transpose(expects.level_range or ())
+    fits = (low / _LEEWAY <= otherwise) & (otherwise <= high * _LEEWAY)
+    if fits.all() and 1 / _LEEWAY < speckle * exponent / expects.speckle < _LEEWAY:
+        raise ArtexError(
+            f"{scene.source} would be read as {scene.reading}, but its level and speckle are those "
+            f"of {'amplitude' if exponent > 1 else 'power'}; say which it is with --units."
+        )
