@@ -38,7 +38,7 @@ def tasks(data: Path, folder: Path, seed: int) -> Iterator[tuple[str, Task]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds tasks/ and brodatz/")
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=300)
     arguments, results = parser.parse_args(), {}
     with TemporaryDirectory() as name:
         for family, task in tasks(arguments.data, Path(name), arguments.seed):

@@ -84,7 +84,7 @@ def classify(data: Path, folder: Path) -> None:
         ours, forest = 1e9 * cpu / SIDE**2, skimage_cost(task)
         stages = [stage for stage in orfeo_stages(data, task, folder) if stage[0] != "Train"]
         toolbox = sum(1e9 * cpu / pixels for _, _, cpu, _, pixels in stages)
-        job = f"{len(model.expects.bands)} bands, {len(model.legend)} classes"
+        job = f"{task.name}: {len(model.expects.bands)}-band, {len(model.legend)} classes"
         ratios = [f"{rival:,.0f} ({rival / ours:.0f}×)" for rival in (forest, toolbox)]
         rows.append([job, round(ours), wall, round(megabytes), *ratios])
     header = ["", "artex", "Wall, s", "Peak MB", "scikit-image + forest", "Orfeo ToolBox"]

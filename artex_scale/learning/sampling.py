@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ class _Visit(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
-    """`first_scene` is how many scenes the model has already learned from."""
+    """`old` is what the model has already learned from, if it is being updated."""
 
     scenes: Sequence[Scene]
     labels: Sequence[Labels]
@@ -51,7 +51,20 @@ class Sampler:
     seed: int
     map: Map
     progress: Progress
-    first_scene: int = 0
+    old: Evidence | None = None
+
+    @cached_property
+    def _numbering(self) -> tuple[tuple[str, ...], list[int]]:
+        """The names of all scenes so far, and each new one's place. One that returns keeps its."""
+        known = self.old.scenes if self.old else ()
+        names, places = list(known), []
+        for scene in self.scenes:
+            if scene.name in known and known.index(scene.name) not in places:
+                places.append(known.index(scene.name))
+            else:
+                places.append(len(names))
+                names.append(scene.name)
+        return tuple(names), places
 
     def adapt(self, settings: Settings) -> Adaptation:
         """Measure what the features need to know of the imagery."""
@@ -87,7 +100,7 @@ class Sampler:
         return Evidence(
             Samples.joined(parts, per_class=PER_CLASS),
             tuple(patches),
-            tuple(scene.name for scene in self.scenes),
+            self._numbering[0],
             self.census.pixels,
             self.census.levels,
             self.census.exhaustive,
@@ -95,11 +108,12 @@ class Sampler:
 
     def _visits(self, patch_pixels: int) -> Iterator[_Visit]:
         files = [labels.file for labels in self.labels]
+        earlier = int(self.old.pixels.sum()) << 20 if self.old else 0  # keeps old polygons apart
         for position, (index, window) in enumerate(self.census.sites):
             scene = self.scenes[index]
             patch_pixels -= window.with_halo(_PATCH_MARGIN, scene.shape).size
             source = 0 if files[index] is files[0] else index
-            numbers = self.first_scene + index, self.first_scene + source
+            numbers = self._numbering[1][index], earlier + source
             patch = position if patch_pixels >= 0 else -1
             yield _Visit(scene, self.labels[index], window, *numbers, patch)
 
@@ -223,7 +237,7 @@ def merge(old: Evidence, new: Evidence, indices: NDArray) -> Evidence:
     return Evidence(
         Samples.joined(parts, per_class=PER_CLASS),
         tuple(patches),
-        old.scenes + new.scenes,
+        new.scenes,
         pixels,
         sums / np.maximum(pixels, 1)[:, None],
         old.exhaustive and new.exhaustive,

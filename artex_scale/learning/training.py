@@ -47,8 +47,6 @@ def learn_model(
     priors = priors / priors.sum()
     trials = Trials(evidence, sampled, priors, seed, map_)
     start = sampled.settings
-    if evidence.exhaustive and "joins" not in fixed:  # such labels show real boundaries
-        start = replace(start, joins=0.0)
     search = Search(trials, start, fixed if start.preset == "default" else NAMES)
     settings, sharpness, assessment = search.choose(), 1.0, None
     if len(trials.held):

@@ -58,7 +58,7 @@ class Settings:
     #: The most categories that a voter may grow, for each class.
     categories: int = 12
     #: Added to the categories' variances, which pixels of a few polygons understate.
-    variance_floor: float = 0.15
+    variance_floor: float = 0.25
     #: The power to which the classes' priors are raised.
     prior_strength: float = 1.0
 

@@ -98,8 +98,9 @@ def train(
         report_problems(opened, paired)
         census = take_census(opened, paired, seed, runner.map, progress)
         _require_classes(census, opened, paired, old)
-        known_scenes = len(old.evidence.scenes) if old else 0
-        sampler = Sampler(opened, paired, census, seed, runner.map, progress, known_scenes)
+        sampler = Sampler(
+            opened, paired, census, seed, runner.map, progress, old.evidence if old else None
+        )
         if start is None:
             model: Model = learn_caelli(sampler, [survey_of(s, runner) for s in opened], **fixed)
         else:
