@@ -15,6 +15,9 @@ Planes = NDArray[np.float32]
 
 Result = TypeVar("Result")
 
+#: Products that go into `x.NAME.tif`, beside `x.tif`.
+SIDE_PRODUCTS = ("confidence", "probabilities", "novelty")
+
 
 @dataclass(frozen=True)
 class Output:

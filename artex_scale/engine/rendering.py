@@ -96,11 +96,8 @@ class Rendering:
             output: blocks.join([p for t in tiles for p in t.pieces[output.name]], output, fetch)
             for output in self.outputs
         }
-        with self.target.storage.scratch(self.staging.folder, self.target.location) as folder:
-            witness = Path(folder, "witness")
-            witness.touch()
-            files = self._build(Path(folder), contents, record)
-            self.target.publish(files, self.fingerprint, witness)
+        with self.target.building(self.staging.folder, self.fingerprint) as (folder, files):
+            files.update(self._build(folder, contents, record))
         return record
 
     def _build(

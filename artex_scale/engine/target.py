@@ -4,6 +4,8 @@ Each file records the fingerprint of the scene, model and settings that made it.
 needs no marker beside it, and a map that was replaced or removed is simply made again.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,7 @@ from artex_scale.io import cog, zarr_store
 from artex_scale.io.lease import lease
 from artex_scale.io.remote import redact
 from artex_scale.io.storage import Storage, storage_of
-
-#: Products that go into `x.NAME.tif`, beside `x.tif`.
-SIDE_PRODUCTS = ("confidence", "probabilities", "novelty")
+from artex_scale.stages import SIDE_PRODUCTS
 
 Record = dict[str, Any]
 
@@ -90,20 +90,27 @@ class Target:
         size = self.storage.size(place)
         return cog.read_record(place, size) if size else {}
 
-    def publish(self, files: dict[str, Path], fingerprint: str, witness: Path) -> None:
-        """Move finished local `files` to their places, in order, and remove all unfinished work.
+    @contextmanager
+    def building(self, work: str, fingerprint: str) -> Iterator[tuple[Path, dict[str, Path]]]:
+        """A local folder, and a dictionary to fill with the file in it for each place.
 
-        `witness` was written before them in their folder. If it is gone, another run has published
-        meanwhile and cleared that folder.
+        On leaving, the files move to their places in order, and all unfinished work is removed.
+        `work` is this run's own folder of it.
         """
         storage = self.storage
-        with lease(storage, self._hidden("lock")):
-            witness.stat()
-            for stale in self._stale(fingerprint, set(files)):
-                storage.remove(stale)
-            for place, local in files.items():
-                storage.move_in(local, place)
-            storage.remove(self.work)
+        files: dict[str, Path] = {}
+        with storage.scratch(work, self.location) as folder:
+            # If this goes, another run has published meanwhile and cleared the folder.
+            witness = Path(folder, ".witness")
+            witness.touch()
+            yield Path(folder), files
+            with lease(storage, self._hidden("lock")):
+                witness.stat()
+                for stale in self._stale(fingerprint, set(files)):
+                    storage.remove(stale)
+                for place, local in files.items():
+                    storage.move_in(local, place)
+                storage.remove(self.work)
 
     def _stale(self, fingerprint: str, replaced: set[str]) -> list[str]:
         """What describes the map being replaced: GDAL's statistics and overviews, side products."""

@@ -17,8 +17,7 @@ from artex_scale.io.rasters import MissingVariableError, Raster, open_raster
 from artex_scale.io.scenes import Stack
 from artex_scale.io.sources import find_scenes
 from artex_scale.legend import Legend
-
-_SIDE_PRODUCTS = ("confidence", "probabilities", "novelty")
+from artex_scale.stages import SIDE_PRODUCTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +101,7 @@ def _find_maps(specs: Iterable[Any]) -> Iterable[Any]:
         if hasattr(spec, "dims"):
             # Windows of a lazy result would each work out their chunks afresh.
             yield spec.drop_vars("probabilities", errors="ignore").compute()
-        elif remote.file_name(spec).rpartition(".")[0].rpartition(".")[2] not in _SIDE_PRODUCTS:
+        elif remote.file_name(spec).rpartition(".")[0].rpartition(".")[2] not in SIDE_PRODUCTS:
             for found in find_scenes([spec]):
                 yield from found.files if isinstance(found, Stack) else [found]
 

@@ -11,11 +11,12 @@ from artex_scale.errors import ArtexError
 from artex_scale.io import remote
 from artex_scale.io.scenes import Source, group_scenes, is_product
 from artex_scale.io.stac import Search, is_stac, stac_scenes
+from artex_scale.stages import SIDE_PRODUCTS
 
 log = logging.getLogger(__name__)
 
 _SCENE = re.compile(r".*\.(tiff?|png|jpe?g|jp2|img|nc|dim|vrt|zip|safe|zarr)", re.IGNORECASE)
-_SIDE_PRODUCT = re.compile(r".*\.(confidence|probabilities|novelty)\.tiff?", re.IGNORECASE)
+_SIDE_PRODUCT = re.compile(rf".*\.({'|'.join(SIDE_PRODUCTS)})\.tiff?", re.IGNORECASE)
 #: The extra layers of RTC processors, and zipped shapefiles.
 _COMPANION = re.compile(
     r"(.+_(mask|dem|inc_map|ls_map|rgb|browse)|.*local_inciden(ce|t)_angle|.+\.shp)\.\w+",

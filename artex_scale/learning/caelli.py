@@ -1,7 +1,6 @@
 """Train Caelli's model: settle the network on the scenes, then find each class's centroid."""
 
 import logging
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from artex_scale.artmap.metric import class_moments
 from artex_scale.errors import ArtexError
 from artex_scale.expectation import Expectation
 from artex_scale.learning.assessment import assess, fit_sharpness
+from artex_scale.learning.fitting import novelty_limit
 from artex_scale.learning.sampling import Sampler
 from artex_scale.learning.trials import Trials
 from artex_scale.model.caelli import CaelliModel, Centroids
@@ -61,13 +61,12 @@ def learn_caelli(
         probabilities = _held_out(trials, weighted=weighted)
         sharpness = fit_sharpness(trials, probabilities)
         assessment = assess(trials, probabilities, sharpness, legend)
-    familiar = centroids.novelty(0).mismatches(evidence.samples.features.T).min(axis=0)
     return CaelliModel(
         equilibrium,
         centroids,
         bool(weighted),
         segmentation_strengths(evidence.samples, census.pixels),
-        float(np.quantile(familiar, 0.99)) + math.log(2),
+        novelty_limit(centroids.novelty(0), evidence.samples.features),
         legend=legend,
         expects=Expectation.of(first, [(band.min(), band.max()) for band in census.levels.T]),
         sharpness=sharpness,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from artex_scale.errors import ArtexError
 from artex_scale.grid import Window
 from artex_scale.io.labels import Labels
+from artex_scale.io.labels.base import labelled_extent
 from artex_scale.scene import Scene
 from artex_scale.stages import Progress
 
@@ -119,7 +120,7 @@ def _count(batch: tuple[int, Scene, Labels, list[Window]]) -> list[_Count]:
     counts = []
     for cell in cells:
         classes = labels.read(scene, cell).classes
-        if (extent := _extent(classes >= 0, cell)) is None:
+        if (extent := labelled_extent(classes, cell)) is None:
             continue
         bands = scene.read(extent)[: len(scene.bands)]
         # Bin 0 takes the pixels that have no label or no data.
@@ -130,11 +131,3 @@ def _count(batch: tuple[int, Scene, Labels, list[Window]]) -> list[_Count]:
             _Count(Site(index, extent), np.bincount(bins, None, size)[1:], np.array(sums, float).T)
         )
     return counts
-
-
-def _extent(labelled: NDArray[np.bool_], cell: Window) -> Window | None:
-    rows, columns = np.flatnonzero(labelled.any(axis=1)), np.flatnonzero(labelled.any(axis=0))
-    if not rows.size:
-        return None
-    top, left = cell.top + int(rows[0]), cell.left + int(columns[0])
-    return Window(top, left, cell.top + int(rows[-1]) + 1, cell.left + int(columns[-1]) + 1)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from artex_scale.artmap.categories import Categories
+from artex_scale.artmap.learning import MAX_CATEGORIES
 from artex_scale.artmap.metric import Metric, class_moments, whitener
 from artex_scale.artmap.prediction import XI
 from artex_scale.artmap.voting import teach
@@ -70,7 +71,7 @@ def fit_classifier(
         gamma=settings.gamma,
         epochs=settings.epochs,
         vigilance=settings.vigilance,
-        max_categories=min(settings.categories * len(priors), 4096),
+        max_categories=min(settings.categories * len(priors), MAX_CATEGORIES),
     )
     priors = priors**settings.prior_strength / np.sum(priors**settings.prior_strength)
     temperature, xi = (1.0, XI) if settings.preset == "paper" else (_TEMPERATURE, 0.0)
@@ -145,8 +146,13 @@ def fit_novelty(retina: Retina, features: NDArray, classes: NDArray) -> Novelty:
         Metric(whitener(spread, 0.01).astype(np.float32), mean.astype(np.float32))
         for mean, spread in zip(means, spreads, strict=True)
     )
-    familiar = Novelty(summary, matches, 0).mismatches(features.T).min(axis=0)
-    return Novelty(summary, matches, float(np.quantile(familiar, 0.99)) + math.log(2))
+    return Novelty(summary, matches, novelty_limit(Novelty(summary, matches, 0), features))
+
+
+def novelty_limit(novelty: Novelty, features: NDArray) -> float:
+    """Twice the mismatch that 99% of the labelled samples stay under, as a logarithm."""
+    familiar = novelty.mismatches(features.T).min(axis=0)
+    return float(np.quantile(familiar, 0.99)) + math.log(2)
 
 
 def allow_for_other_polygons(

@@ -17,7 +17,7 @@ from artex_scale.grid import Window
 from artex_scale.model.base import Model
 from artex_scale.model.classifier import Classifier
 from artex_scale.model.novelty import Novelty
-from artex_scale.model.products import class_outputs, finish, to_bytes
+from artex_scale.model.products import add_novelty, class_outputs, finish
 from artex_scale.stages import Output, Planes, Products
 from artex_scale.vision.caelli.detectors import DETECTORS
 from artex_scale.vision.caelli.features import CaelliFeatures, Equilibrium
@@ -142,11 +142,7 @@ class Segmenter:
         if products.novelty or products.unknown:
             mismatches = model.centroids.novelty(model.novelty_limit).mismatches(activities)
             novelty = mismatches.min(axis=0, keepdims=True)
-            if products.novelty:
-                results["novelty"] = to_bytes(novelty, 1 / Novelty.scale, valid)
-            if products.unknown:
-                unfamiliar = (novelty > model.novelty_limit) & valid
-                results["classes"][unfamiliar] = model.legend.codes[-1] + 1
+            add_novelty(results, novelty, model.novelty_limit, valid, model.legend, products)
         return results
 
 

@@ -19,7 +19,7 @@ from artex_scale.jit import f32, kernel
 from artex_scale.model.classifier import Classifier
 from artex_scale.stages import Planes
 from artex_scale.vision.context import normalise
-from artex_scale.vision.filters import blur
+from artex_scale.vision.filters import blur, weighed
 from artex_scale.vision.percept import Percept
 
 #: Probabilities are kept as fourth roots, which is the weight that they get beside the context.
@@ -35,8 +35,7 @@ def surround(percept: Percept) -> Planes:
     """The local mean of fine brightness."""
     fine, missing = percept.fine, percept.fine_missing
     assert fine is not None
-    present = fine if missing is None else fine * (1 - missing)
-    return blur(present, _SURROUND, missing=missing)
+    return blur(weighed(fine, missing), _SURROUND, missing=missing)
 
 
 def sharpened(fine: NDArray, around: NDArray) -> NDArray:

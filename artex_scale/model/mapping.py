@@ -11,7 +11,7 @@ from artex_scale.legend import Legend
 from artex_scale.model.classifier import Classifier
 from artex_scale.model.detail import Detail, surround
 from artex_scale.model.novelty import Novelty
-from artex_scale.model.products import calibrate, class_outputs, finish, to_bytes
+from artex_scale.model.products import add_novelty, calibrate, class_outputs, finish
 from artex_scale.model.retina import Retina
 from artex_scale.stages import Output, Planes, Products
 from artex_scale.vision.percept import Percept
@@ -105,10 +105,7 @@ class Mapper:
     ) -> None:
         cells = self.novelty(percept.features, percept.gates, self.retina.context.diffusion)
         novelty = percept.to_pixels(cells[None], keep, step=self.retina.step)
-        if self.products.novelty:
-            results["novelty"] = to_bytes(novelty, 1 / Novelty.scale, valid)
-        if self.products.unknown:
-            results["classes"][(novelty > self.novelty.limit) & valid] = self.legend.codes[-1] + 1
+        add_novelty(results, novelty, self.novelty.limit, valid, self.legend, self.products)
 
     def _tally_confidence(
         self, probabilities: Planes, valid: NDArray, strip: Window

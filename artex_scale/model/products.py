@@ -63,6 +63,21 @@ def finish(
     return results
 
 
+def add_novelty(
+    results: dict[str, NDArray],
+    novelty: Planes,
+    limit: float,
+    valid: NDArray[np.bool_],
+    legend: Legend,
+    products: Products,
+) -> None:
+    """Add the novelty raster and the class of unfamiliar pixels to `results`, as wanted."""
+    if products.novelty:
+        results["novelty"] = to_bytes(novelty, 1 / Novelty.scale, valid)
+    if products.unknown:
+        results["classes"][(novelty > limit) & valid] = legend.codes[-1] + 1
+
+
 def calibrate(probabilities: NDArray, sharpness: float) -> NDArray:
     """Raise `(K, ...)` values to a power and make them sum to 1, in place. No order changes."""
     _calibrate(probabilities.reshape(len(probabilities), -1), np.float32(sharpness))

@@ -159,6 +159,11 @@ def _restore_weight(blurred: NDArray, lost: NDArray) -> None:
         blurred[i] /= max(f32(1.0) - lost[i], f32(1e-4))
 
 
+def weighed(planes: Planes, missing: Planes | None) -> Planes:
+    """Each cell times its share of data, as `smooth` wants it."""
+    return planes if missing is None else planes * (1 - missing)
+
+
 def smooth(
     image: Planes,
     taps: Taps,

@@ -17,7 +17,7 @@ from artex_scale.stages import Planes
 from artex_scale.vision.diffusion import Diffusion
 from artex_scale.vision.edges import edge_gates, shut_out
 from artex_scale.vision.energy import INVARIANTS, invariants, oriented_energy, take_logarithm
-from artex_scale.vision.filters import blur, coarse_shape, radius
+from artex_scale.vision.filters import blur, coarse_shape, radius, weighed
 from artex_scale.vision.percept import Percept
 from artex_scale.vision.resampling import enlarge, halve
 
@@ -94,16 +94,16 @@ class RadarFeatures:
             shut_out(gates, missing_4 >= 1)
 
         planes: list[Planes] = []
+        present = weighed(fine, missing_2)
         if self.brightness:
-            present = _weighed(fine, missing_2)
             planes += [
                 halve(present, missing=missing_2),
                 blur(present, _BROAD / 2, missing=missing_2, step=2),
-                halve(_weighed(_FILLING_IN(fine, fine_gates), missing_2), missing=missing_2),
+                halve(weighed(_FILLING_IN(fine, fine_gates), missing_2), missing=missing_2),
             ]
         del fine_gates
         if self.background:
-            cells = halve(_weighed(fine, missing_2))
+            cells = halve(present)
             planes.append(blur(cells, _BACKGROUND / 4, missing=missing_4, truncate=_TRUNCATE))
         if self.scales:
             if missing is not None:
@@ -154,7 +154,7 @@ class RadarFeatures:
                     quarter = blur(half, _FINE, step=2)
                     energy, cell, missing = oriented_energy(quarter, 2.0, step=1), 4, missing_4
             sigma = _pooling(scale) / cell
-            pooled = blur(_weighed(energy, missing), sigma, missing=missing, step=self.step // cell)
+            pooled = blur(weighed(energy, missing), sigma, missing=missing, step=self.step // cell)
             oriented = take_logarithm(pooled)
             if self.texture != "invariant":
                 yield oriented
@@ -164,10 +164,6 @@ class RadarFeatures:
 
 def _pooling(scale: int) -> float:
     return max(float(scale), _LEAST_POOLING)
-
-
-def _weighed(planes: Planes, missing: Planes | None) -> Planes:
-    return planes if missing is None else planes * (1 - missing)
 
 
 @kernel

@@ -4,14 +4,13 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from artex_scale.engine.target import SIDE_PRODUCTS
 from artex_scale.errors import ArtexError
 from artex_scale.io.remote import Location
 from artex_scale.io.scenes import SceneOptions
 from artex_scale.io.sources import find_scenes
 from artex_scale.model import load_model
 from artex_scale.scene import Scene
-from artex_scale.stages import Products, Progress, Survey, TileFunction, silent
+from artex_scale.stages import SIDE_PRODUCTS, Products, Progress, Survey, TileFunction, silent
 from artex_scale.workflows.archive import write_maps
 from artex_scale.workflows.arrays import lazy_maps
 from artex_scale.workflows.destinations import (

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from artex_scale.engine.target import SIDE_PRODUCTS, Target
+from artex_scale.engine.target import Target
 from artex_scale.errors import ArtexError
 from artex_scale.io.remote import Location, is_remote, redact
 from artex_scale.io.scenes import Source, Stack, scene_name, source_paths
 from artex_scale.io.scenes.sources import as_stack, is_location
 from artex_scale.io.storage import storage_of
+from artex_scale.stages import SIDE_PRODUCTS
 
 _SUFFIXES = (".tif", ".tiff", ".zarr")
 _ZARR_MARKS = {".zgroup", ".zarray", ".zmetadata", "zarr.json"}

@@ -148,12 +148,9 @@ def _skipped(target: Target, mark: str, dry_run: bool) -> Status:
 @contextmanager
 def _building(target: Target, mark: str, places: Sequence[str]) -> Iterator[dict[str, Path]]:
     """A local path for each place. They are published in order, the way that maps are."""
-    with target.storage.scratch(f"{target.work}/{mark}", target.location) as folder:
-        files = {place: Path(folder, remote.file_name(place)) for place in places}
-        witness = Path(folder, ".witness")
-        witness.touch()
+    with target.building(f"{target.work}/{mark}", mark) as (folder, files):
+        files.update({place: folder / remote.file_name(place) for place in places})
         yield files
-        target.publish(files, mark, witness)
 
 
 def make_catalogue(

@@ -108,15 +108,19 @@ class Labels:
 
     def windows(self, scene: Frame, side: int) -> list[Window]:
         """The least window round the labels of each cell of a `side` × `side` grid."""
-        windows = []
-        for cell in self.file.cells(scene, side):
-            labelled = self.read(scene, cell).classes >= 0
-            rows = cell.top + np.flatnonzero(labelled.any(axis=1))
-            if rows.size:
-                columns = cell.left + np.flatnonzero(labelled.any(axis=0))
-                corners = rows[0], columns[0], rows[-1] + 1, columns[-1] + 1
-                windows.append(Window(*map(int, corners)))
-        return windows
+        cells = self.file.cells(scene, side)
+        extents = (labelled_extent(self.read(scene, cell).classes, cell) for cell in cells)
+        return [extent for extent in extents if extent is not None]
+
+
+def labelled_extent(classes: NDArray[np.int16], cell: Window) -> Window | None:
+    """The least window round the labels among the `classes` of a cell, if it has any."""
+    labelled = classes >= 0
+    rows, columns = np.flatnonzero(labelled.any(axis=1)), np.flatnonzero(labelled.any(axis=0))
+    if not rows.size:
+        return None
+    top, left = cell.top + int(rows[0]), cell.left + int(columns[0])
+    return Window(top, left, cell.top + int(rows[-1]) + 1, cell.left + int(columns[-1]) + 1)
 
 
 def grid_cells(extent: Window, side: int) -> Iterator[Window]:
