@@ -20,26 +20,12 @@ from artex_scale.remote import (
     is_remote,
     names_from,
     os_errors,
-    plain,
     redact,
 )
 
 Item = TypeVar("Item")
 
 _REQUESTS_AT_ONCE = 32
-
-
-def absolute(location: Location) -> str:
-    """A name that means the same to a worker with another working folder."""
-    if is_remote(location := plain(location)):
-        return location.rstrip("/")
-    return Path(os.path.abspath(Path(location).expanduser())).as_posix()  # noqa: PTH100
-
-
-def hidden_beside(location: str, suffix: str) -> str:
-    """`folder/.name.suffix` for `folder/name`."""
-    folder, _, name = location.rpartition("/")
-    return f"{folder}/.{name}.{suffix}"
 
 
 class Storage:

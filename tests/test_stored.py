@@ -1,19 +1,25 @@
 """Files that a release wrote must open whole, and give the same maps, in every later one."""
 
+from dataclasses import fields, is_dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import numpy as np
 import pytest
 import rasterio
 import xarray
 
+import artex_scale
 from artex_scale import classify, load_model, train
-from artex_scale.model import ArtexModel
+from artex_scale.model import ArtexModel, CaelliModel
 from artex_scale.model.file import read_model_file
 from artex_scale.model.migration import from_format_1
 from artex_scale.model.schema import restore
+from tests.support.tiles import read
 
 FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")
 
 
 @pytest.mark.parametrize("preset", ["default", "paper", "caelli"])
@@ -33,7 +39,7 @@ def test_a_model_of_format_1_can_learn_more(preset):
 
 @pytest.mark.parametrize("name", ["adapted", "caelli"])
 def test_a_model_of_format_2_gives_the_map_that_it_gave(name):
-    folder = FORMAT_1.with_name("format-2")
+    folder = FORMAT_2
     with rasterio.open(folder / f"{name}.tif") as stored:
         expected = stored.read(1)
     found = classify(folder / f"{name}.artex", FORMAT_1 / "scene.tif").values
@@ -59,3 +65,46 @@ def test_a_model_of_format_1_with_oriented_texture_keeps_the_meaning_of_its_metr
     centre = model.classifier.members[0].classifier.metric.centre
     seen = [plane.name for plane, value in zip(model.features.planes, centre, strict=True) if value]
     assert seen[3:] == [f"sigma{scale}_k{k}" for scale in (1, 4) for k in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("name", "scenes", "options"),
+    [("series", "2023", {}), ("terrain", "*.zip", {"dem": FORMAT_2 / "terrain" / "dem.tif"})],
+)
+def test_a_series_or_terrain_model_gives_the_map_that_it_gave(name, scenes, options):
+    folder = FORMAT_2 / name
+    found = classify(folder / "model.artex", folder / scenes, **options).values
+    assert (found == read(folder / "map.tif")[0]).mean() > 0.998
+
+
+def test_a_baseline_model_gives_the_days_that_it_gave(tmp_path):
+    flood = FORMAT_2 / "flood"
+    scenes = sorted(flood.glob("scenes/*.tif"))[:-2]
+    classify(flood / "model.artex", scenes, tmp_path, baseline=flood / "scenes", by="day")
+    store = xarray.open_zarr(flood / "days.zarr", mask_and_scale=False)
+    assert store.time.dt.day.values.tolist() == [7, 13, 19]
+    for day, stored in zip((7, 13, 19), store.classes.values, strict=True):
+        assert (read(flood / f"days/2024-05-{day:02}.tif")[0] == stored).all()
+        assert (read(tmp_path / f"2024-05-{day:02}.tif")[0] == stored).mean() > 0.998
+
+
+def keys_of(kind, path):
+    if is_dataclass(kind):
+        for field in fields(kind):
+            yield f"{path}.{field.name}"
+            yield from keys_of(get_type_hints(kind)[field.name], f"{path}.{field.name}")
+    for inner in get_args(kind):
+        yield from keys_of(inner, path)
+
+
+def test_no_key_of_the_model_file_changes_unnoticed():
+    keys = [key for model in (ArtexModel, CaelliModel) for key in keys_of(model, model.kind)]
+    assert keys == (FORMAT_1.parent / "keys.txt").read_text().split()
+
+
+def test_the_released_names_stay():
+    released = """ArtexError GaussianART GaussianARTMAP Model classify demo discover evaluate
+    features info ingest label load_model plot run suggest summarise train zonal"""
+    assert all(callable(getattr(artex_scale, name)) for name in released.split())
+    assert callable(import_module("artex_scale.cli").artex)
+    assert callable(import_module("artex_scale.simulate").simulate)

@@ -38,10 +38,11 @@ from artex_scale.read import SceneOptions, Source, open_scene, open_scenes, read
 from artex_scale.read.find import find_scenes
 from artex_scale.read.series import series_of_each_place
 from artex_scale.remote import Location, is_remote, redact
+from artex_scale.remote.locations import absolute
 from artex_scale.scene import Scene
 from artex_scale.side_files import split_layer, with_side_files
 from artex_scale.stage import Progress, silent
-from artex_scale.storage import Storage, absolute
+from artex_scale.storage import Storage
 from artex_scale.workflows.train import train
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,8 @@ from artex_scale.publish import Purpose, publishing
 from artex_scale.read.rasters import Raster, open_raster
 from artex_scale.read.shapes import Placed, Shapes, place, read_shapes
 from artex_scale.read.sources import is_vector
-from artex_scale.storage import Storage, absolute
+from artex_scale.remote.locations import absolute
+from artex_scale.storage import Storage
 from artex_scale.window import Window
 
 #: Which pixels of a window of a scene lie in it.

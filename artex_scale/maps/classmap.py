@@ -28,7 +28,7 @@ from artex_scale.read.rasters import (
     open_bands,
     open_raster,
 )
-from artex_scale.read.sources import absolute
+from artex_scale.remote.locations import absolute
 from artex_scale.stage import SIDE_OUTPUTS, Planes
 from artex_scale.times import solar_day, time_in_name
 from artex_scale.window import Shape, Window

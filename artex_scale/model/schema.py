@@ -1,8 +1,8 @@
-"""The keys of a model file, and how a model's parts are written under them and read back.
+"""How a model's parts are written to its file and read back.
 
-`_KEYS` is the format: it gives each part's keys, in the order of its fields. So a field can be
-renamed freely, while a change here needs a new version and a step in `migration.py`. What a model
-expects of a scene is stored under its own field names, and may gain optional fields.
+Each part is a dataclass, and each field is stored under its own name. So those names are the
+format: to change one, raise `file.VERSION` and add a step to `migration.py`. A field that has a
+default may be added freely. `tests/stored/keys.txt` lists every key.
 """
 
 import math
@@ -16,47 +16,9 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-_MODEL = "legend expects sharpness assessment "
-_KEYS = {
-    "ArtexModel": _MODEL
-    + "settings classifier confusion adaptation detail novelty training fixed chosen "
-    "distrust_scale",
-    "CaelliModel": _MODEL + "equilibrium centroids weighted strengths novelty_limit pixels",
-    "Legend": "codes names colours",
-    "Settings": "preset scales invariant brightness background resolution shrinkage joins jitter "
-    "gamma vigilance voters epochs categories variance_floor prior_strength adapt region diffusion "
-    "softness rounds detail coarse",
-    "Committee": "members limits",
-    "Member": "classifier weight sees",
-    "FeatureSet": "levels scales invariant",
-    "Classifier": "metric voters priors variance_floor temperature xi tail",
-    "Metric": "directions centre",
-    "Categories": "means variances counts classes",
-    "Adaptation": "levels background offsets shares",
-    "Detail": "classifier contrasts odds",
-    "Novelty": "summary matches limit",
-    "TrainingSet": "radiometry background samples patches scenes signatures label_files pixels "
-    "levels exhaustive",
-    "Radiometry": "bands layers amplitudes white typical_step weights slopes steps",
-    "Samples": "features fine classes draws scenes rows columns regions files numbers ids patches",
-    "Patch": "features gates top left fine overview",
-    "Overview": "levels top left",
-    "Equilibrium": "network changes eigenvalues",
-    "Network": "bands amplitudes coupling window power iterations white",
-    "Iteration": "own others offsets",
-    "Centroids": "means spreads temperature",
-}
-
 Arrays = dict[str, NDArray]
 
 _hints = cache(get_type_hints)
-
-
-def _names(kind: type) -> dict[str, str]:
-    """The names of a dataclass's fields, by their keys in the file."""
-    names = [field.name for field in fields(kind)]
-    keys = _KEYS[kind.__name__].split() if kind.__name__ in _KEYS else names
-    return dict(zip(keys, names, strict=True))
 
 
 def flatten(value: object, arrays: Arrays, name: str = "") -> Any:
@@ -65,7 +27,7 @@ def flatten(value: object, arrays: Arrays, name: str = "") -> Any:
         arrays[name.lstrip(".")] = value
         return name.lstrip(".")
     if is_dataclass(value):
-        parts = {key: getattr(value, field) for key, field in _names(type(value)).items()}
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
         return {key: flatten(part, arrays, f"{name}.{key}") for key, part in parts.items()}
     if isinstance(value, tuple):
         return [flatten(item, arrays, f"{name}.{i}") for i, item in enumerate(value)]
@@ -83,7 +45,7 @@ def restore(kind: Any, data: Any, arrays: Mapping[str, NDArray]) -> Any:
     if origin in (Union, UnionType):
         return None if data is None and NoneType in options else restore(options[0], data, arrays)
     if isinstance(kind, type) and is_dataclass(kind):
-        stored = {field: data[key] for key, field in _names(kind).items() if key in data}
+        stored = {field.name: data[field.name] for field in fields(kind) if field.name in data}
         return kind(**{f: restore(_hints(kind)[f], part, arrays) for f, part in stored.items()})
     if kind in (date, datetime):
         return kind.fromisoformat(data)

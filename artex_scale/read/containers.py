@@ -19,7 +19,7 @@ from artex_scale.read.gdal import RasterFile, open_dataset
 from artex_scale.read.handles import Opening
 from artex_scale.read.product import Identity, Product
 from artex_scale.read.scratch import LruCache, Scratch
-from artex_scale.read.sources import absolute
+from artex_scale.remote.locations import absolute
 from artex_scale.scene import Channel, Pixels, Scene
 from artex_scale.stage import Planes
 from artex_scale.window import Shape, Window

@@ -4,7 +4,6 @@ import glob
 import logging
 import os
 import re
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -66,15 +65,20 @@ def find_rasters(specs: Source, *, output: object = None) -> list[Source]:
 
 def _with_matrix_folders(sources: list[Source]) -> Iterator[Source]:
     """The sources, with a folder in place of the terms of a matrix, as `T3/*.bin` names them."""
-    terms = [Path(s) for s in sources if is_location(s) and names.is_term_file(Path(s).name)]
-    counts = Counter(path.parent for path in terms if path.is_file())
-    whole = {folder: str(folder) for folder, count in counts.items() if count >= 4}
-    folders = {path: path.parent for path in terms if path.parent in whole}
+    paths = (Path(source) for source in sources if is_location(source))
+    terms = {path for path in paths if names.is_matrix_term(path.stem) and path.is_file()}
+    folders: dict[Path, Path] = {}
+    for folder in {path.parent for path in terms}:
+        matrix = {folder / name for name in names.matrix_files(_contents(str(folder)) or ())}
+        if len(matrix) >= 4 and matrix <= terms:
+            folders |= dict.fromkeys(matrix, folder)
+    whole = set(folders.values())
     for source in sources:
         if not is_location(source) or Path(source) not in folders:
             yield source
-        elif first := whole.pop(folders[Path(source)], None):
-            yield first
+        elif (folder := folders[Path(source)]) in whole:
+            whole.remove(folder)
+            yield str(folder)
 
 
 def _expand(spec: Source, output: object) -> Sequence[Source]:

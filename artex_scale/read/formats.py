@@ -99,7 +99,7 @@ def _open_folder(path: Path) -> Product:
     held = {entry.name for entry in path.iterdir()}
     if held & {"zarr.json", ".zgroup"}:
         return open_zarr(str(path))
-    if sum(map(names.is_term_file, held)) > 1 and not path.with_suffix(".dim").exists():
+    if names.matrix_files(held) and not path.with_suffix(".dim").exists():
         return open_matrix_folder(path)
     if "measurement" in held and (bands := _provided(map(str, path.glob("measurement/*")))):
         return replace(open_product(group_scenes(bands)[0]), source=str(path))

@@ -1,6 +1,8 @@
 """What the names of files and bands say about their contents."""
 
 import re
+from collections.abc import Iterable
+from itertools import product
 from typing import get_args
 
 from artex_scale.scene import Backscatter
@@ -40,6 +42,12 @@ _OTHER = re.compile(
 #: What tools put after a band's name: a number, a date, a statistic or a unit.
 _ENDING = re.compile(r"(_?\d|_(mean|median|first|mosaic|deg(rees)?|rad(ians)?))+$")
 
+_TERM_SUFFIXES = ("BIN", "IMG", "TIF", "TIFF")
+_WHOLE_MATRICES = [{"S11", "S12", "S21", "S22"}] + [
+    {f"{letter}{i}{j}" for i in range(1, size + 1) for j in range(i, (size if crossed else i) + 1)}
+    for letter, size, crossed in product("CT", (2, 3, 4), (False, True))
+]
+
 
 def unnamed(position: int) -> str:
     return f"band {position + 1}"
@@ -77,10 +85,19 @@ def is_backscatter(name: str) -> bool:
     return bool(polarisation(name) or is_matrix_term(name) or name.startswith("coherence"))
 
 
-def is_term_file(name: str) -> bool:
-    """Whether a file is named as such a term."""
-    stem, _, suffix = name.rpartition(".")
-    return suffix.lower() in ("bin", "img", "tif", "tiff") and is_matrix_term(stem)
+def matrix_files(names: Iterable[str]) -> list[str]:
+    """Those of a folder's files that are the terms of one matrix, if the folder is that.
+
+    A term that is stored in two parts, as `T12_real` is, settles it. Otherwise tiles and chips can
+    have the same names, so the rasters must be a whole matrix or its diagonal, and nothing else.
+    """
+    parts = {name: name.upper().rpartition(".") for name in sorted(names)}
+    rasters = {n: stem for n, (stem, _, suffix) in parts.items() if suffix in _TERM_SUFFIXES}
+    terms = {name: stem for name, stem in rasters.items() if is_matrix_term(stem)}
+    held = set(terms.values())
+    is_alone = all(name in terms or parts[name][2] in ("BIN", "IMG") for name in rasters)
+    is_matrix = any("_" in stem for stem in held) or (is_alone and held in _WHOLE_MATRICES)
+    return list(terms) if is_matrix and len(held) > 1 else []
 
 
 def layer_name(name: str) -> str | None:

@@ -14,8 +14,8 @@ from artex_scale.georef import AffineGrid, Unreferenced
 from artex_scale.read import names
 from artex_scale.read.gdal import check_size, open_file
 from artex_scale.read.product import Product
-from artex_scale.read.sources import absolute
 from artex_scale.remote import identity
+from artex_scale.remote.locations import absolute
 from artex_scale.scene import Channel
 from artex_scale.stage import Planes
 from artex_scale.window import Shape, Window
@@ -40,7 +40,8 @@ class RawFile:
 
 def open_matrix_folder(folder: Path) -> Product:
     """The terms of a matrix, in files of any of the usual kinds. Other files are ignored."""
-    files = {path.stem: path for path in sorted(folder.iterdir()) if names.is_term_file(path.name)}
+    held = names.matrix_files(path.name for path in folder.iterdir())
+    files = {Path(name).stem: folder / name for name in held}
     _check_whole(folder, {name.upper() for name in files})
     parts = {name: _open_term(path) for name, path in files.items()}
     if len({part.shape for part in parts.values()}) > 1:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from artex_scale.errors import ArtexError
 from artex_scale.read.names import layer_name
-from artex_scale.read.sources import absolute, is_location, is_vector, stem
+from artex_scale.read.sources import is_location, is_vector, stem
+from artex_scale.remote.locations import absolute
 from artex_scale.units import UNITS
 
 if TYPE_CHECKING:

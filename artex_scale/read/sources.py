@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
-from artex_scale.read.names import POLARISATION, POLARISATIONS, is_term_file, polarisation
-from artex_scale.remote import file_name, is_remote, plain, redact
+from artex_scale.read.names import POLARISATION, POLARISATIONS, matrix_files, polarisation
+from artex_scale.remote import file_name, is_remote, redact
+from artex_scale.remote.locations import absolute
 from artex_scale.side_files import split_layer
 from artex_scale.times import UNKNOWN_ORBIT, RelativeOrbit
 
@@ -96,12 +97,6 @@ def stem(location: str) -> str:
     return _SUFFIX.sub("", file_name(location))
 
 
-def absolute(location: str) -> str:
-    """A name that holds in any working folder, as a worker's may be."""
-    location = plain(location)
-    return location if is_remote(location) else os.path.abspath(location)  # noqa: PTH100
-
-
 def folder(location: str) -> str:
     """The folder that holds a file. A signed URL keeps its query."""
     if not is_remote(location):
@@ -179,5 +174,5 @@ def is_product(name: str, contents: Iterable[str]) -> bool:
     # SNAP and the sea-ice tools write a file for each band, named after the band alone.
     bands = [p for p in planes if re.fullmatch(r"((sigma|gamma|beta)0_)?[hv]{2}(_db)?", p)]
     marks = {"manifest.safe", "measurement", "zarr.json", ".zgroup", ".zarray"}
-    is_matrix = sum(map(is_term_file, held)) > 1
+    is_matrix = matrix_files(held)
     return bool(held & marks or bands or is_matrix or (planes and name.lower().endswith(".data")))

@@ -35,12 +35,19 @@ def is_http(location: Location) -> bool:
 
 
 def plain(location: Location) -> str:
-    """A location as text, with a `file://` URL as the path that it stands for."""
+    """A location as text, with `~` or a `file://` URL as the path that it stands for."""
     if scheme_of(location) != "file":
-        return os.fspath(location)
+        return os.path.expanduser(location)  # noqa: PTH111
     from urllib.request import url2pathname
 
     return url2pathname(re.sub("(?i)^file://(localhost(?=/))?", "", str(location)))
+
+
+def absolute(location: Location) -> str:
+    """A name that means the same to a worker with another working folder."""
+    if is_remote(location := plain(location)):
+        return location if "?" in location else location.rstrip("/")
+    return os.path.abspath(location).replace(os.sep, "/")  # noqa: PTH100
 
 
 def redact(text: object) -> str:
@@ -58,3 +65,9 @@ def join(folder: Location, *names: str) -> str:
     """A path or URL inside `folder`. A signed URL keeps its query."""
     base, mark, query = str(folder).partition("?") if is_http(folder) else (str(folder), "", "")
     return "/".join([base.rstrip("/"), *names]) + mark + query
+
+
+def hidden_beside(location: str, suffix: str) -> str:
+    """`folder/.name.suffix` for `folder/name`."""
+    folder, _, name = location.rpartition("/")
+    return f"{folder}/.{name}.{suffix}"

@@ -19,8 +19,9 @@ from artex_scale.fingerprint import fingerprint
 from artex_scale.maps import polygons
 from artex_scale.publish import Purpose, publishing
 from artex_scale.read.rasters import open_raster
+from artex_scale.remote.locations import hidden_beside
 from artex_scale.stage import Progress, silent
-from artex_scale.storage import Storage, hidden_beside
+from artex_scale.storage import Storage
 from artex_scale.summary import Outcome, Status
 from artex_scale.write import catalogue
 from artex_scale.write.target import read_record

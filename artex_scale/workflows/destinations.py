@@ -12,8 +12,8 @@ from artex_scale.fingerprint import fingerprint
 from artex_scale.read import Series, Source, Stack, scene_name, source_paths
 from artex_scale.read.sources import absolute_source, is_location
 from artex_scale.remote import Location, is_remote, redact
+from artex_scale.remote.locations import absolute
 from artex_scale.stage import SIDE_OUTPUTS
-from artex_scale.storage import absolute
 from artex_scale.write.record import Record
 from artex_scale.write.target import Target, read_record
 

@@ -27,8 +27,8 @@ from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
 from artex_scale.options import Period
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.formats import open_product
+from artex_scale.remote.locations import absolute, hidden_beside
 from artex_scale.stage import Output, Progress, silent
-from artex_scale.storage import absolute, hidden_beside
 from artex_scale.summary import Outcome
 from artex_scale.times import solar_day
 from artex_scale.workflows.destinations import RASTER_SUFFIXES, is_on_file

@@ -26,9 +26,9 @@ from artex_scale.read import SceneOptions, Source, as_series
 from artex_scale.read.find import find_scenes
 from artex_scale.read.stac import Search
 from artex_scale.remote import Location
+from artex_scale.remote.locations import absolute
 from artex_scale.side_files import with_side_files
 from artex_scale.stage import Progress, silent
-from artex_scale.storage import absolute
 from artex_scale.summary import IncompleteError, Outcome, Status, Summary
 from artex_scale.workflows import derived
 from artex_scale.workflows.classify import classify

@@ -203,3 +203,12 @@ def test_a_matrix_in_dask_chunks_and_its_copy_give_the_same_bands(tmp_path, t3):
     artex.ingest(xarray.Dataset(planes).chunk(32), tmp_path / "copy.zarr")
     assert opened(tmp_path / "copy.zarr").bands == t3.bands
     assert_array_equal(read(tmp_path / "copy.zarr"), whole(t3))
+
+
+@pytest.mark.parametrize(
+    "names", [["t11", "t12", "t21", "t22"], [f"c{n}" for n in range(45)], ["c11", "c22", "chip"]]
+)
+def test_tiles_that_are_named_like_terms_are_scenes_of_their_own(tmp_path, names):
+    files = [write(tmp_path / f"{name}.tif", np.abs(HH) ** 2) for name in sorted(names)]
+    for given in (tmp_path, tmp_path / "*.tif", files):
+        assert list(map(str, find_scenes(given))) == list(map(str, files))
