@@ -1,4 +1,10 @@
-"""The exceptions that users are meant to see."""
+"""The exceptions that users are meant to see, and how other failures are told."""
+
+import errno
+
+from artex_scale.remote.locations import redact
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class ArtexError(Exception):
@@ -28,3 +34,19 @@ class UnreachableError(ArtexError):
 
     def __str__(self) -> str:
         return f"{self.args[0]} does not answer: run the command again when it is back."
+
+
+#: Failures that are no fault of the program, and so need no traceback.
+EXPECTED = (ArtexError, OSError, MemoryError)
+
+
+def sentence(error: BaseException) -> str:
+    """An expected failure as users should read it, without any credentials that it quotes."""
+    if isinstance(error, MemoryError):
+        return "Memory ran out: give a smaller --chunk or fewer --workers."
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        place = f"{error.filename}: " if error.filename else ""
+        return redact(f"{place}{error.strerror}: make room, then run the command again.")
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return redact(f"{error.filename}: {error.strerror}.")
+    return redact(error)

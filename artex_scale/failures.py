@@ -1,18 +1,14 @@
-"""Which failures are worth another attempt, and how the others are told."""
+"""Trying again when a disk or a server fails for a moment."""
 
-import errno
 import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from artex_scale import remote
-from artex_scale.errors import ArtexError, UnreachableError
-from artex_scale.remote import is_remote, redact
+from artex_scale.errors import DISK_FULL, UnreachableError
+from artex_scale.remote.files import identity
+from artex_scale.remote.locations import is_remote, redact
 
 Result = TypeVar("Result")
-
-#: Failures that are no fault of the program, and so need no traceback.
-EXPECTED = (ArtexError, OSError, MemoryError)
 
 #: Seconds to wait before each new attempt. A disk that fails twice will not mend, but a server may.
 LOCAL_WAITS = (0.2,)
@@ -20,20 +16,6 @@ REMOTE_WAITS = (0.5, 1, 2, 4, 8, 16)
 
 #: No new attempt starts after this long, since each may hold a library's own retries.
 _LONGEST_SECONDS = 35
-
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-def sentence(error: BaseException) -> str:
-    """An expected failure as users should read it, without any credentials that it quotes."""
-    if isinstance(error, MemoryError):
-        return "Memory ran out: give a smaller --chunk or fewer --workers."
-    if isinstance(error, OSError) and error.errno in _FULL:
-        place = f"{error.filename}: " if error.filename else ""
-        return redact(f"{place}{error.strerror}: make room, then run the command again.")
-    if isinstance(error, OSError) and error.strerror and error.filename:
-        return redact(f"{error.filename}: {error.strerror}.")
-    return redact(error)
 
 
 def origin_of(location: object) -> str:
@@ -64,7 +46,7 @@ def with_retries(action: Callable[[], Result], locations: Iterable[object]) -> R
 def _is_away(origin: str) -> bool:
     """A server that is there says that this file is missing, or that it may not be read."""
     try:
-        remote.identity(f"{origin}/.artex")
+        identity(f"{origin}/.artex")
     except OSError as error:
         return _may_pass(error)
     return False
@@ -76,6 +58,6 @@ def _may_pass(error: BaseException | None) -> bool:
         if isinstance(error, FileNotFoundError | PermissionError | UnreachableError):
             return False
         if isinstance(error, OSError):
-            return error.errno not in _FULL
+            return error.errno not in DISK_FULL
         error = error.__cause__ or error.__context__
     return False

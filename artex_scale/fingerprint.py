@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 
-from artex_scale.remote import redact
+from artex_scale.remote.locations import redact
 
 
 def fingerprint(*parts: object) -> str:

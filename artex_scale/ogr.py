@@ -28,8 +28,9 @@ from pyogrio.util import vsi_path
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
+from artex_scale.remote.files import identity, read_bytes
+from artex_scale.remote.locations import Location, file_name, is_remote, plain, redact
 from artex_scale.side_files import with_side_files
 
 MAX_UNZIPPED_BYTES = 1 << 30
@@ -68,21 +69,21 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def reading(location: str) -> Iterator[Path]:
     """A path at which OGR finds a file and its side files. Damage becomes an `ArtexError`."""
-    location = remote.plain(location)
-    source, path = remote.redact(location), Path(location)
+    location = plain(location)
+    source, path = redact(location), Path(location)
     try:
-        remote.identity(location)  # which says plainly if there is no such file
+        identity(location)  # which says plainly if there is no such file
         with _temporary_folder() as folder:
-            if remote.file_name(location).lower().endswith(".zip"):
-                path = _unzipped(remote.read_bytes(location), folder)
-            elif remote.is_remote(location) or not _is_plain(path):
+            if file_name(location).lower().endswith(".zip"):
+                path = _unzipped(read_bytes(location), folder)
+            elif is_remote(location) or not _is_plain(path):
                 path = _copied(location, folder)
             with quietly():
                 yield path
     except OSError as error:
         raise ArtexError(f"{source} cannot be read ({error.strerror}): check its path.") from None
     except _DAMAGE as error:
-        cause = remote.redact(error).replace(str(path), path.name).partition(";")[0]
+        cause = redact(error).replace(str(path), path.name).partition(";")[0]
         raise ArtexError(
             f"{source} cannot be read ({' '.join(cause.split()).rstrip('. ')}): save it again as a "
             "GeoPackage or UTF-8 GeoJSON."
@@ -113,13 +114,11 @@ def layer_metadata(location: str, layer: str) -> dict[str, str]:
         return {}
 
 
-def driver_for(location: remote.Location) -> Driver:
+def driver_for(location: Location) -> Driver:
     """The format that an output's name asks for."""
-    if driver := _DRIVERS.get(remote.file_name(location).rpartition(".")[2].lower()):
+    if driver := _DRIVERS.get(file_name(location).rpartition(".")[2].lower()):
         return driver
-    raise ArtexError(
-        f"{remote.redact(location)} cannot hold polygons: end it in .gpkg or .geojson."
-    )
+    raise ArtexError(f"{redact(location)} cannot hold polygons: end it in .gpkg or .geojson.")
 
 
 def write_layer(
@@ -191,13 +190,13 @@ def _is_plain(path: Path) -> bool:
 
 def _copied(location: str, folder: Path) -> Path:
     """A copy of a file with its side files, or of a geodatabase's folder."""
-    name = Path(remote.file_name(location))
+    name = Path(file_name(location))
     copy = folder / f"copy{name.suffix}"
     if Path(location).is_dir():
         return Path(shutil.copytree(location, copy))
     for file in with_side_files(location):
-        suffix = remote.file_name(file).removeprefix(name.stem)
-        copy.with_name(copy.stem + suffix).write_bytes(remote.read_bytes(file))
+        suffix = file_name(file).removeprefix(name.stem)
+        copy.with_name(copy.stem + suffix).write_bytes(read_bytes(file))
     return copy
 
 

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from artex_scale.errors import ArtexError
-from artex_scale.remote import Location, is_remote, redact
-from artex_scale.remote.locations import absolute, hidden_beside
+from artex_scale.remote.locations import Location, absolute, hidden_beside, is_remote, redact
 from artex_scale.storage import Storage
 
 _HEAD = 1 << 16  # bytes of a file in which its marks are looked for

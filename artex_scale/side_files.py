@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from artex_scale import remote
+from artex_scale.remote.files import identity
+from artex_scale.remote.locations import Location, file_name, is_http, is_remote
 
 _SHAPEFILE = (".shx", ".dbf", ".prj", ".cpg")
 _RASTER = (".aux.xml", ".vat.dbf", ".vat.cpg", ".msk", ".hdr")
@@ -21,25 +22,25 @@ _RASTER_SIDES = ((".prj", ".hdr", ".clr", ".aux", *_WORLD_FILES), _RASTER)
 _LAYERED = (".gpkg", ".gdb", ".zip", ".xlsx", ".ods")
 
 
-def split_layer(location: remote.Location) -> tuple[str, str | None]:
+def split_layer(location: Location) -> tuple[str, str | None]:
     """A location without its `#layer`, and that layer."""
     text = os.fspath(location)
-    if remote.is_remote(text) or not os.path.lexists(text):
+    if is_remote(text) or not os.path.lexists(text):
         for mark in reversed([i for i, letter in enumerate(text) if letter == "#"]):
-            if remote.file_name(text[:mark]).lower().endswith(_LAYERED):
+            if file_name(text[:mark]).lower().endswith(_LAYERED):
                 return text[:mark], text[mark + 1 :]
     return text, None
 
 
-def with_side_files(location: remote.Location) -> list[str]:
+def with_side_files(location: Location) -> list[str]:
     """A vector or raster file and those of its side files that exist, or all the files of a folder.
 
     They hold its fields, CRS, class names and style, so a change to any is a change to the file.
     """
     path = split_layer(location)[0]
-    if not remote.is_remote(path) and Path(path).is_dir():
+    if not is_remote(path) and Path(path).is_dir():
         return sorted(str(file) for file in Path(path).rglob("*") if file.is_file())
-    suffix = remote.file_name(path).rpartition(".")[2]
+    suffix = file_name(path).rpartition(".")[2]
     instead, after = _SIDES.get(suffix.lower(), _RASTER_SIDES)
     sides = [side_file(path, side) for side in (*instead, ".qml")]
     sides += [side_file(path, f".{suffix}{side}") for side in after]
@@ -48,11 +49,11 @@ def with_side_files(location: remote.Location) -> list[str]:
 
 def side_file(location: str, suffix: str) -> str | None:
     """The file with the same stem and this suffix, in small or capital letters, if there is one."""
-    path, mark, query = location.partition("?") if remote.is_http(location) else (location, "", "")
+    path, mark, query = location.partition("?") if is_http(location) else (location, "", "")
     stem = path.removesuffix(Path(path).suffix)
     for spelling in dict.fromkeys((suffix, suffix.lower(), suffix.upper())):
         try:
-            remote.identity(side := stem + spelling + mark + query)
+            identity(side := stem + spelling + mark + query)
         except (FileNotFoundError, PermissionError):  # a server may hide what it lacks
             continue
         return side

@@ -13,15 +13,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from artex_scale.errors import ArtexError
-from artex_scale.remote import (
-    Location,
-    filesystem,
-    is_http,
-    is_remote,
-    names_from,
-    os_errors,
-    redact,
-)
+from artex_scale.remote.files import filesystem, names_from, os_errors
+from artex_scale.remote.locations import Location, is_http, is_remote, redact
 
 Item = TypeVar("Item")
 

@@ -30,7 +30,7 @@ import rasterio
 import rasterio.shutil
 
 from artex_scale import train
-from artex_scale.remote import filesystem
+from artex_scale.remote.files import filesystem
 from artex_scale.simulate import simulate
 from benchmarks import sentinel1
 from benchmarks.jobs import cpu_seconds, measure, start, write_model, write_scene

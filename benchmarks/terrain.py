@@ -22,7 +22,7 @@ import artex_scale as artex
 from artex_scale.georef import AffineGrid, georef_of
 from artex_scale.grid import Grid
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.read.containers import Member, zip_members
+from artex_scale.read.containers import ProductFile, zip_members
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from artex_scale.simulate import simulate
 from benchmarks import sentinel1
@@ -44,7 +44,7 @@ sarsen.terrain_correction(product, dem, output, None, flattening)
 
 def grids(data: Path) -> None:
     """Every real annotation's geolocation grid against the positions from its orbit."""
-    members = [Member.at(str(path)) for path in data.glob("products/*/*/annotation/*.xml")]
+    members = [ProductFile.at(str(path)) for path in data.glob("products/*/*/annotation/*.xml")]
     for path in data.glob("products/s1-pyrosar/*.zip"):
         members += [m for name, m in zip_members(str(path)).items() if "annotation/s1" in name]
     rows = set()

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from artex_scale import ArtexError
 from artex_scale.cli import artex
 from artex_scale.publish import Purpose, publishing
-from artex_scale.remote import filesystem
+from artex_scale.remote.files import filesystem
 from tests.support.s3 import s3, s3_port  # noqa: F401
 from tests.support.tiles import run, write_scene
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from artex_scale.failures import EXPECTED, sentence
-from artex_scale.remote import redact
+from artex_scale.errors import EXPECTED, sentence
+from artex_scale.remote.locations import redact
 
 if TYPE_CHECKING:
     from artex_scale.stage import Progress

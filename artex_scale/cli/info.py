@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from artex_scale.cli.options import flags, json_flag
-from artex_scale.failures import EXPECTED, sentence
+from artex_scale.errors import EXPECTED, sentence
 from artex_scale.options import InfoOptions
 
 Line = tuple[str, str]

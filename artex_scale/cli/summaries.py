@@ -30,7 +30,7 @@ def summarise(
     A MAP is a file, a folder or a Zarr cube. The bands are frequency (0 to 1), observations, first
     and last (days since 1970), and days.
     """
-    from artex_scale.remote import redact
+    from artex_scale.remote.locations import redact
 
     with computing() as progress:
         summary = artex_scale.summarise(maps, classes, output, progress=progress, **given)  # type: ignore[call-overload]
@@ -49,7 +49,7 @@ def zonal(maps: tuple[str, ...], zones: str, output: str, **given: object) -> No
     A MAP is a file, a folder or a Zarr cube. Each row has the zone's own fields, the date, the
     prevailing class, the share that is mapped, and the area of each class.
     """
-    from artex_scale.remote import redact
+    from artex_scale.remote.locations import redact
 
     with computing() as progress:
         rows = artex_scale.zonal(maps, zones, output, progress=progress, **given)  # type: ignore[call-overload]

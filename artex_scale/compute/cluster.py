@@ -22,7 +22,7 @@ from artex_scale.compute.overlap import ahead
 from artex_scale.compute.scheduler import WORKERS_DIED, OnResult, Scheduler
 from artex_scale.errors import ArtexError, RunStoppedError
 from artex_scale.options import SchedulerSpec
-from artex_scale.remote import redact
+from artex_scale.remote.locations import redact
 
 log = logging.getLogger(__name__)
 

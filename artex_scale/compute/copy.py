@@ -13,7 +13,7 @@ import zarr
 from artex_scale.compute.tiles import read_block
 from artex_scale.errors import LostWorkError
 from artex_scale.failures import with_retries
-from artex_scale.remote import zarr_store
+from artex_scale.remote.files import zarr_store
 from artex_scale.scene import Channel, Scene
 from artex_scale.stage import Planes
 from artex_scale.storage import Storage

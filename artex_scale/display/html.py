@@ -6,7 +6,7 @@ import jinja2
 
 from artex_scale import __version__
 from artex_scale.display import wording
-from artex_scale.remote import file_name, redact
+from artex_scale.remote.locations import file_name, redact
 
 
 @cache

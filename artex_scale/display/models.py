@@ -6,7 +6,8 @@ import numpy as np
 
 from artex_scale.expectation import Expectation
 from artex_scale.legend import Legend
-from artex_scale.scores import Confusion, Reliability
+from artex_scale.scores.confusion import Confusion
+from artex_scale.scores.reliability import Reliability
 from artex_scale.scores.tables import Json, describe_scores
 
 _MOST_LISTED = 8

@@ -20,7 +20,15 @@ from artex_scale.labels import Labels, day_of, pair_headers, scenes_of_date
 from artex_scale.labels.classes import MAX_CLASSES, LabelClass, classes_of, find, merge, tidy
 from artex_scale.labels.colours import Style, parse_colour
 from artex_scale.labels.dates import ALWAYS, date_fields, parse_label_date
-from artex_scale.labels.editing import Change, ChangedError, Layer, Stamp, Values, editing, stamp_of
+from artex_scale.labels.editing import (
+    Change,
+    ChangedError,
+    EditedLayer,
+    Stamp,
+    Values,
+    editing,
+    stamp_of,
+)
 from artex_scale.labels.fields import ClassFields, class_fields, classes_of_features
 from artex_scale.labels.requests import crs_for_file, to_world
 from artex_scale.legend import Legend, to_hex
@@ -213,7 +221,7 @@ class Document:
                 target.append(layer.changes)
 
     @contextmanager
-    def _editing(self) -> Iterator[tuple[Snapshot, Layer]]:
+    def _editing(self) -> Iterator[tuple[Snapshot, EditedLayer]]:
         with self._lock:
             now = self.current()
             with editing(self.location, now.stamp) as layer:

@@ -37,8 +37,7 @@ from artex_scale.publish import check_outputs, refuse_inputs
 from artex_scale.read import SceneOptions, Source, open_scene, open_scenes, read_headers
 from artex_scale.read.find import find_scenes
 from artex_scale.read.series import series_of_each_place
-from artex_scale.remote import Location, is_remote, redact
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.locations import Location, absolute, is_remote, redact
 from artex_scale.scene import Scene
 from artex_scale.side_files import split_layer, with_side_files
 from artex_scale.stage import Progress, silent

@@ -12,7 +12,7 @@ from dask.typing import Key
 
 from artex_scale.compute.graph import Graph
 from artex_scale.compute.scheduler import OnResult, Scheduler, Threads
-from artex_scale.failures import EXPECTED, sentence
+from artex_scale.errors import EXPECTED, sentence
 from artex_scale.labelling.document import Document, Snapshot
 from artex_scale.labelling.training import revised
 from artex_scale.model import ArtexModel, Model

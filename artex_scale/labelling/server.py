@@ -17,7 +17,7 @@ from werkzeug.exceptions import HTTPException
 from xstatic.pkg import leaflet
 
 from artex_scale.display.html import render
-from artex_scale.failures import EXPECTED, sentence
+from artex_scale.errors import EXPECTED, sentence
 from artex_scale.labelling.imagery import COARSEST, View
 from artex_scale.labelling.session import Session
 from artex_scale.labelling.views import Drawn

@@ -15,8 +15,7 @@ import shapely
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.display.planes import place_lattice
 from artex_scale.display.wording import percent
-from artex_scale.errors import ArtexError
-from artex_scale.failures import EXPECTED, sentence
+from artex_scale.errors import EXPECTED, ArtexError, sentence
 from artex_scale.labelling.document import Document
 from artex_scale.labelling.imagery import View
 from artex_scale.labelling.learner import Learned, Learner
@@ -25,11 +24,11 @@ from artex_scale.labels import day_of
 from artex_scale.labels.requests import outside
 from artex_scale.legend import to_hex
 from artex_scale.model import Model
-from artex_scale.remote import file_name
+from artex_scale.remote.locations import file_name
 from artex_scale.scene import Scene
 from artex_scale.scores.tables import Json
 from artex_scale.stage import Progress
-from artex_scale.workflows.suggest import TILE, Search, find_places
+from artex_scale.workflows.suggest import TILE, SearchArea, find_places
 
 log = logging.getLogger(__name__)
 
@@ -179,7 +178,7 @@ class Session:
         drawn = np.random.default_rng(self._searches).permutation(len(tiles))[:_SEARCHED_TILES]
         labelled = self._learner.follow().labels.get(number)
         region = outside(labelled.file.outlines(scene.grid).values() if labelled else [])
-        search = Search(scene, [tiles[index] for index in sorted(drawn)], [region])
+        search = SearchArea(scene, [tiles[index] for index in sorted(drawn)], [region])
         found = find_places(learned.model, [search], _SUGGESTIONS, _SQUARE, self._scheduler)
         return [asdict(place) for _, place in found]
 

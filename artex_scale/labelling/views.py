@@ -9,7 +9,7 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.failures import sentence
+from artex_scale.errors import sentence
 from artex_scale.labelling import imagery
 from artex_scale.labelling.imagery import COARSEST, Pyramid, View
 from artex_scale.labelling.mapping import WideMap, map_view

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from artex_scale.grid import Grid
 from artex_scale.labels.classes import LabelClass
-from artex_scale.labels.dates import Periods
+from artex_scale.labels.dates import Validity
 from artex_scale.legend import Legend
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.window import Window
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class LabelFile(LabelReader, Protocol):
 
     def __len__(self) -> int: ...
 
-    def periods(self, scene_days: Collection[date]) -> Periods:
+    def periods(self, scene_days: Collection[date]) -> Validity:
         """When each feature holds. The days of the scenes settle a date such as 05/06/2024."""
 
     def leaves_unexplained(self, code: int) -> bool:

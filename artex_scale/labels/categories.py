@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from xml.etree import ElementTree
 
-from artex_scale import remote
 from artex_scale.labels.classes import LabelClass, tidy
 from artex_scale.labels.colours import parse_colour, read_style, rgb_columns
 from artex_scale.read.rasters import Raster
+from artex_scale.remote.files import read_bytes
+from artex_scale.remote.locations import file_name
 from artex_scale.side_files import side_file
 
 Table = Mapping[str, Sequence[object]]
@@ -46,7 +47,7 @@ def _descriptions(raster: Raster, field: str | None) -> Iterator[LabelClass]:
     band = raster.gdal_description()
     for table in band.iterfind("GDALRasterAttributeTable"):
         yield from _from_table(_gdal_table(table), field)
-    suffix = remote.file_name(raster.location).rpartition(".")[2]
+    suffix = file_name(raster.location).rpartition(".")[2]
     if arcgis_table := side_file(raster.location, f".{suffix}.vat.dbf"):
         from artex_scale import ogr  # which is slow to import
 
@@ -58,7 +59,7 @@ def _descriptions(raster: Raster, field: str | None) -> Iterator[LabelClass]:
         if (value := _code(entry.get("value"))) is not None:
             yield LabelClass(value, entry.get("label"), parse_colour(entry.get("color")))
     if colour_map := side_file(raster.location, ".clr"):
-        text = remote.read_bytes(colour_map).decode("utf-8-sig", errors="replace")
+        text = read_bytes(colour_map).decode("utf-8-sig", errors="replace")
         for line in re.finditer(r"^(\d{1,5})((?: +\d+){3})(?: +\d+ +(.*))?", text, re.MULTILINE):
             yield LabelClass(int(line[1]), line[3], parse_colour(",".join(line[2].split())))
 

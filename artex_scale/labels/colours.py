@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from artex_scale import remote
 from artex_scale.legend import Colour, from_hex
+from artex_scale.remote.files import read_bytes
 from artex_scale.side_files import side_file
 
 #: Nobody expects a map on which the land is blue and the water pink.
@@ -62,7 +62,7 @@ def read_style(location: str) -> ElementTree.Element:
     """The QGIS style that is saved beside a file, which is empty if there is no sound one."""
     with suppress(OSError, ValueError, LookupError, ElementTree.ParseError):
         if style := side_file(location, ".qml"):
-            return ElementTree.fromstring(remote.read_bytes(style))
+            return ElementTree.fromstring(read_bytes(style))
     return ElementTree.Element("qgis")
 
 

@@ -44,29 +44,29 @@ class Period(NamedTuple):
 ALWAYS = Period(date.min, date.max)
 
 
-class Periods(NamedTuple):
+class Validity(NamedTuple):
     """Each feature's first and last day, which are NaT if it has no date."""
 
     starts: NDArray[np.datetime64]
     ends: NDArray[np.datetime64]
 
     @classmethod
-    def of(cls, periods: Sequence[Period | None]) -> "Periods":
+    def of(cls, periods: Sequence[Period | None]) -> "Validity":
         days = np.array([period or (None, None) for period in periods], "datetime64[D]")
         return cls(*days.T)
 
     @classmethod
-    def undated(cls, count: int) -> "Periods":
+    def undated(cls, count: int) -> "Validity":
         return cls(*np.full((2, count), "NaT", "datetime64[D]"))
 
     @property
     def dated(self) -> NDArray[np.bool_]:
         return ~np.isnat(self.starts)
 
-    def filled(self, period: Period) -> "Periods":
+    def filled(self, period: Period) -> "Validity":
         """With `period` for those that have no date."""
         pairs = zip(self, period, strict=True)
-        return Periods(*(np.where(self.dated, own, np.datetime64(day)) for own, day in pairs))
+        return Validity(*(np.where(self.dated, own, np.datetime64(day)) for own, day in pairs))
 
     def hold(self, day: date) -> NDArray[np.bool_]:
         return (self.starts <= np.datetime64(day)) & (np.datetime64(day) <= self.ends)
@@ -103,7 +103,7 @@ def date_fields(names: Collection[str]) -> dict[str, str]:
 
 def periods_of(
     columns: Mapping[str, Sequence[object]], count: int, source: str, scene_days: Collection[date]
-) -> Periods:
+) -> Validity:
     """The days of `count` features: from `start` to `end`, either of which may be open, or `date`.
 
     Whether 05/06/2024 has the day first is settled by the file's other dates, or else by which
@@ -141,7 +141,7 @@ def periods_of(
         raise ArtexError(
             f"{source} has a label that ends before it starts ({backwards[0]}): swap its dates."
         )
-    return Periods.of(periods)
+    return Validity.of(periods)
 
 
 def _plain(value: object) -> str:

@@ -50,7 +50,7 @@ class Change(NamedTuple):
     position: int | None = None
 
 
-class Layer(ABC):
+class EditedLayer(ABC):
     """Features are named by their positions when the layer was opened, so delete last."""
 
     def __init__(self) -> None:
@@ -99,7 +99,7 @@ def stamp_of(location: str) -> Stamp:
 
 
 @contextmanager
-def editing(location: str, stamp: Stamp) -> Iterator[Layer]:
+def editing(location: str, stamp: Stamp) -> Iterator[EditedLayer]:
     """A local file's layer, whose changes are all saved when the block ends, or else none is.
 
     Raises `ChangedError` if the file no longer has the `stamp` that it had when it was read.
@@ -172,7 +172,7 @@ def _plain(values: Values) -> Record:
     }
 
 
-class _GeoJson(Layer):
+class _GeoJson(EditedLayer):
     def __init__(self, features: list[Record]) -> None:
         super().__init__()
         self._features = features
@@ -230,7 +230,7 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-class _GeoPackage(Layer):
+class _GeoPackage(EditedLayer):
     def __init__(self, connection: sqlite3.Connection, layer: str | None, source: str) -> None:
         super().__init__()
         self._run, self._source = connection.execute, source

@@ -7,10 +7,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.labels.base import LabelSource, LabelSources
 from artex_scale.read.sources import is_location, is_vector_file, stem
+from artex_scale.remote.files import filesystem, os_errors
+from artex_scale.remote.locations import file_name, is_http, is_remote, plain, redact
 from artex_scale.side_files import split_layer, with_side_files
 
 Words = tuple[str, ...]
@@ -31,7 +32,7 @@ def find_labels(sources: LabelSources, scene_files: Collection[str] = ()) -> Fou
     given = cast("Sequence[LabelSource]", sources if is_several else [sources])
     if not given:
         raise ArtexError("No labels were given: name a file of polygons, points or classes.")
-    given = [remote.plain(str(each)) if remote.is_remote(each) else each for each in given]
+    given = [plain(str(each)) if is_remote(each) else each for each in given]
     contents = [_files_in(source, scene_files) for source in given]
     found: list[LabelSource] = []
     for source, files in zip(given, contents, strict=True):
@@ -55,27 +56,27 @@ def name_of(source: LabelSource) -> str:
 
 def _files_in(source: LabelSource, scene_files: Collection[str]) -> list[str] | None:
     """The label files in a folder or under a pattern, or `None` if the source is neither."""
-    if not isinstance(source, str | os.PathLike) or remote.is_http(source):
+    if not isinstance(source, str | os.PathLike) or is_http(source):
         return None
     text = os.fspath(source)
     is_pattern = glob.has_magic(text) and not Path(split_layer(text)[0]).exists()
-    is_folder = remote.is_remote(text) or Path(text).is_dir()
+    is_folder = is_remote(text) or Path(text).is_dir()
     if not is_pattern and (_is_label_file(text) or not is_folder):
         return None
-    files, path = remote.filesystem(text)
-    with remote.os_errors(text):
+    files, path = filesystem(text)
+    with os_errors(text):
         entries = files.glob(path) if is_pattern else files.ls(path, detail=False)
-    if remote.is_remote(text):
+    if is_remote(text):
         entries = [text.partition("://")[0] + "://" + entry for entry in entries]
     scenes = {os.path.realpath(file) for file in scene_files}
     found = [e for e in sorted(entries) if _is_label_file(e) and os.path.realpath(e) not in scenes]
     if not found and entries != [text]:
-        raise ArtexError(f"There is no label file in {remote.redact(text)}: check its path.")
+        raise ArtexError(f"There is no label file in {redact(text)}: check its path.")
     return found or None
 
 
 def _is_label_file(location: str) -> bool:
-    name = remote.file_name(location)
+    name = file_name(location)
     is_note = name.startswith(".") or name.lower().endswith(".txt")
     return not is_note and (is_vector_file(location) or bool(_RASTER.fullmatch(name)))
 

@@ -15,7 +15,7 @@ from artex_scale.errors import ArtexError
 from artex_scale.georef import Unreferenced
 from artex_scale.grid import Grid
 from artex_scale.labels.base import Coverage, Header, LabelFile, Labels, LabelSources
-from artex_scale.labels.dates import ALWAYS, LabelDate, Period, Periods, parse_label_date
+from artex_scale.labels.dates import ALWAYS, LabelDate, Period, Validity, parse_label_date
 from artex_scale.labels.finding import Found, find_labels, name_of, namesakes
 from artex_scale.labels.likeness import find_difference
 from artex_scale.labels.opening import on_legend, open_files
@@ -140,7 +140,7 @@ def require_alike(scenes: Sequence[Coverage], labels: Sequence[Labels]) -> None:
 def scenes_of_date(scenes: Sequence[Known], label_date: LabelDate) -> list[Known]:
     """The scenes that labels of this date would serve: all of them, if it is `None` or `all`."""
     period = parse_label_date(label_date) or ALWAYS
-    served = _by_date(Periods.of([period]), scenes)
+    served = _by_date(Validity.of([period]), scenes)
     if chosen := [scene for scene, features in zip(scenes, served, strict=True) if features.any()]:
         return chosen
     raise _no_scene_of([period], "--label-date", scenes)
@@ -230,21 +230,21 @@ def _periods_in_names(found: Found, scenes: Sequence[Header]) -> list[Period | N
     return periods if any(p and p.start in days for p in periods) else [None] * len(periods)
 
 
-def _periods(file: LabelFile, scenes: Sequence[Header], given: Period | None) -> Periods:
+def _periods(file: LabelFile, scenes: Sequence[Header], given: Period | None) -> Validity:
     """When each feature holds: as it says, or else as is `given` for its file."""
     days = {day for scene in scenes for day in _days(scene)}
     if not days:
         if file.has_dates and given != ALWAYS and not any(map(_is_series, scenes)):
             _check_undated_scenes(file, scenes)
-        return Periods.undated(len(file)).filled(ALWAYS)
+        return Validity.undated(len(file)).filled(ALWAYS)
     try:
         periods = file.periods(days)
     except ArtexError:
         if given != ALWAYS:
             raise
-        periods = Periods.undated(len(file))
+        periods = Validity.undated(len(file))
     if given == ALWAYS and periods.dated.all():
-        periods = Periods.undated(len(file))
+        periods = Validity.undated(len(file))
     return periods.filled(given) if given else periods
 
 
@@ -267,7 +267,7 @@ def _check_undated_scenes(file: LabelFile, scenes: Sequence[Header]) -> None:
         log.warning("%s has no date, so labels of every date serve it.", scenes[0].grid.source)
 
 
-def _by_date(periods: Periods, scenes: Sequence[Header]) -> list[Chosen]:
+def _by_date(periods: Validity, scenes: Sequence[Header]) -> list[Chosen]:
     """The features that hold on each scene's day."""
     periods, days = periods.filled(ALWAYS), [_days(scene) for scene in scenes]
     if not any(days):

@@ -17,7 +17,7 @@ from artex_scale.window import Window
 
 if TYPE_CHECKING:  # OGR and GEOS are slow to import, and label rasters need neither
     from artex_scale.labels.vector import LabelShapes
-    from artex_scale.read.shapes import Placed, Shapes
+    from artex_scale.read.shapes import PlacedShapes, Shapes
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ def _examine(
 
 
 def _layers(
-    placed: "Placed", near: NDArray[np.intp], window: Window
+    placed: "PlacedShapes", near: NDArray[np.intp], window: Window
 ) -> Iterator[NDArray[np.int32]]:
     """The features burnt from below and from above, and then again those that neither showed."""
     while near.size:

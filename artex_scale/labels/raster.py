@@ -15,7 +15,7 @@ from artex_scale.grid import Grid
 from artex_scale.labels.base import LabelBlock, grid_cells
 from artex_scale.labels.categories import categories_of
 from artex_scale.labels.classes import MAX_CLASSES, MAX_CODE, LabelClass, tidy
-from artex_scale.labels.dates import Periods
+from artex_scale.labels.dates import Validity
 from artex_scale.labels.pictures import colour_classes, pack, painted_values, unpack
 from artex_scale.labels.unlabelled import NoLabel, is_fill_name
 from artex_scale.read.rasters import Raster
@@ -99,8 +99,8 @@ class LabelRaster:
             classes=tuple(self.classes[i] for i in kept),
         )
 
-    def periods(self, scene_days: Collection[date]) -> Periods:
-        return Periods.undated(1)
+    def periods(self, scene_days: Collection[date]) -> Validity:
+        return Validity.undated(1)
 
     def only(self, features: NDArray[np.bool_]) -> "LabelRaster":
         return self

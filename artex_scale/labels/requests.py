@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
-from artex_scale import ogr, remote
+from artex_scale import ogr
 from artex_scale.errors import ArtexError
 from artex_scale.geo.resample import resample
 from artex_scale.georef import LON_LAT
@@ -18,9 +18,9 @@ from artex_scale.labels.base import LabelSource
 from artex_scale.labels.editing import Value, editing, stamp_of
 from artex_scale.publish import Purpose, publishing
 from artex_scale.read.rasters import Raster, open_raster
-from artex_scale.read.shapes import Placed, Shapes, place, read_shapes
+from artex_scale.read.shapes import PlacedShapes, Shapes, place, read_shapes
 from artex_scale.read.sources import is_vector
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.locations import Location, absolute, is_remote
 from artex_scale.storage import Storage
 from artex_scale.window import Window
 
@@ -38,10 +38,10 @@ def open_region(source: LabelSource) -> Region:
 def outside(outlines: Iterable[shapely.Geometry]) -> Region:
     """The pixels that lie in none of these shapes, which are in a scene's columns and rows."""
     tree = shapely.STRtree(list(outlines))
-    return partial(_outside, Placed(np.arange(len(tree)), tree))
+    return partial(_outside, PlacedShapes(np.arange(len(tree)), tree))
 
 
-def _outside(placed: Placed, scene: Grid, window: Window) -> NDArray[np.bool_]:
+def _outside(placed: PlacedShapes, scene: Grid, window: Window) -> NDArray[np.bool_]:
     return placed.burn(placed.near(window), window) < 0
 
 
@@ -58,7 +58,7 @@ def _in_raster(raster: Raster, scene: Grid, window: Window) -> NDArray[np.bool_]
     return resample(marked, raster.grid, scene, window, np.False_)
 
 
-def check_destination(path: remote.Location, scenes: Sequence[Grid]) -> None:
+def check_destination(path: Location, scenes: Sequence[Grid]) -> None:
     """Raise unless one file can hold polygons on these scenes."""
     ogr.driver_for(path)
     unplaced = [scene for scene in scenes if scene.georef.crs is None]
@@ -85,13 +85,13 @@ def _is_answered(shapes: Shapes) -> NDArray[np.bool_]:
 
 def _can_take_requests(location: str) -> bool:
     shapes = _read_requests(location)
-    return bool(shapes and not (remote.is_remote(location) and _is_answered(shapes).any()))
+    return bool(shapes and not (is_remote(location) and _is_answered(shapes).any()))
 
 
 SUGGESTIONS = Purpose("a file of suggestions that it can add to", _can_take_requests)
 
 
-def unanswered_region(path: remote.Location, scene: Grid) -> Region:
+def unanswered_region(path: Location, scene: Grid) -> Region:
     """Everywhere on a scene but the squares that an earlier round's file has answers for."""
     if not (Storage(path).size(absolute(path)) and (shapes := _read_requests(str(path)))):
         return outside([])
@@ -100,7 +100,7 @@ def unanswered_region(path: remote.Location, scene: Grid) -> Region:
 
 
 def write_requests(
-    path: remote.Location,
+    path: Location,
     scenes: Sequence[Grid],
     windows: Sequence[Window],
     notes: Mapping[str, Sequence[Value]],
@@ -111,7 +111,7 @@ def write_requests(
     """
     ranks = list(range(1, len(windows) + 1))
     columns: dict[str, Sequence[Value]] = {"class": [None] * len(ranks), "rank": ranks, **notes}
-    stamp = () if remote.is_remote(path) else stamp_of(str(path))
+    stamp = () if is_remote(path) else stamp_of(str(path))
     earlier = _read_requests(str(path)) if stamp else None
     if earlier is None or not _is_answered(earlier).any():
         earlier, crs = None, crs_for_file(path, scenes)
@@ -130,7 +130,7 @@ def write_requests(
             layer.add(outline, {name: values[number] for name, values in columns.items()})
 
 
-def crs_for_file(path: remote.Location, scenes: Sequence[Grid]) -> CRS | None:
+def crs_for_file(path: Location, scenes: Sequence[Grid]) -> CRS | None:
     """The scenes' own CRS, if they share one and the file's format allows it."""
     crs = scenes[0].crs
     is_own = ogr.driver_for(path) != "GeoJSON" and all(scene.crs == crs for scene in scenes)

@@ -13,10 +13,10 @@ from artex_scale.grid import Grid
 from artex_scale.labels.base import LabelBlock, grid_cells
 from artex_scale.labels.classes import MAX_CLASSES, MAX_CODE, LabelClass, tidy
 from artex_scale.labels.colours import Style
-from artex_scale.labels.dates import Periods, date_fields, periods_of
+from artex_scale.labels.dates import Validity, date_fields, periods_of
 from artex_scale.labels.fields import NoClassFieldError, classes_of_features
 from artex_scale.labels.finding import name_of
-from artex_scale.read.shapes import Placed, Shapes, ShapeSource, place, read_shapes
+from artex_scale.read.shapes import PlacedShapes, Shapes, ShapeSource, place, read_shapes
 from artex_scale.side_files import split_layer
 from artex_scale.window import Window
 
@@ -86,7 +86,7 @@ class LabelShapes:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def periods(self, scene_days: Collection[date]) -> Periods:
+    def periods(self, scene_days: Collection[date]) -> Validity:
         return periods_of(self.date_columns, len(self), self.source, scene_days)
 
     def leaves_unexplained(self, code: int) -> bool:
@@ -103,7 +103,7 @@ class LabelShapes:
     def only(self, features: NDArray[np.bool_]) -> "LabelShapes":
         return self if features.all() else replace(self, chosen=self.chosen & features)
 
-    def on(self, scene: Grid) -> Placed:
+    def on(self, scene: Grid) -> PlacedShapes:
         """Every feature that lies on a scene, in its columns and rows."""
         return place(self.shapes, scene)
 
@@ -136,7 +136,7 @@ class LabelShapes:
     def origin(self, number: int) -> tuple[str, int]:
         return self.source, int(self.shapes.ids[number])
 
-    def labelled_near(self, placed: Placed, window: Window) -> NDArray[np.intp]:
+    def labelled_near(self, placed: PlacedShapes, window: Window) -> NDArray[np.intp]:
         """The positions in `placed` of the chosen features with a class that touch a window."""
         near = placed.near(window)
         numbers = placed.numbers[near]

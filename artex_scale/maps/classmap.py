@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.geo.areas import area_unit, count_classes
 from artex_scale.georef import Georef
@@ -28,7 +27,8 @@ from artex_scale.read.rasters import (
     open_bands,
     open_raster,
 )
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.files import identity
+from artex_scale.remote.locations import absolute, file_name
 from artex_scale.stage import SIDE_OUTPUTS, Planes
 from artex_scale.times import solar_day, time_in_name
 from artex_scale.window import Shape, Window
@@ -78,7 +78,7 @@ class ClassMap:
     @property
     def time(self) -> datetime | None:
         """When its scene was acquired, as the map says, or else its name."""
-        named = remote.file_name(self.origin) if isinstance(self.origin, str) else ""
+        named = file_name(self.origin) if isinstance(self.origin, str) else ""
         return self.raster.time or time_in_name(named)
 
     @property
@@ -165,7 +165,7 @@ def versions_of(maps: Sequence[ClassMap]) -> list[object]:
     files = dict.fromkeys(file for each in maps for file in each.files)
     arrays = {id(each.origin): each.origin for each in maps if not each.files}
     return [
-        *((store_identity if _is_store(f) else remote.identity)(f) for f in files),
+        *((store_identity if _is_store(f) else identity)(f) for f in files),
         *arrays.values(),
     ]
 
@@ -178,7 +178,7 @@ def _find_maps(
         if not isinstance(spec, str | os.PathLike):
             # Windows of a lazy result would each work out their chunks afresh.
             yield spec.drop_vars("probabilities", errors="ignore").compute()
-        elif remote.file_name(spec).rpartition(".")[0].rpartition(".")[2] not in SIDE_OUTPUTS:
+        elif file_name(spec).rpartition(".")[0].rpartition(".")[2] not in SIDE_OUTPUTS:
             for found in find_rasters([spec]):
                 for file in found.files if isinstance(found, Stack) else [str(found)]:
                     if absolute(file) not in seen:
@@ -187,7 +187,7 @@ def _find_maps(
 
 
 def _is_store(location: str) -> bool:
-    return remote.file_name(location).lower().endswith(".zarr")
+    return file_name(location).lower().endswith(".zarr")
 
 
 def _dates(source: RasterSource) -> list[Raster]:
@@ -215,9 +215,9 @@ def _beside(source: RasterSource, dates: list[Raster], output: str) -> Sequence[
     """A variable of the same dataset, or `x.confidence.tif` beside `x.tif`, for each date."""
     try:
         if isinstance(source, str) and not _is_store(source):
-            stem, _, suffix = remote.file_name(source).rpartition(".")
+            stem, _, suffix = file_name(source).rpartition(".")
             source = f"{stem}.{output}.{suffix}".join(source.rsplit(f"{stem}.{suffix}", 1))
-            remote.identity(source)
+            identity(source)
         elif hasattr(source, "dims") and not hasattr(source, "data_vars"):
             return [None] * len(dates)
         rasters = open_bands(source, output, required=True)

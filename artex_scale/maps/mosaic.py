@@ -16,13 +16,15 @@ import rasterio
 from numpy.typing import NDArray
 from rasterio.errors import RasterioError
 
-from artex_scale import remote
 from artex_scale.failures import with_retries
 from artex_scale.geo.mapgrid import warp, window_of
 from artex_scale.georef import georef_of
 from artex_scale.grid import Grid
 from artex_scale.legend import Legend
 from artex_scale.read.rasters import open_raster
+from artex_scale.remote.files import identity
+from artex_scale.remote.gdal import gdal_env
+from artex_scale.remote.locations import redact
 from artex_scale.stage import Output
 from artex_scale.window import Window
 
@@ -42,7 +44,7 @@ class StoredMap:
     def open(cls, files: Mapping[str, str], day: str | None = None) -> "StoredMap":
         main = next(iter(files.values()))
         with _opened(main) as dataset:
-            return cls(files, Grid(dataset.shape, georef_of(dataset), remote.redact(main)), day)
+            return cls(files, Grid(dataset.shape, georef_of(dataset), redact(main)), day)
 
     def outputs(self) -> tuple[Output, ...]:
         """What its files hold, by their headers."""
@@ -170,12 +172,10 @@ def _opened(location: str) -> Iterator[rasterio.DatasetReader]:
     """Opened anew each time, so that nothing is remembered of a map that is made again."""
     try:
         with (
-            remote.gdal_env(location, GDAL_PAM_ENABLED="NO") as access,
+            gdal_env(location, GDAL_PAM_ENABLED="NO") as access,
             rasterio.open(access.path) as dataset,
         ):
             yield dataset
     except RasterioError as error:
-        remote.identity(location)  # which says so if it is missing
-        raise OSError(
-            f"{remote.redact(location)} cannot be read ({remote.redact(error)})."
-        ) from None
+        identity(location)  # which says so if it is missing
+        raise OSError(f"{redact(location)} cannot be read ({redact(error)}).") from None

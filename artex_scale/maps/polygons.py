@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
-from artex_scale import ogr, remote
+from artex_scale import ogr
 from artex_scale.errors import ArtexError
 from artex_scale.geo.mapgrid import local_crs
 from artex_scale.geometry import Pair
@@ -17,6 +17,7 @@ from artex_scale.grid import Grid
 from artex_scale.maps.tracing import trace
 from artex_scale.publish import Purpose
 from artex_scale.read.rasters import Raster
+from artex_scale.remote.locations import redact
 
 _FINGERPRINT = "ARTEX_FINGERPRINT"
 _LAYER = "classes"
@@ -89,7 +90,7 @@ def codes_named(classes: Collection[str], names: Mapping[int, str], source: str)
     codes = {name.casefold(): code for code, name in names.items()}
     if unknown := [name for name in classes if name.casefold() not in codes]:
         raise ArtexError(
-            f"{remote.redact(source)} has no class '{unknown[0]}': choose from "
+            f"{redact(source)} has no class '{unknown[0]}': choose from "
             f"{', '.join(sorted(names.values()))}."
         )
     return sorted({codes[name.casefold()] for name in classes} or names)

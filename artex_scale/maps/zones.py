@@ -25,7 +25,7 @@ _SIDE = 1024
 _LEAST_SHARE = 1e-9  # of a pixel; less is rounding
 
 
-class Tile(NamedTuple):
+class ZoneTile(NamedTuple):
     """The zones that touch a window, as rings in the grid's columns and rows."""
 
     window: Window
@@ -64,13 +64,13 @@ class Zones:
         pixels[numbers] = np.fmax(pixels[numbers], whole)
         return cls(grid, placed.numbers, placed.tree, pixels)
 
-    def tiles(self) -> Iterator[Tile]:
+    def tiles(self) -> Iterator[ZoneTile]:
         for window in self.grid.window.tiles(_SIDE):
             box = shapely.box(window.left, window.top, window.right, window.bottom)
             if (near := np.sort(self.tree.query(box))).size:
                 yield self._tile(window, near)
 
-    def _tile(self, window: Window, near: NDArray[np.intp]) -> Tile:
+    def _tile(self, window: Window, near: NDArray[np.intp]) -> ZoneTile:
         polygons, owners = self.tree.geometries[near], np.arange(len(near))
         while (shapely.get_type_id(polygons) >= shapely.GeometryType.MULTIPOINT).any():
             polygons, wholes = shapely.get_parts(polygons, return_index=True)
@@ -78,10 +78,12 @@ class Zones:
         rings, of_polygon = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
         points, of_ring = shapely.get_coordinates(rings, return_index=True)
         starts = np.searchsorted(owners[of_polygon][of_ring], np.arange(len(near) + 1))
-        return Tile(window, self.numbers[near], starts, points, np.diff(of_ring, append=-1) == 0)
+        return ZoneTile(
+            window, self.numbers[near], starts, points, np.diff(of_ring, append=-1) == 0
+        )
 
 
-def sums_in(days: Sequence[Day], confidence: bool, tile: Tile) -> tuple[NDArray, NDArray]:
+def sums_in(days: Sequence[Day], confidence: bool, tile: ZoneTile) -> tuple[NDArray, NDArray]:
     """The numbers of a tile's zones, and their `(zones, days, classes, 3)` sums.
 
     Those are pixels, square metres (0 on a grid that is not on the Earth), and confidence.

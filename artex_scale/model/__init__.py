@@ -7,7 +7,7 @@ from artex_scale.model.caelli import CaelliModel
 from artex_scale.model.file import read_model_file
 from artex_scale.model.migration import from_format_1, with_extrapolation
 from artex_scale.model.schema import restore
-from artex_scale.remote import Location, redact
+from artex_scale.remote.locations import Location, redact
 
 __all__ = ["ArtexModel", "CaelliModel", "Model", "load_model"]
 

@@ -12,7 +12,7 @@ from artex_scale.expectation import Expectation
 from artex_scale.legend import Legend
 from artex_scale.model.file import Json, write_model_file
 from artex_scale.model.schema import Arrays, flatten
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.stage import MapOutputs, Stage
 
 if TYPE_CHECKING:

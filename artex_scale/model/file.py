@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from artex_scale.errors import ArtexError
 from artex_scale.publish import Purpose, publishing
-from artex_scale.remote import Location, identity, read_bytes, redact
+from artex_scale.remote.files import identity, read_bytes
+from artex_scale.remote.locations import Location, redact
 
 Json = dict[str, Any]
 

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.geo.cf import georef_from, spatial_dimensions
 from artex_scale.read.dates import as_time, cf_time, orbit_in, overpasses
 from artex_scale.read.gdal import check_size
 from artex_scale.read.names import polarisation, stated_units
 from artex_scale.read.product import Identity, Product
+from artex_scale.remote.files import filesystem, os_errors, version_of, zarr_store
+from artex_scale.remote.locations import is_http, is_remote, redact
 from artex_scale.scene import Channel
 from artex_scale.times import Overpass
 from artex_scale.window import Window
@@ -109,7 +110,7 @@ def open_xarray(
     if version is None:
         from dask.base import tokenize
 
-        version = remote.redact(data.encoding.get("source", "")), 0, tokenize(data)
+        version = redact(data.encoding.get("source", "")), 0, tokenize(data)
     scalars = {name: c for name, c in data.coords.items() if c.ndim == 0}
     tags = {**data.attrs, **{name: scalar.item() for name, scalar in scalars.items()}}
     return Product(
@@ -224,19 +225,19 @@ def _band_names(raster: "DataArray") -> list[str]:
 def open_zarr(location: str) -> Product:
     import xarray
 
-    source = remote.redact(location)
+    source = redact(location)
     version = store_identity(location)
     try:
         data = xarray.open_zarr(
-            remote.zarr_store(location),
+            zarr_store(location),
             chunks=None,
-            consolidated=None if remote.is_http(location) else False,
+            consolidated=None if is_http(location) else False,
             decode_times=False,
             create_default_indexes=False,
         )
     except (KeyError, TypeError, ValueError) as error:
         raise ArtexError(
-            f"{source} is not a Zarr store that xarray opens ({remote.redact(error)}); "
+            f"{source} is not a Zarr store that xarray opens ({redact(error)}); "
             "write it with xarray or `artex ingest`."
         ) from None
     return open_xarray(data, source, version)
@@ -244,14 +245,14 @@ def open_zarr(location: str) -> Product:
 
 def store_identity(location: str) -> Identity:
     """A digest of every object's size and version, since any chunk can be rewritten alone."""
-    files, path = remote.filesystem(location)
-    with remote.os_errors(location):
+    files, path = filesystem(location)
+    with os_errors(location):
         listing = files.find(path, detail=True)
-    if not listing and not remote.is_http(location):
-        raise ArtexError(f"{remote.redact(location)} does not exist or is empty; check the path.")
+    if not listing and not is_http(location):
+        raise ArtexError(f"{redact(location)} does not exist or is empty; check the path.")
     versions = [
-        (name[len(path) :], info["size"], remote.version_of(info))
+        (name[len(path) :], info["size"], version_of(info))
         for name, info in sorted(listing.items())
     ]
-    name = remote.redact(location) if remote.is_remote(location) else os.path.realpath(location)
+    name = redact(location) if is_remote(location) else os.path.realpath(location)
     return name, len(versions), hashlib.sha256(repr(versions).encode()).hexdigest()

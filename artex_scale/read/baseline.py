@@ -10,9 +10,8 @@ from itertools import groupby, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError, OutsideAreaError
+from artex_scale.errors import EXPECTED, ArtexError, OutsideAreaError
 from artex_scale.expectation import USUAL, Expectation
-from artex_scale.failures import EXPECTED
 from artex_scale.fingerprint import fingerprint
 from artex_scale.geo.resample import extent_on
 from artex_scale.georef import LON_LAT

@@ -11,7 +11,6 @@ from functools import partial
 from isal import isal_zlib
 from isal.igzip_lib import IgzipDecompressor, IsalError
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.georef import Unreferenced
 from artex_scale.nested import parts_of, rebuilt
@@ -19,7 +18,9 @@ from artex_scale.read.gdal import RasterFile, open_dataset
 from artex_scale.read.handles import Opening
 from artex_scale.read.product import Identity, Product
 from artex_scale.read.scratch import LruCache, Scratch
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.files import identity, open_file, read_bytes
+from artex_scale.remote.gdal import gdal_path
+from artex_scale.remote.locations import absolute, is_remote, redact
 from artex_scale.scene import Channel, Pixels, Scene
 from artex_scale.stage import Planes
 from artex_scale.window import Shape, Window
@@ -32,7 +33,7 @@ _unpacked: LruCache[tuple[Pixels, Scratch]] = LruCache(32)
 
 
 @dataclass(frozen=True)
-class Member:
+class ProductFile:
     """A file at `location`, or else the one called `inner` in the zip there."""
 
     location: str = field(compare=False)
@@ -42,20 +43,20 @@ class Member:
     contents: int | Opening = field(default_factory=Opening)
 
     @classmethod
-    def at(cls, location: str) -> "Member":
-        return cls(absolute(location), remote.identity(location))
+    def at(cls, location: str) -> "ProductFile":
+        return cls(absolute(location), identity(location))
 
     def __str__(self) -> str:
-        return remote.redact(self.location) + (self.inner and f"/{self.inner}")
+        return redact(self.location) + (self.inner and f"/{self.inner}")
 
     def head(self, size: int) -> bytes:
         """Its first `size` bytes, however many it claims or inflates to."""
         if self.inner:
             with _zip(self.location) as archive, archive.open(self.inner) as file:
                 return file.read(size)
-        if remote.is_remote(self.location) and self.version[1] <= size:
-            return remote.read_bytes(self.location)
-        with remote.open_file(self.location) as file:
+        if is_remote(self.location) and self.version[1] <= size:
+            return read_bytes(self.location)
+        with open_file(self.location) as file:
             return file.read(size)
 
     def pieces(self) -> Iterator[bytes]:
@@ -69,7 +70,7 @@ class Member:
                     yield from iter(partial(file.read, _PIECE), b"")
 
     def raster(self) -> Product:
-        path = remote.gdal_path(self.location)
+        path = gdal_path(self.location)
         path = f"/vsizip/{{{path}}}/{self.inner}" if self.inner else path
         product = open_dataset(RasterFile(path, str(self), self.version))
         if not self.inner:
@@ -90,7 +91,7 @@ class Member:
 class Unpacked:
     """The `Pixels` of a zipped raster, which each process unpacks when it first reads them."""
 
-    member: Member
+    member: ProductFile
     shape: Shape
     #: The scene's other zipped rasters. A thread unpacks those sooner than wait for this one.
     others: tuple["Unpacked", ...] = field(default=(), compare=False, repr=False)
@@ -147,27 +148,27 @@ def _of_shape(product: Product, shape: Shape) -> Product:
     return product
 
 
-def zip_members(location: str) -> dict[str, Member]:
-    location, version = absolute(location), remote.identity(location)
+def zip_members(location: str) -> dict[str, ProductFile]:
+    location, version = absolute(location), identity(location)
     with _zip(location) as archive:
         entries = [entry for entry in archive.infolist() if "__MACOSX" not in entry.filename]
     if any(entry.file_size > LARGEST_MEMBER for entry in entries):
         raise ArtexError(
-            f"{remote.redact(location)} claims to hold a file over the limit of "
+            f"{redact(location)} claims to hold a file over the limit of "
             f"{LARGEST_MEMBER >> 30} GB; if it is not damaged, unzip it first."
         )
-    return {e.filename: Member(location, version, e.filename, e.CRC) for e in entries}
+    return {e.filename: ProductFile(location, version, e.filename, e.CRC) for e in entries}
 
 
 @contextmanager
 def _zip(location: str) -> Iterator[zipfile.ZipFile]:
     try:
-        with remote.open_file(location) as file, zipfile.ZipFile(file) as archive:
+        with open_file(location) as file, zipfile.ZipFile(file) as archive:
             yield archive
     except _DAMAGE as error:  # type: ignore[misc]  # isal's stub takes its error for an instance
-        if isinstance(error, OSError) and (error.filename or remote.is_remote(location)):
+        if isinstance(error, OSError) and (error.filename or is_remote(location)):
             raise  # the file could not be reached, which says nothing of its contents
         raise ArtexError(
-            f"{remote.redact(location)} is cut short or damaged ({remote.redact(error)}); "
+            f"{redact(location)} is cut short or damaged ({redact(error)}); "
             "copy or download it again."
         ) from None

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 from rasterio.warp import transform_bounds
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.geometry import earth_centred
@@ -20,8 +19,10 @@ from artex_scale.georef import LON_LAT, AffineGrid
 from artex_scale.read.gdal import open_file
 from artex_scale.read.handles import Opening
 from artex_scale.read.product import Identity
+from artex_scale.remote.files import filesystem, os_errors
+from artex_scale.remote.locations import file_name, is_http, is_remote, redact
 from artex_scale.terrain import copernicus
-from artex_scale.terrain.dem import Dem, PixelGrid, Tile, Tiles, box_round
+from artex_scale.terrain.dem import Dem, DemTile, DemTiles, PixelGrid, box_round
 from artex_scale.terrain.orbit import length
 
 _RASTER = re.compile(r"[^.].*\.(tiff?|hgt|hgt\.zip|dt[012]|dem|img|asc|bil|nc)", re.IGNORECASE)
@@ -34,12 +35,12 @@ _REACH = 0.3  # degrees of latitude round an image within which terrain can lay 
 
 @dataclass(frozen=True)
 class _Files:
-    tiles: tuple[Tile, ...]
+    tiles: tuple[DemTile, ...]
     #: Each tile's bounds in degrees.
     boxes: tuple[Bounds, ...]
     rest_is_sea: bool = False
 
-    def near(self, box: Bounds) -> list[Tile]:
+    def near(self, box: Bounds) -> list[DemTile]:
         return [tile for tile, own in zip(self.tiles, self.boxes, strict=True) if _meet(own, box)]
 
 
@@ -50,13 +51,13 @@ class _Copernicus:
     url: str
     rest_is_sea: bool = True
 
-    def near(self, box: Bounds) -> list[Tile]:
+    def near(self, box: Bounds) -> list[DemTile]:
         paths = (copernicus.fetch(self.url, *cell) for cell in copernicus.cells(box))
         return [_fetched_tile(path) for path in paths if path]
 
 
 @lru_cache(maxsize=64)
-def _fetched_tile(path: Path) -> Tile:
+def _fetched_tile(path: Path) -> DemTile:
     return _open_tile(str(path))[0]
 
 
@@ -69,10 +70,10 @@ def open_dem(
     """
     middle = lon.flat[lon.size // 2], lat.flat[lat.size // 2]
     native = copernicus.pixel_grid(middle[0], lat.flat[abs(lat).argmin()])
-    tiles: Tiles
+    tiles: DemTiles
     if source == "copernicus":
         tiles = _Copernicus(url := copernicus.address())
-        files = [("", 0, remote.redact(url))]
+        files = [("", 0, redact(url))]
     else:
         tiles, files = _open_files(source, box_round(lon, lat, _REACH), middle)
         native = _grid(tiles.tiles[0], middle[0]) if tiles.tiles else native
@@ -92,11 +93,11 @@ def _open_files(
 
 
 def _files_in(source: str) -> list[str]:
-    if remote.is_http(source):
+    if is_http(source):
         return [source]
-    if remote.is_remote(source):
-        system, path = remote.filesystem(source)
-        with remote.os_errors(source):
+    if is_remote(source):
+        system, path = filesystem(source)
+        with os_errors(source):
             found = [system.unstrip_protocol(name) for name in system.find(path)]
         if found == [source]:
             return found
@@ -108,16 +109,16 @@ def _files_in(source: str) -> list[str]:
         raise ArtexError(
             f"The DEM {source} does not exist; give --dem a file, a folder, copernicus or none."
         )
-    names = {file: remote.file_name(file) for file in sorted(found)}
+    names = {file: file_name(file) for file in sorted(found)}
     files = [
         f for f, name in names.items() if _RASTER.fullmatch(name) and not _NOT_HEIGHTS.search(name)
     ]
     if not files:
-        raise ArtexError(f"{remote.redact(source)} holds no tiles of a DEM; name one of its files.")
+        raise ArtexError(f"{redact(source)} holds no tiles of a DEM; name one of its files.")
     return files
 
 
-def _open_tile(location: str) -> tuple[Tile, tuple[Identity, ...]]:
+def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
     product = open_file(location)
     georef, crs = product.georef, product.georef.crs
     if not (isinstance(georef, AffineGrid) and crs and (crs.is_geographic or crs.is_projected)):
@@ -132,7 +133,7 @@ def _open_tile(location: str) -> tuple[Tile, tuple[Identity, ...]]:
     (channel,) = product.channels
     metres = metres or (0.3048 if _FEET.fullmatch(channel.unit) else 1)
     channel = replace(channel, scale=channel.scale * metres, offset=channel.offset * metres)
-    return Tile(
+    return DemTile(
         channel, product.shape, georef.transform[:6], horizontal, ellipsoidal
     ), product.files
 
@@ -149,7 +150,7 @@ def _datum(wkt: str) -> tuple[CRS, bool, float | None]:
     return horizontal, "ellipsoid" in " ".join(names).lower(), up.unit_conversion_factor
 
 
-def _grid(tile: Tile, meridian: float) -> PixelGrid:
+def _grid(tile: DemTile, meridian: float) -> PixelGrid:
     return PixelGrid(tile.transform, tile.crs, meridian)
 
 
@@ -160,7 +161,7 @@ def _sides(grid: PixelGrid, lon: float, lat: float) -> NDArray:
     return length(next_ones - here)
 
 
-def _box_of(tile: Tile) -> Bounds:
+def _box_of(tile: DemTile) -> Bounds:
     """Degrees that hold a tile. They are the whole globe's if its projection cannot say."""
     (height, width), own = tile.shape, AffineGrid(Affine(*tile.transform))
     x, y = own.to_world([0, width, 0, width], [0, 0, height, height])

@@ -19,14 +19,15 @@ from artex_scale.read.product import Identity, Product
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.sources import Source, folder, is_vector, scene_name, source_paths
 from artex_scale.read.suitability import missing_layer
-from artex_scale.remote import file_name, identity, is_remote, redact
+from artex_scale.remote.files import identity
+from artex_scale.remote.locations import file_name, is_remote, redact
 from artex_scale.scene import Channel, OwnMask, Pixels
 from artex_scale.side_files import split_layer, with_side_files
 from artex_scale.stage import Planes
 from artex_scale.window import Window
 
 if TYPE_CHECKING:
-    from artex_scale.read.shapes import Placed
+    from artex_scale.read.shapes import PlacedShapes
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class RasterMask:
 class PolygonMask:
     """`Pixels` that are NaN inside the polygons or, if they are to `keep`, outside."""
 
-    polygons: "Placed"
+    polygons: "PlacedShapes"
     keep: bool
 
     def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:

@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.read import Source, group_scenes, is_product, names
 from artex_scale.read.providers import PICTURES, recognise
 from artex_scale.read.sources import is_location, stem
 from artex_scale.read.stac import Search, is_stac, is_stac_object, scenes_of_object, stac_scenes
 from artex_scale.read.tiff_tags import COPY_TAG, GDAL_METADATA, RECORD_TAG, text_tag
+from artex_scale.remote.files import filesystem, open_file, os_errors
+from artex_scale.remote.locations import file_name, is_http, is_remote, join, plain, redact
 from artex_scale.stage import SIDE_OUTPUTS
 
 if TYPE_CHECKING:
@@ -44,9 +45,7 @@ def find_scenes(specs: Source, *, output: object = None) -> list[Source]:
     found = find_rasters(specs, output=output)
     scenes = [source for source in found if not _is_map(source, output)]
     if not scenes:
-        raise ArtexError(
-            f"{remote.redact(found[0])} is a map that artex made; name the scenes instead."
-        )
+        raise ArtexError(f"{redact(found[0])} is a map that artex made; name the scenes instead.")
     return scenes
 
 
@@ -86,21 +85,21 @@ def _expand(spec: Source, output: object) -> Sequence[Source]:
         return stac_scenes(spec)
     if not isinstance(spec, str | os.PathLike):
         return scenes_of_object(cast("StacObject", spec)) if is_stac_object(spec) else [spec]
-    text = remote.plain(spec)
-    is_pattern = glob.has_magic(text) and not remote.is_http(text) and not Path(text).exists()
+    text = plain(spec)
+    is_pattern = glob.has_magic(text) and not is_http(text) and not Path(text).exists()
     if is_pattern:
         found = _matches(text)
     elif is_stac(text):
         return stac_scenes(Search.from_url(text))
-    elif (contents := _contents(text)) is None or is_product(remote.file_name(text), contents):
-        return [text if remote.is_remote(spec) else spec]
+    elif (contents := _contents(text)) is None or is_product(file_name(text), contents):
+        return [text if is_remote(spec) else spec]
     else:
         found = _scenes_among(text, contents, deep=False)
 
     kept = _without_side_files([f for f in found if not _is_result(f, text, output)], text)
     if not kept:
         advice = "check the pattern" if is_pattern else "end it with /** to look in its folders too"
-        raise ArtexError(f"There is no scene in {remote.redact(text)}: {advice}.")
+        raise ArtexError(f"There is no scene in {redact(text)}: {advice}.")
     return [
         source
         for location in kept
@@ -120,9 +119,9 @@ def _matches(pattern: str) -> Iterator[str]:
 
 
 def _glob(pattern: str) -> list[str]:
-    if remote.is_remote(pattern):
-        files, path = remote.filesystem(pattern)
-        with remote.os_errors(pattern):
+    if is_remote(pattern):
+        files, path = filesystem(pattern)
+        with os_errors(pattern):
             return [files.unstrip_protocol(match) for match in files.glob(path)]
     # Brackets in the names of folders that exist are no pattern.
     root = next(parent for parent in Path(pattern).parents if parent.is_dir())
@@ -132,20 +131,20 @@ def _glob(pattern: str) -> list[str]:
 
 def _contents(location: str) -> dict[str, bool] | None:
     """The names in a folder and whether each is a folder, or None if `location` is not one."""
-    if not remote.is_remote(location):
+    if not is_remote(location):
         folder = Path(location)
         return {p.name: p.is_dir() for p in folder.iterdir()} if folder.is_dir() else None
-    if remote.is_http(location) or _SCENE.fullmatch(location) or glob.has_magic(location):
+    if is_http(location) or _SCENE.fullmatch(location) or glob.has_magic(location):
         return None
-    files, path = remote.filesystem(location)
-    with remote.os_errors(location):
+    files, path = filesystem(location)
+    with os_errors(location):
         entries = [entry for entry in files.ls(path, detail=True) if entry["name"] != path]
-    return {remote.file_name(e["name"]): e["type"] == "directory" for e in entries} or None
+    return {file_name(e["name"]): e["type"] == "directory" for e in entries} or None
 
 
 def _scenes_among(folder: str, contents: dict[str, bool], *, deep: bool) -> Iterator[str]:
     for name, is_folder in sorted(contents.items()):
-        location = remote.join(folder, name)
+        location = join(folder, name)
         if name.startswith(".") or (is_folder and f"{name.removesuffix('.data')}.dim" in contents):
             continue
         if not is_folder:
@@ -158,7 +157,7 @@ def _scenes_among(folder: str, contents: dict[str, bool], *, deep: bool) -> Iter
 
 
 def _is_scene(location: str) -> bool:
-    name = remote.file_name(location)
+    name = file_name(location)
     return _is_scene_file(name) or is_product(name, _contents(location) or ())
 
 
@@ -172,12 +171,12 @@ def _is_scene_file(name: str, beside: Container[str] = ()) -> bool:
 
 def _without_side_files(found: list[str], spec: str) -> list[str]:
     """Leave out the files that come beside scenes, unless the pattern asks for just those."""
-    asked = remote.file_name(spec)
+    asked = file_name(spec)
     if not _SIDE_OUTPUT.fullmatch(asked):
-        found = [f for f in found if not _SIDE_OUTPUT.fullmatch(remote.file_name(f))]
+        found = [f for f in found if not _SIDE_OUTPUT.fullmatch(file_name(f))]
     if _SIDE_FILE.fullmatch(asked):
         return found
-    others = {f for f in found if _is_side_file(remote.file_name(f))} | _beside_products(found)
+    others = {f for f in found if _is_side_file(file_name(f))} | _beside_products(found)
     rasters = {_folder_and_stem(f) for f in found if not _is_picture(f)}
     others |= {f for f in found if _is_picture(f) and _folder_and_stem(f) in rasters}
     if len(others) == len(found) and not asked.endswith("*") and glob.has_magic(asked):
@@ -196,7 +195,7 @@ def _is_side_file(name: str) -> bool:
 
 def _beside_products(locations: Sequence[str]) -> set[str]:
     """The layers and pictures among these files that are named after a product among them."""
-    files = {location: recognise(remote.file_name(location)) for location in locations}
+    files = {location: recognise(file_name(location)) for location in locations}
     products = {file.product for file in files.values() if file and not file.is_side_file}
     bases = {  # what comes before the polarisation
         (folder, name[: band.start()].rstrip("-_. "))
@@ -217,24 +216,24 @@ def _beside_products(locations: Sequence[str]) -> set[str]:
 
 
 def _is_picture(location: str) -> bool:
-    return remote.file_name(location).lower().endswith(PICTURES)
+    return file_name(location).lower().endswith(PICTURES)
 
 
 def _folder_and_stem(location: str) -> tuple[str, str]:
-    return remote.redact(location).replace(os.sep, "/").rpartition("/")[0], stem(location)
+    return redact(location).replace(os.sep, "/").rpartition("/")[0], stem(location)
 
 
 def _is_map(source: Source, output: object) -> bool:
     """Whether it is a raster that this program made. Remote ones are looked at only in `output`."""
     if not is_location(source):
         return False
-    location, name = os.fspath(source), remote.file_name(source).lower()
-    is_local = not remote.is_remote(location)
+    location, name = os.fspath(source), file_name(source).lower()
+    is_local = not is_remote(location)
     if name.endswith(".zarr"):  # a copy from `ingest` is a scene
         return is_local and Path(location, "classes").is_dir()
     in_output = output is not None and location.startswith(str(output).rstrip("/"))
     if name.endswith((".tif", ".tiff")) and (is_local or in_output):
-        with suppress(OSError), remote.open_file(location) as file:  # or it fails by itself, later
+        with suppress(OSError), open_file(location) as file:  # or it fails by itself, later
             metadata = text_tag(file, GDAL_METADATA, _MOST_METADATA)
             return RECORD_TAG.encode() in metadata and COPY_TAG.encode() not in metadata
     return False

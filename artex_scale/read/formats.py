@@ -10,7 +10,7 @@ from artex_scale.errors import ArtexError
 from artex_scale.read import names
 from artex_scale.read.align import align
 from artex_scale.read.arrays import open_xarray, open_zarr
-from artex_scale.read.containers import Member, zip_members
+from artex_scale.read.containers import ProductFile, zip_members
 from artex_scale.read.dates import dated, latest, merged
 from artex_scale.read.gdal import RasterFile, open_dataset, open_file
 from artex_scale.read.metadata import described, member_beside
@@ -19,7 +19,7 @@ from artex_scale.read.polarimetry import with_matrix_bands
 from artex_scale.read.polsarpro import open_matrix_folder
 from artex_scale.read.product import Product, layer_of
 from artex_scale.read.providers import recognise
-from artex_scale.read.sentinel1 import folder_members, open_safe
+from artex_scale.read.sentinel1.safe import folder_members, open_safe
 from artex_scale.read.snap import open_dimap, with_snap_bands
 from artex_scale.read.sources import (
     Source,
@@ -33,7 +33,7 @@ from artex_scale.read.sources import (
     stem,
 )
 from artex_scale.read.suitability import check_pixel_size
-from artex_scale.remote import file_name, is_remote, redact
+from artex_scale.remote.locations import file_name, is_remote, redact
 from artex_scale.scene import Channel, Correction, Guess
 from artex_scale.times import parse_time, time_in_name
 
@@ -135,7 +135,7 @@ def _open_zip(location: str) -> Product:
         )
 
     def part(file: str) -> Product:
-        def beside(name: str) -> Member | None:
+        def beside(name: str) -> ProductFile | None:
             return members.get(file.removesuffix(file_name(file)) + name)
 
         return _named(described(members[file].raster(), file_name(file), beside), file)

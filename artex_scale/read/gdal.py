@@ -29,8 +29,9 @@ from artex_scale.read.names import layer_name, polarisation, stated_units
 from artex_scale.read.product import Identity, Product
 from artex_scale.read.scratch import Stripes
 from artex_scale.read.sources import stem
-from artex_scale.remote import file_name, gdal_path, identity, is_remote, read_bytes, redact
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.files import identity, read_bytes
+from artex_scale.remote.gdal import gdal_path
+from artex_scale.remote.locations import absolute, file_name, is_remote, redact
 from artex_scale.scene import Channel, Pixels
 from artex_scale.side_files import side_file
 from artex_scale.stage import Planes

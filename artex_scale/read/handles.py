@@ -23,7 +23,7 @@ from rasterio.io import DatasetReader
 from rasterio.session import DummySession
 
 from artex_scale.georef import QuietReader
-from artex_scale.remote import gdal_env, gdal_path, stands_alone
+from artex_scale.remote.gdal import gdal_env, gdal_path, stands_alone
 
 MOST_IDLE = 64  # so that a series keeps its dates open
 MOST_CACHED = 64 << 20

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.read import markup, names
-from artex_scale.read.containers import Member
+from artex_scale.read.containers import ProductFile
 from artex_scale.read.product import Product, layer_of
 from artex_scale.read.providers import PROVIDERS, Provider, recognise
 from artex_scale.read.sources import folder
+from artex_scale.remote.locations import join
 from artex_scale.scene import Convention, Correction
 
 #: Metadata as plain text, under the path to each item in small letters, joined by dots.
@@ -20,14 +20,14 @@ Items = dict[str, str]
 _DEEPEST = 8
 
 
-def member_beside(location: str, name: str) -> Member | None:
+def member_beside(location: str, name: str) -> ProductFile | None:
     """The file of this name in the same folder, if there is one."""
     with suppress(FileNotFoundError, PermissionError):  # a server may hide what it lacks
-        return Member.at(remote.join(folder(location), name))
+        return ProductFile.at(join(folder(location), name))
     return None
 
 
-def described(product: Product, name: str, beside: Callable[[str], Member | None]) -> Product:
+def described(product: Product, name: str, beside: Callable[[str], ProductFile | None]) -> Product:
     """The raster called `name` with its provider's units, calibration, polarisation and layers.
 
     A file that was renamed is still known by a calibration factor in its tags.
@@ -82,7 +82,7 @@ def _tag_items(tags: Mapping[str, str]) -> Items:
     return items
 
 
-def _file_items(member: Member) -> Items:
+def _file_items(member: ProductFile) -> Items:
     content = member.head(markup.LARGEST_XML + 1)
     try:
         if not str(member).lower().endswith(".xml"):

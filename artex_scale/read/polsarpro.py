@@ -14,7 +14,7 @@ from artex_scale.georef import AffineGrid, Unreferenced
 from artex_scale.read import names
 from artex_scale.read.gdal import check_size, open_file
 from artex_scale.read.product import Product
-from artex_scale.remote import identity
+from artex_scale.remote.files import identity
 from artex_scale.remote.locations import absolute
 from artex_scale.scene import Channel
 from artex_scale.stage import Planes

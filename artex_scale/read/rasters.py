@@ -17,7 +17,6 @@ from rasterio import shutil
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.io import DatasetReader, MemoryFile
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.geo.cf import georef_from, spatial_dimensions
 from artex_scale.georef import Georef
@@ -26,13 +25,16 @@ from artex_scale.legend import Colour, Legend, from_hex, to_hex
 from artex_scale.read.arrays import time_of
 from artex_scale.read.gdal import RasterFile, check_size, georef_in
 from artex_scale.read.tiff_tags import RECORD_TAG
+from artex_scale.remote.files import identity, zarr_store
+from artex_scale.remote.gdal import gdal_path
+from artex_scale.remote.locations import Location, file_name, is_remote, redact
 from artex_scale.times import parse_time
 from artex_scale.window import Shape, Window
 
 if TYPE_CHECKING:
     import xarray
 
-RasterSource: TypeAlias = "remote.Location | xarray.DataArray | xarray.Dataset"
+RasterSource: TypeAlias = "Location | xarray.DataArray | xarray.Dataset"
 
 _NAME_TAG = re.compile(r"CLASS_(\d{1,9})")
 _NO_RASTER = "cannot be opened as a raster ({}); give a GeoTIFF or the like"
@@ -146,15 +148,15 @@ def open_bands(
 def _bands(source: RasterSource, variable: str, *, required: bool) -> list[Raster]:
     if not isinstance(source, str | os.PathLike):
         return _from_xarray(source, variable, "the xarray object", required=required)
-    if not remote.file_name(source).lower().endswith(".zarr"):
+    if not file_name(source).lower().endswith(".zarr"):
         return _from_file(os.fspath(source))
 
     import xarray
 
-    name = remote.redact(source)
+    name = redact(source)
     try:
         store = xarray.open_zarr(
-            remote.zarr_store(source),
+            zarr_store(source),
             chunks=None,
             consolidated=False,
             mask_and_scale=False,
@@ -162,19 +164,19 @@ def _bands(source: RasterSource, variable: str, *, required: bool) -> list[Raste
         )
     except (OSError, ValueError, KeyError) as error:
         raise ArtexError(
-            f"{name} cannot be read as Zarr ({remote.redact(error)}): check its path."
+            f"{name} cannot be read as Zarr ({redact(error)}): check its path."
         ) from None
     return _from_xarray(store, variable, name, required=required)
 
 
 def _from_file(location: str) -> list[Raster]:
-    name = remote.redact(location)
+    name = redact(location)
     try:
-        version = remote.identity(location)
+        version = identity(location)
     except OSError as error:
         raise ArtexError(f"{name} cannot be read ({error.strerror}): check its path.") from None
     # A cluster's workers may stand in another folder.
-    path = remote.gdal_path(location if remote.is_remote(location) else Path(location).absolute())
+    path = gdal_path(location if is_remote(location) else Path(location).absolute())
     return _from_gdal(RasterFile(path, name, version), location)
 
 

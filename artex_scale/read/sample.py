@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.read.arrays import prefetch
-from artex_scale.remote import is_remote
+from artex_scale.remote.locations import is_remote
 from artex_scale.scene import Channel, Pixels, Scene, read_channels
 from artex_scale.stage import Planes
 from artex_scale.window import Shape, Window

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from rasterio.crs import CRS
 
 
-class Mask(NamedTuple):
+class MaskOption(NamedTuple):
     #: None turns off the masks that a model remembers.
     source: Any
     #: What a raster holds where the scene is left out. With none, anything but 0.
     values: tuple[float, ...] = ()
 
 
-class Layer(NamedTuple):
+class LayerOption(NamedTuple):
     name: str
     #: A raster, a band of the scene, or None for the scene's own layer of this name.
     source: Any = None
@@ -63,8 +63,8 @@ class SceneOptions:
             "units": _units(self.units),
             "nodata": _nodata(self.nodata),
             "bbox": _bbox(self.bbox),
-            "mask": tuple(map(_mask, _several(self.mask, Mask))),
-            "layers": tuple(map(_layer, _several(self.layers, Layer))),
+            "mask": tuple(map(_mask, _several(self.mask, MaskOption))),
+            "layers": tuple(map(_layer, _several(self.layers, LayerOption))),
             "dem": _dem(self.dem),
             "baseline": _baseline(self.baseline),
         }
@@ -152,19 +152,19 @@ def _plain(source: Any) -> Any:
     return os.fspath(source) if isinstance(source, os.PathLike) else source
 
 
-def _mask(mask: Any) -> Mask:
+def _mask(mask: Any) -> MaskOption:
     if isinstance(mask, tuple):
-        return Mask(_plain(mask[0]), tuple(mask[1]))
+        return MaskOption(_plain(mask[0]), tuple(mask[1]))
     if isinstance(mask, str) and mask.lower() == "none":
-        return Mask(None)
+        return MaskOption(None)
     if isinstance(mask, str) and "=" in mask and "?" not in mask:
         source, _, values = mask.rpartition("=")
         with suppress(ValueError):
-            return Mask(source, tuple(map(float, values.split(","))))
-    return Mask(_plain(mask))
+            return MaskOption(source, tuple(map(float, values.split(","))))
+    return MaskOption(_plain(mask))
 
 
-def _layer(layer: Any) -> Layer:
+def _layer(layer: Any) -> LayerOption:
     if isinstance(layer, tuple):
         name, source = layer
     elif not is_location(layer):
@@ -173,4 +173,4 @@ def _layer(layer: Any) -> Layer:
         name, source = given.groups()
     else:
         name, source = stem(os.fspath(layer)), layer
-    return Layer(layer_name(name) or name.lower(), _plain(source))
+    return LayerOption(layer_name(name) or name.lower(), _plain(source))

@@ -17,11 +17,12 @@ from numpy.typing import NDArray
 from rasterio import features
 from rasterio.crs import CRS
 
-from artex_scale import ogr, remote
+from artex_scale import ogr
 from artex_scale.errors import ArtexError
 from artex_scale.georef import LON_LAT, Georef, Unreferenced
 from artex_scale.grid import Grid
 from artex_scale.read.tables import from_rows, is_table, read_table
+from artex_scale.remote.locations import Location, redact
 from artex_scale.side_files import side_file, split_layer
 from artex_scale.window import Shape, Window
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 #: A vector file, a table of points, a GeoDataFrame, or a DataFrame with columns of coordinates.
-ShapeSource: TypeAlias = "remote.Location | pandas.DataFrame | pandas.Series"
+ShapeSource: TypeAlias = "Location | pandas.DataFrame | pandas.Series"
 
 # Corners are rounded to this part of a pixel. That hides the rounding of a change of CRS, and
 # makes the shift to a window's corner exact.
@@ -69,7 +70,7 @@ class Shapes:
 
 
 @dataclass(frozen=True, eq=False)
-class Placed:
+class PlacedShapes:
     """The features on a scene, in its columns and rows, with their `numbers` in the file."""
 
     numbers: NDArray[np.intp]
@@ -102,7 +103,7 @@ def read_shapes(source: ShapeSource) -> Shapes:
         name = f"the {type(source).__name__}"
         layer, assumed = _from_frame(source, name)
     else:
-        (path, wanted), name = split_layer(source), remote.redact(source)
+        (path, wanted), name = split_layer(source), redact(source)
         if is_table(path):
             layer, assumed = _with_assumed_crs(read_table(path, wanted))
         else:
@@ -215,7 +216,7 @@ def _layer_names(path: Path, wanted: str | None, source: str) -> list[str]:
 
 
 @lru_cache(maxsize=8)
-def place(shapes: Shapes, scene: Grid) -> Placed:
+def place(shapes: Shapes, scene: Grid) -> PlacedShapes:
     """Bring features to a scene's pixels, bending their edges as the scene's geometry does."""
     georef, shape, source = scene.georef, scene.shape, scene.source
     crs = _crs_for(shapes, georef, source)
@@ -238,7 +239,7 @@ def place(shapes: Shapes, scene: Grid) -> Placed:
     on_scene = np.isfinite(shapely.bounds(geometries)).all(axis=1)
     scene_box = shapely.box(0, 0, shape[1], shape[0])
     on_scene[on_scene] = shapely.intersects(scene_box, geometries[on_scene])
-    return Placed(numbers[on_scene], shapely.STRtree(geometries[on_scene]))
+    return PlacedShapes(numbers[on_scene], shapely.STRtree(geometries[on_scene]))
 
 
 def _crs_for(shapes: Shapes, georef: Georef, scene: str) -> CRS | None:

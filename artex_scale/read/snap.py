@@ -18,7 +18,7 @@ from artex_scale.read.markup import number, numbers, parse, text
 from artex_scale.read.names import stated_units
 from artex_scale.read.product import Product
 from artex_scale.read.tiff_tags import SNAP_DIMAP, text_tag
-from artex_scale.remote import identity
+from artex_scale.remote.files import identity
 from artex_scale.scene import Channel, read_channels
 from artex_scale.stage import Planes
 from artex_scale.window import Window

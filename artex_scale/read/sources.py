@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
 from artex_scale.read.names import POLARISATION, POLARISATIONS, matrix_files, polarisation
-from artex_scale.remote import file_name, is_remote, redact
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.locations import absolute, file_name, is_remote, redact
 from artex_scale.side_files import split_layer
 from artex_scale.times import UNKNOWN_ORBIT, RelativeOrbit
 

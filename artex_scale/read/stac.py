@@ -17,12 +17,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NotRequired, TypeAlias, TypedDict, cast
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.failures import with_retries
 from artex_scale.read import Stack
 from artex_scale.read.dates import orbit_in
 from artex_scale.read.names import POLARISATIONS, layer_name, polarisation
+from artex_scale.remote.files import read_bytes
+from artex_scale.remote.locations import file_name, is_http, is_remote, plain, redact
 from artex_scale.times import iso, parse_time
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Search:
         except ValueError:
             box = [0]
         if len(box) not in (0, 4):
-            raise ArtexError(f"The bbox of {remote.redact(url)} must be west,south,east,north.")
+            raise ArtexError(f"The bbox of {redact(url)} must be west,south,east,north.")
         # By itself, a limit can only mean that. Beside an area or dates it is the size of a page.
         is_limit = asked.get("limit", "").isdigit() and not (
             box or datetime or _NARROWING & {*asked}
@@ -120,7 +121,7 @@ class Search:
 
 
 def is_stac(location: str) -> bool:
-    is_search = remote.is_http(location) and remote.file_name(location) == "search"
+    is_search = is_http(location) and file_name(location) == "search"
     return is_search or _is_static(location)
 
 
@@ -135,9 +136,9 @@ def stac_scenes(search: Search) -> list[Stack]:
     """One source for each item that the search admits, in order of time and name."""
     if search.datetime:
         _interval(search.datetime)  # which refuses a wrong one before anything is asked
-    url = remote.plain(search.url)
+    url = plain(search.url)
     items = _walk(url, set()) if _is_static(url) else _ask_api(search)
-    return _scenes(items, search, remote.redact(url))
+    return _scenes(items, search, redact(url))
 
 
 def scenes_of_object(source: StacObject) -> list[Stack]:
@@ -165,7 +166,7 @@ def _scenes(items: Iterable[Placed], search: Search, name: str) -> list[Stack]:
         }
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ArtexError(
-            f"{name} is not valid STAC ({remote.redact(repr(error))}): give an item, a catalogue "
+            f"{name} is not valid STAC ({redact(repr(error))}): give an item, a catalogue "
             "or an API."
         ) from None
     if not scenes:
@@ -174,8 +175,8 @@ def _scenes(items: Iterable[Placed], search: Search, name: str) -> list[Stack]:
 
 
 def _is_static(location: str) -> bool:
-    is_item = remote.is_http(location) and _ITEM_URL.search(urlsplit(location).path)
-    name = remote.file_name(location).lower()
+    is_item = is_http(location) and _ITEM_URL.search(urlsplit(location).path)
+    name = file_name(location).lower()
     return name.endswith((".json", ".geojson")) or bool(
         is_item and not re.search(r"\.tiff?$", name)
     )
@@ -185,9 +186,9 @@ def _walk(location: str, seen: set[str]) -> Iterator[Placed]:
     """Each item under a static document."""
     seen.add(location)
     try:
-        document = json.loads(with_retries(partial(remote.read_bytes, location), [location]))
+        document = json.loads(with_retries(partial(read_bytes, location), [location]))
     except (ValueError, RecursionError) as error:
-        raise ArtexError(f"{remote.redact(location)} is not JSON ({error}): mend it.") from None
+        raise ArtexError(f"{redact(location)} is not JSON ({error}): mend it.") from None
     if document["type"] in ("Feature", "FeatureCollection"):
         for item in document.get("features", [document]):
             yield item, location
@@ -212,7 +213,7 @@ def _ask_api(search: Search) -> Iterator[Placed]:
     endpoint, asked = base.rstrip("/").removesuffix("/search") + "/search", dict(parse_qsl(query))
     if not (search.bbox or search.datetime or search.limit or _NARROWING & {*asked}):
         raise ArtexError(
-            f"A search of {remote.redact(base)} would take all that it holds: give a bbox, a "
+            f"A search of {redact(base)} would take all that it holds: give a bbox, a "
             "datetime, ids or a limit."
         )
     retry = Retry(7, connect=2, backoff_factor=0.5, status_forcelist=_BUSY, raise_on_status=False)
@@ -242,7 +243,7 @@ def _answers(request: "pystac_client.ItemSearch") -> Iterator[Item]:
         status = getattr(error, "status_code", None)
         cause = f"answered with status {status}" if status else "could not be reached"
         remedy = "try again later" if status in _BUSY else "check its address and the search"
-        raise ArtexError(f"{remote.redact(request.url)} {cause}: {remedy}.") from None
+        raise ArtexError(f"{redact(request.url)} {cause}: {remedy}.") from None
 
 
 def _own_location(item: Item) -> str | None:
@@ -250,12 +251,12 @@ def _own_location(item: Item) -> str | None:
 
 
 def _resolve(href: str, base: str) -> str:
-    if remote.is_remote(href):
-        return remote.plain(href)
-    if remote.is_http(base):  # a signature on a catalogue is meant for the files beside it too
+    if is_remote(href):
+        return plain(href)
+    if is_http(base):  # a signature on a catalogue is meant for the files beside it too
         url, signature = urljoin(base, href), urlsplit(base).query
         return f"{url}?{signature}" if signature and "?" not in url and href[:2] != "//" else url
-    scheme, mark, path = remote.plain(base).replace(os.sep, "/").rpartition("://")
+    scheme, mark, path = plain(base).replace(os.sep, "/").rpartition("://")
     literal, unescaped = (
         scheme + mark + posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
         for name in (href, unquote(href))
@@ -269,7 +270,7 @@ def _stack(item: Item, base: str, keys: Sequence[str]) -> Stack:
     keys = keys or _backscatter(assets)
     if not keys or not set(keys) <= set(assets):
         raise ArtexError(
-            f"It is not clear which files make the item {item['id']} of {remote.redact(base)}: "
+            f"It is not clear which files make the item {item['id']} of {redact(base)}: "
             f"choose its assets from {', '.join(assets) or 'none'}."
         )
     files = tuple(_resolve(assets[key]["href"], base) for key in keys)
@@ -283,9 +284,9 @@ def _stack(item: Item, base: str, keys: Sequence[str]) -> Stack:
 
 def _backscatter(assets: Mapping[str, Asset]) -> list[str]:
     """The keys of the assets that make the scene, or none if there is a choice."""
-    names = {key: remote.file_name(asset["href"]) for key, asset in assets.items()}
+    names = {key: file_name(asset["href"]) for key, asset in assets.items()}
     # NASA lists each file again at s3://, where only machines in its own region may read it.
-    on_the_web = {names[key] for key, asset in assets.items() if remote.is_http(asset["href"])}
+    on_the_web = {names[key] for key, asset in assets.items() if is_http(asset["href"])}
     rasters = {
         key: _polarisation(key, asset)
         for key, asset in assets.items()
@@ -293,7 +294,7 @@ def _backscatter(assets: Mapping[str, Asset]) -> list[str]:
         and not _NO_RASTER.fullmatch(names[key])
         and not _NOT_DATA & {key, *asset.get("roles", ())}
         and not layer_name(key)
-        and (remote.is_http(asset["href"]) or names[key] not in on_the_web)
+        and (is_http(asset["href"]) or names[key] not in on_the_web)
     }
     # A GRD's TIFFs hold raw counts, and its manifest leads to their calibration.
     for key, name in names.items():
@@ -309,7 +310,7 @@ def _backscatter(assets: Mapping[str, Asset]) -> list[str]:
 
 
 def _polarisation(key: str, asset: Asset) -> str | None:
-    return polarisation(remote.file_name(asset["href"])) or polarisation(key)
+    return polarisation(file_name(asset["href"])) or polarisation(key)
 
 
 def _span(item: Item) -> tuple[datetime, datetime] | None:

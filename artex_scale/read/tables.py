@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from artex_scale import ogr, remote
+from artex_scale import ogr
 from artex_scale.errors import ArtexError
 from artex_scale.georef import LON_LAT
+from artex_scale.remote.locations import Location, file_name, redact
 from artex_scale.side_files import side_file
 
 MAX_TABLE_BYTES = 256 << 20
@@ -41,8 +42,8 @@ _DEGREES = re.compile(
 )
 
 
-def is_table(location: remote.Location) -> bool:
-    return remote.file_name(location).lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".ods"))
+def is_table(location: Location) -> bool:
+    return file_name(location).lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".ods"))
 
 
 def read_table(location: str, sheet: str | None = None) -> ogr.Layer:
@@ -50,7 +51,7 @@ def read_table(location: str, sheet: str | None = None) -> ogr.Layer:
 
     Each row's id is its line. The CRS is `None` if the table does not tell it.
     """
-    source = remote.redact(location)
+    source = redact(location)
     with ogr.reading(location) as path:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise ArtexError(

@@ -26,7 +26,7 @@ _takes_keys: dict[tuple[str, frozenset[tuple[str, str]]], bool] = {}
 _azure_tokens: "dict[AzureBlobFileSystem, AccessToken]" = {}
 
 
-class Provider(NamedTuple):
+class Cloud(NamedTuple):
     """How to open a bucket in fsspec, and how to tell GDAL what that file system uses."""
 
     options: Callable[[str], Options]
@@ -165,8 +165,8 @@ def _azure_settings(files: "AzureBlobFileSystem") -> Settings:
     return settings | {"AZURE_STORAGE_ACCESS_TOKEN": token.token}
 
 
-PROVIDERS = {
-    "s3": Provider(_s3_options, _s3_settings),
-    "gs": Provider(_google_options, _google_settings),
-    "az": Provider(_azure_options, _azure_settings),
+CLOUDS = {
+    "s3": Cloud(_s3_options, _s3_settings),
+    "gs": Cloud(_google_options, _google_settings),
+    "az": Cloud(_azure_options, _azure_settings),
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from artex_scale.errors import ArtexError
-from artex_scale.remote.buckets import PROVIDERS, Options
+from artex_scale.remote.buckets import CLOUDS, Options
 from artex_scale.remote.locations import Location, is_http, is_remote, plain, redact, scheme_of
 from artex_scale.remote.ranges import RangeReader
 from artex_scale.remote.web import connection_to, http_options, is_rationed, signed
@@ -44,7 +44,7 @@ def zarr_store(location: Location) -> "str | FsspecStore":
 def _storage_options(location: Location) -> Options:
     if is_http(location):
         return http_options(str(location))
-    provider = PROVIDERS.get(scheme_of(location))
+    provider = CLOUDS.get(scheme_of(location))
     with os_errors(location):
         return provider.options(str(location)) if provider else {}
 
@@ -54,7 +54,7 @@ def filesystem(location: Location) -> tuple["AbstractFileSystem", str]:
     from fsspec import filesystem
 
     url = plain(location)
-    if scheme_of(url) not in ("", "http", *PROVIDERS):
+    if scheme_of(url) not in ("", "http", *CLOUDS):
         raise ArtexError(
             f"{redact(url)} has an unknown scheme: give a path, https://, s3://, gs:// or az://."
         )

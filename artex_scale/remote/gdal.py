@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from artex_scale.errors import ArtexError
-from artex_scale.remote.buckets import PROVIDERS, Settings
+from artex_scale.remote.buckets import CLOUDS, Settings
 from artex_scale.remote.files import filesystem, identity, names_from, os_errors
 from artex_scale.remote.locations import Location, is_http, is_remote, plain, redact, scheme_of
 from artex_scale.remote.web import connection_to, is_rationed, signed
@@ -44,7 +44,7 @@ _logins: dict[tuple[int, str], float] = {}
 _login_lock = threading.Lock()
 
 
-class Access(NamedTuple):
+class GdalAccess(NamedTuple):
     """The name to open. A dataset that was opened under other `credentials` may have expired."""
 
     path: str
@@ -55,13 +55,13 @@ def gdal_path(location: Location) -> str:
     """The name by which GDAL opens a path or URL, inside `gdal_env`."""
     if is_http(location):
         return f"/vsicurl/{location}"
-    if (scheme := scheme_of(location)) in PROVIDERS:
+    if (scheme := scheme_of(location)) in CLOUDS:
         return f"/vsi{scheme}/{str(location).partition('://')[2]}"
     return plain(location)
 
 
 @contextmanager
-def gdal_env(location: str, urls: Collection[str] = (), **options: str) -> Iterator[Access]:
+def gdal_env(location: str, urls: Collection[str] = (), **options: str) -> Iterator[GdalAccess]:
     """The settings and current credentials with which GDAL reads a path or URL.
 
     For a name that only GDAL understands, such as a VRT or a file in a zip, give its `urls`.
@@ -73,7 +73,7 @@ def gdal_env(location: str, urls: Collection[str] = (), **options: str) -> Itera
     credentials: Settings = {}
     for url in urls:
         with os_errors(url):
-            if provider := PROVIDERS.get(scheme_of(url)):
+            if provider := CLOUDS.get(scheme_of(url)):
                 credentials |= provider.gdal_settings(filesystem(url)[0])
             elif is_http(url):
                 defaults["GDAL_HTTP_COOKIEFILE"] = _cookies(next(iter(_URL.findall(path)), url))
@@ -91,7 +91,7 @@ def gdal_env(location: str, urls: Collection[str] = (), **options: str) -> Itera
     settings |= {name: value for name, value in credentials.items() if name not in keys}
     with connection_to(urls), rasterio.Env(_session_type()(keys), **settings | options):
         try:
-            yield Access(path, hash(frozenset(credentials.items())))
+            yield GdalAccess(path, hash(frozenset(credentials.items())))
         except rasterio.errors.RasterioIOError:
             for url in _URL.findall(path):
                 _require_access(url)

@@ -17,7 +17,7 @@ from artex_scale.maps.classmap import ClassMap
 from artex_scale.model import Model
 from artex_scale.read import SceneOptions, Source, open_scene
 from artex_scale.read.rasters import open_bands
-from artex_scale.remote import Location, redact
+from artex_scale.remote.locations import Location, redact
 from artex_scale.report import overview, panels, timeline
 from artex_scale.report.html import write_page
 from artex_scale.report.panels import Panel

@@ -11,7 +11,7 @@ from artex_scale.display.models import Dispute
 from artex_scale.display.wording import headlines, several
 from artex_scale.labels import Labels
 from artex_scale.maps.classmap import ClassMap, coverage, coverage_of
-from artex_scale.remote import Location, file_name
+from artex_scale.remote.locations import Location, file_name
 from artex_scale.report import overview, panels
 from artex_scale.report.html import write_page
 from artex_scale.report.panels import Disputed, Panel

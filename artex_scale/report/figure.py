@@ -10,7 +10,7 @@ from artex_scale.labels import open_labels
 from artex_scale.legend import to_hex
 from artex_scale.maps.classmap import open_maps
 from artex_scale.read import open_scene
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.window import Window
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from artex_scale.display.html import render
 from artex_scale.publish import Purpose, publishing
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 
 #: Every report has begun with these.
 REPORT = Purpose.marked(

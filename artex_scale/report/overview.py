@@ -30,7 +30,7 @@ _TILE = 1536
 
 
 @dataclass(frozen=True, eq=False)
-class Overview:
+class Quicklook:
     """Every `step`-th pixel of an `area` of a map, as the planes of `display.planes`."""
 
     grid: Grid
@@ -45,13 +45,13 @@ class Overview:
         """Indices in the legend, with -1 for nodata."""
         return self.planes["classes"].astype(np.int16) - 1
 
-    def with_labels(self, labels: Labels, scheduler: Scheduler) -> "Overview":
+    def with_labels(self, labels: Labels, scheduler: Scheduler) -> "Quicklook":
         """`labels` must have the same legend, or one that begins with it."""
         tiles = _tiles(self.area, self.step)
         parts = scheduler.map("labels", partial(_labels, labels, self.grid, self.step), tiles)
         return replace(self, planes=self.planes | {"labels": _assemble(tiles, parts)})
 
-    def halved(self) -> "Overview":
+    def halved(self) -> "Quicklook":
         planes = {name: middles(plane, 2) for name, plane in self.planes.items()}
         return replace(self, step=2 * self.step, planes=planes)
 
@@ -62,7 +62,7 @@ def step_for(area: Window, longest: int = LONGEST_SIDE) -> int:
 
 def of_map(
     class_map: ClassMap, longest: int = LONGEST_SIDE, area: Window | None = None
-) -> Overview:
+) -> Quicklook:
     """All of a map, or every pixel of a small `area`."""
     step = 1 if area else step_for(class_map.grid.window, longest)
 
@@ -73,12 +73,12 @@ def of_map(
     for name, raster in (("confidence", class_map.confidence), ("novelty", class_map.novelty)):
         if raster:
             planes[name] = value_plane(name, read(raster), raster.scale)
-    return Overview(class_map.grid, area or class_map.grid.window, step, class_map.legend, planes)
+    return Quicklook(class_map.grid, area or class_map.grid.window, step, class_map.legend, planes)
 
 
 def of_model(
     model: Model, scene: Scene, scheduler: Scheduler, progress: Progress = silent
-) -> tuple[Overview, NDArray]:
+) -> tuple[Quicklook, NDArray]:
     """The map that a model makes of a scene's area, and the `coverage` of its classes."""
     stage = model.stage(MapOutputs(confidence=True, novelty=True))
     area, step = scene.area, step_for(scene.area)
@@ -92,7 +92,7 @@ def of_model(
         covered, done = covered + tile_coverage, done + tile.size
         progress("Drawing the report", done, area.size)
     planes = dict(zip(("classes", *STEPS), _assemble(tiles, parts), strict=True))
-    return Overview(scene.grid, area, step, model.legend, planes), np.asarray(covered)
+    return Quicklook(scene.grid, area, step, model.legend, planes), np.asarray(covered)
 
 
 def backscatter(scene: Scene, scheduler: Scheduler, longest: int = LONGEST_SIDE) -> NDArray:
@@ -105,7 +105,7 @@ def backscatter(scene: Scene, scheduler: Scheduler, longest: int = LONGEST_SIDE)
     return _assemble(tiles, parts)
 
 
-def backscatter_under(overview: Overview, scene: Scene, scheduler: Scheduler) -> NDArray:
+def backscatter_under(overview: Quicklook, scene: Scene, scheduler: Scheduler) -> NDArray:
     """`backscatter` on the grid of a map of the scene, which may have been warped."""
     longest = max(overview.planes["classes"].shape)
     planes, ours = backscatter(scene, scheduler, longest), scene.grid[scene.area]

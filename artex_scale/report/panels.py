@@ -17,7 +17,7 @@ from artex_scale.display import pictures, wording
 from artex_scale.display.models import Dispute
 from artex_scale.display.planes import MOST_NODES, place_lattice
 from artex_scale.legend import Legend, to_hex
-from artex_scale.report.overview import Overview
+from artex_scale.report.overview import Quicklook
 from artex_scale.scene import Scene
 from artex_scale.scores.tables import Json, rows_of
 from artex_scale.window import Window
@@ -36,7 +36,7 @@ class Panel:
     """The swipe parts the `scene`, or else the labels, from the map. Places are pixels."""
 
     title: str
-    overview: Overview
+    overview: Quicklook
     #: Each class's pixels and square metres.
     coverage: NDArray
     scene: Image.Image | None = None
@@ -127,7 +127,7 @@ def _packed(plane: NDArray) -> str:
     return base64.b64encode(zlib.compress(plane.tobytes(), 4)).decode()
 
 
-def _cells(errors: list[list[int]], overview: Overview) -> dict[str, int]:
+def _cells(errors: list[list[int]], overview: Quicklook) -> dict[str, int]:
     """How much there is to see of each cell of the confusion matrix."""
     counts = Counter(f"{labelled},{mapped}" for _, _, labelled, mapped in errors)
     if "labels" in overview.planes and not errors:

@@ -14,7 +14,7 @@ from artex_scale.display.planes import Bytes
 from artex_scale.display.wording import headlines, several
 from artex_scale.labels import Labels
 from artex_scale.model import ArtexModel, Model
-from artex_scale.remote import Location, file_name
+from artex_scale.remote.locations import Location, file_name
 from artex_scale.report import overview, panels
 from artex_scale.report.html import write_page
 from artex_scale.report.panels import Disputed, Panel

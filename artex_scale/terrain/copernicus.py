@@ -15,11 +15,11 @@ from urllib.request import urlopen
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from artex_scale import remote
-from artex_scale.errors import ArtexError
-from artex_scale.failures import sentence, with_retries
+from artex_scale.errors import ArtexError, sentence
+from artex_scale.failures import with_retries
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.georef import LON_LAT
+from artex_scale.remote.locations import is_http, join, redact
 from artex_scale.terrain.dem import PixelGrid
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def fetch(url: str, west: int, south: int) -> Path | None:
     place = f"{'SN'[south >= 0]}{abs(south):02}_00_{'WE'[west >= 0]}{abs(west):03}_00"
     for metres in (30, 90):
         name = f"Copernicus_DSM_COG_{metres // 3}_{place}_DEM"
-        source = remote.join(url.replace("{metres}", str(metres)), name, f"{name}.tif")
+        source = join(url.replace("{metres}", str(metres)), name, f"{name}.tif")
         if (path := _cached(source, _cache(url) / f"{name}.tif")).stat().st_size:
             return path
     return None
@@ -69,7 +69,7 @@ def fetch(url: str, west: int, south: int) -> Path | None:
 def _cache(url: str) -> Path:
     """A folder for each address, so that a wrong one leaves no false record of sea."""
     root = Path(os.environ.get("ARTEX_DEM_CACHE") or user_cache_path("artex-scale") / "dem")
-    return root.absolute() / hashlib.sha256(remote.redact(url).encode()).hexdigest()[:12]
+    return root.absolute() / hashlib.sha256(redact(url).encode()).hexdigest()[:12]
 
 
 def _cached(url: str, path: Path) -> Path:
@@ -97,7 +97,7 @@ def _cached(url: str, path: Path) -> Path:
 
 def _download(url: str) -> bytes:
     """Only a 404 means that there is no tile. To take any other failure so would flatten land."""
-    if not remote.is_http(url):
+    if not is_http(url):
         raise FileNotFoundError(errno.ENOENT, "Not an http or https address", url)
     try:
         with urlopen(url, timeout=_TIMEOUT) as response:

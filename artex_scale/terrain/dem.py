@@ -31,7 +31,7 @@ Transform = tuple[float, float, float, float, float, float]
 
 
 @dataclass(frozen=True)
-class Tile:
+class DemTile:
     """One file. Its channel gives metres above the ellipsoid, or else above the geoid."""
 
     channel: Channel
@@ -41,12 +41,12 @@ class Tile:
     ellipsoidal: bool = False
 
 
-class Tiles(Protocol):
+class DemTiles(Protocol):
     @property
     def rest_is_sea(self) -> bool:
         """Whether a place without a tile lies on the geoid, or has no known height."""
 
-    def near(self, box: Bounds) -> Sequence[Tile]:
+    def near(self, box: Bounds) -> Sequence[DemTile]:
         """At least the tiles that meet a box of degrees."""
 
 
@@ -84,7 +84,7 @@ class PixelGrid:
         (a, b, c, d, e, f), (rows, cols) = self.transform, looks
         return replace(self, transform=(a * cols, b * rows, c, d * cols, e * rows, f))
 
-    def places_of(self, tile: Tile) -> list[Window]:
+    def places_of(self, tile: DemTile) -> list[Window]:
         """Where a tile lies, on each turn of the globe, if its pixels are this grid's own."""
         places, (height, width) = [], tile.shape
         corners = np.array([[0, width, 0], [0, 0, height]])
@@ -112,7 +112,7 @@ def _backward(transform: Transform, x: NDArray, y: NDArray) -> Pair:
 class Dem:
     """Heights on one grid, that of the finest tiles."""
 
-    tiles: Tiles = field(compare=False)
+    tiles: DemTiles = field(compare=False)
     #: The tiles' own grid, of which `looks` rows and columns are averaged into each pixel.
     native: PixelGrid = field(compare=False)
     looks: Shape
@@ -184,9 +184,9 @@ def _block(dem: Dem, block: Window) -> Planes:
     return heights[_RIM:-_RIM, _RIM:-_RIM]
 
 
-def _mosaics(first: PixelGrid, tiles: Iterable[Tile]) -> list[tuple[PixelGrid, list[Tile]]]:
+def _mosaics(first: PixelGrid, tiles: Iterable[DemTile]) -> list[tuple[PixelGrid, list[DemTile]]]:
     """The tiles in groups that share a grid and a datum, with those on `first` first."""
-    groups: dict[tuple[PixelGrid, bool], list[Tile]] = {(first, False): [], (first, True): []}
+    groups: dict[tuple[PixelGrid, bool], list[DemTile]] = {(first, False): [], (first, True): []}
     for tile in tiles:
         own = PixelGrid(tile.transform, tile.crs, first.meridian)
         grid = next((grid for grid, _ in groups if grid.places_of(tile)), own)
@@ -194,7 +194,7 @@ def _mosaics(first: PixelGrid, tiles: Iterable[Tile]) -> list[tuple[PixelGrid, l
     return [(grid, members) for (grid, _), members in groups.items() if members]
 
 
-def _pasted(grid: PixelGrid, tiles: Iterable[Tile], window: Window) -> Planes:
+def _pasted(grid: PixelGrid, tiles: Iterable[DemTile], window: Window) -> Planes:
     """Where tiles overlap, the first that has a value gives it."""
     heights = np.full(window.shape, np.nan, np.float32)
     for tile in tiles:
@@ -210,7 +210,7 @@ def _pasted(grid: PixelGrid, tiles: Iterable[Tile], window: Window) -> Planes:
     return heights
 
 
-def _averaged(grid: PixelGrid, tiles: list[Tile], window: Window, looks: Shape) -> Planes:
+def _averaged(grid: PixelGrid, tiles: list[DemTile], window: Window, looks: Shape) -> Planes:
     """A window of the grid that is coarser by `looks`. Mere samples would give false slopes."""
     heights = np.empty(window.shape, np.float32)
     for part in window.tiles(max(int(_MOST_READ**0.5) // max(looks), 1)):
@@ -221,7 +221,7 @@ def _averaged(grid: PixelGrid, tiles: list[Tile], window: Window, looks: Shape) 
     return heights
 
 
-def _resampled(grid: PixelGrid, tiles: list[Tile], onto: PixelGrid, window: Window) -> Planes:
+def _resampled(grid: PixelGrid, tiles: list[DemTile], onto: PixelGrid, window: Window) -> Planes:
     places = Lattice.over(window, lambda *place: grid.locate(*onto.to_globe(*place)), (16, 16))
     source = around(*places.outline(), border=3 + _RIM)
     if not source.size:

@@ -18,7 +18,7 @@ from artex_scale.options import (
 from artex_scale.publish import check_outputs
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.stage import SIDE_OUTPUTS, MapOutputs, Progress, silent
 from artex_scale.summary import Summary
 from artex_scale.workflows.destinations import by_label, files_of, without_repeats

@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from artex_scale.errors import ArtexError
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.report.figure import draw_job
 from artex_scale.simulate import simulate
 from artex_scale.simulate_dates import Flood

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from artex_scale import __version__, remote
+from artex_scale import __version__
 from artex_scale.compute.files import Failure, guarded
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.errors import ArtexError
@@ -19,6 +19,7 @@ from artex_scale.fingerprint import fingerprint
 from artex_scale.maps import polygons
 from artex_scale.publish import Purpose, publishing
 from artex_scale.read.rasters import open_raster
+from artex_scale.remote.files import identity
 from artex_scale.remote.locations import hidden_beside
 from artex_scale.stage import Progress, silent
 from artex_scale.storage import Storage
@@ -30,7 +31,7 @@ _NOTE = Purpose.marked("a note", b'"version": 1')
 
 
 def inputs_fingerprint(files: Collection[str], *settings: object) -> str:
-    return fingerprint(__version__, [remote.identity(file) for file in files], settings)
+    return fingerprint(__version__, [identity(file) for file in files], settings)
 
 
 def note_of(location: str) -> str:

@@ -6,13 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.fingerprint import fingerprint
 from artex_scale.read import Series, Source, Stack, scene_name, source_paths
 from artex_scale.read.sources import absolute_source, is_location
-from artex_scale.remote import Location, is_remote, redact
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.locations import Location, absolute, file_name, is_remote, redact
 from artex_scale.stage import SIDE_OUTPUTS
 from artex_scale.write.record import Record
 from artex_scale.write.target import Target, read_record
@@ -116,7 +114,7 @@ class Destination:
                 for number in range(_SAMPLES):
                     file.seek(size * number // _SAMPLES)
                     samples.append(file.read(_SAMPLE_BYTES))
-                yield fingerprint(size, samples, remote.file_name(files[0]))[:16]
+                yield fingerprint(size, samples, file_name(files[0]))[:16]
 
 
 def destinations_for(

@@ -13,7 +13,7 @@ from artex_scale.options import (
 )
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.stage import MapOutputs, Progress, silent
 from artex_scale.summary import Summary
 from artex_scale.training.discovery import discover_categories

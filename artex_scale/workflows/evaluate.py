@@ -19,8 +19,10 @@ from artex_scale.maps.classmap import ClassMap, MapSources, coverage_of, open_ma
 from artex_scale.options import EvaluateOptions, PairingOptions, checked, pick
 from artex_scale.publish import Purpose, check_outputs, publishing
 from artex_scale.report.html import REPORT
-from artex_scale.scores import AreaEstimates, Confusion, Reliability, estimate_areas, undersampled
+from artex_scale.scores.areas import AreaEstimates, estimate_areas, undersampled
 from artex_scale.scores.boundaries import HALO, near_boundary
+from artex_scale.scores.confusion import Confusion
+from artex_scale.scores.reliability import Reliability
 from artex_scale.stage import Progress, silent
 from artex_scale.window import Window
 from artex_scale.workflows.evaluation import Disagreement, Evaluation

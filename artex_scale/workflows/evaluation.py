@@ -4,7 +4,9 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from artex_scale.legend import Legend
-from artex_scale.scores import AreaEstimates, Confusion, Reliability
+from artex_scale.scores.areas import AreaEstimates
+from artex_scale.scores.confusion import Confusion
+from artex_scale.scores.reliability import Reliability
 from artex_scale.scores.tables import describe_scores, overall_scores, plain, rows_of, to_csv
 
 

@@ -13,7 +13,7 @@ from artex_scale.options import (
 )
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.stage import Progress, silent
 from artex_scale.summary import Summary
 from artex_scale.workflows.job import Job, Lazy, run_job

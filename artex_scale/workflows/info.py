@@ -20,7 +20,8 @@ from artex_scale.read.containers import zip_members
 from artex_scale.read.names import polarisation
 from artex_scale.read.sample import sample, sample_of
 from artex_scale.read.sources import Source, is_location, is_vector
-from artex_scale.remote import Location, file_name, read_bytes, redact
+from artex_scale.remote.files import read_bytes
+from artex_scale.remote.locations import Location, file_name, redact
 from artex_scale.scene import Scene
 from artex_scale.times import iso
 from artex_scale.units import DARK

@@ -12,7 +12,7 @@ from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
 from artex_scale.read.sentinel1.correction import correction_tags
 from artex_scale.read.tiff_tags import COPY_TAG
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.scene import Scene
 from artex_scale.stage import BlockScan, Planes, Progress, silent
 from artex_scale.summary import Summary

@@ -37,7 +37,7 @@ from artex_scale.read import (
 )
 from artex_scale.read.baseline import NoBaselineError
 from artex_scale.read.handles import close_idle
-from artex_scale.remote import Location, is_remote
+from artex_scale.remote.locations import Location, is_remote
 from artex_scale.scene import Scene
 from artex_scale.stage import BlockScan, Progress, Stage, silent
 from artex_scale.summary import Outcome, Summary

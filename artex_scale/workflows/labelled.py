@@ -7,9 +7,8 @@ from datetime import datetime
 from itertools import groupby
 from typing import Unpack
 
-from artex_scale.errors import ArtexError
+from artex_scale.errors import EXPECTED, ArtexError
 from artex_scale.expectation import Expectation
-from artex_scale.failures import EXPECTED
 from artex_scale.grid import Grid
 from artex_scale.labels import Labels, LabelSources, pair_headers, require_alike
 from artex_scale.legend import Legend

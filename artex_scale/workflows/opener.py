@@ -13,7 +13,7 @@ from artex_scale.failures import with_retries
 from artex_scale.fingerprint import fingerprint
 from artex_scale.publish import refuse_inputs
 from artex_scale.read import SceneOptions, read_headers
-from artex_scale.remote import redact
+from artex_scale.remote.locations import redact
 from artex_scale.scene import Scene
 from artex_scale.stage import Stage
 from artex_scale.times import iso

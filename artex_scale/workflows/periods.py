@@ -12,7 +12,7 @@ from affine import Affine
 from dask.task_spec import TaskRef
 from rasterio.crs import CRS
 
-from artex_scale import __version__, remote
+from artex_scale import __version__
 from artex_scale.compute.batch import File, make_files
 from artex_scale.compute.files import Failure, FileGraph, Tiles, guarded
 from artex_scale.compute.graph import Tiling
@@ -27,7 +27,8 @@ from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
 from artex_scale.options import Period
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.formats import open_product
-from artex_scale.remote.locations import absolute, hidden_beside
+from artex_scale.remote.files import identity
+from artex_scale.remote.locations import Location, absolute, hidden_beside, redact
 from artex_scale.stage import Output, Progress, silent
 from artex_scale.summary import Outcome
 from artex_scale.times import solar_day
@@ -57,7 +58,7 @@ class Periods:
         return (day or "")[: _NAME_LENGTHS[self.by]] if self.by in _NAME_LENGTHS else "all"
 
 
-def scene_folder(out: remote.Location) -> str:
+def scene_folder(out: Location) -> str:
     """Where the scenes' own maps are kept, so that a rerun need map only new scenes."""
     place = absolute(out)
     is_file = place.lower().endswith(RASTER_SUFFIXES)
@@ -118,7 +119,7 @@ def _overlap_in_time(
 
 def write_periods(
     maps: Sequence[Outcome],
-    out: remote.Location,
+    out: Location,
     periods: Periods,
     scheduler: Scheduler,
     *,
@@ -143,7 +144,7 @@ def write_periods(
     is_cube = place.lower().endswith(".zarr") and periods.by is not None
     if not is_folder and not is_cube and len(groups) > 1:
         raise ArtexError(
-            f"{remote.redact(out)} can hold one map, but there are {len(groups)} periods: "
+            f"{redact(out)} can hold one map, but there are {len(groups)} periods: "
             "name a folder or x.zarr."
         )
     targets = {
@@ -171,7 +172,7 @@ def write_periods(
     return [
         replace(outcome, name=periods.name_of(outcome.date) or outcome.name)
         for item, files in made
-        for outcome in outcomes_of(item[0].name, remote.redact(out), files, len(items))
+        for outcome in outcomes_of(item[0].name, redact(out), files, len(items))
     ]
 
 
@@ -181,7 +182,7 @@ def _open(side_outputs: tuple[str, ...], outcome: Outcome) -> tuple[StoredMap, o
     files = {name: outcome.files[name] for name in names}
 
     def attempt() -> tuple[StoredMap, object]:
-        return StoredMap.open(files, outcome.date), remote.identity(files["classes"])
+        return StoredMap.open(files, outcome.date), identity(files["classes"])
 
     return with_retries(attempt, files.values())
 
@@ -337,7 +338,7 @@ def _merged(held: Record, parts: list[_Period]) -> list[_Period | Record]:
     same_periods = "grid" in held and held["grid"]["options"] == first.facts["grid"]["options"]
     if (lost := old.keys() - new.keys()) and (same_periods or len(parts) < len(old)):
         raise ArtexError(
-            f"{remote.redact(first.target.location)} must be made anew, and would lose "
+            f"{redact(first.target.location)} must be made anew, and would lose "
             f"{min(lost)}, whose scenes are not given: give them too, or choose another name."
         )
     return list(parts)

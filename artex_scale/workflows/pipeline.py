@@ -33,7 +33,7 @@ from artex_scale.options import (
     WarpOptions,
     declared,
 )
-from artex_scale.remote import is_remote
+from artex_scale.remote.locations import is_remote
 from artex_scale.settings import SETTINGS
 
 Item = TypeVar("Item")

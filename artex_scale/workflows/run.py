@@ -11,8 +11,8 @@ from typing import Any, Unpack
 from artex_scale.compute.opening import open_scheduler
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.display.wording import held_out_score
-from artex_scale.errors import ArtexError
-from artex_scale.failures import EXPECTED, sentence, with_retries
+from artex_scale.errors import EXPECTED, ArtexError, sentence
+from artex_scale.failures import with_retries
 from artex_scale.fingerprint import fingerprint
 from artex_scale.geo.mapgrid import parse_crs
 from artex_scale.maps.classmap import open_maps, versions_of
@@ -25,8 +25,7 @@ from artex_scale.publish import Purpose, check_outputs
 from artex_scale.read import SceneOptions, Source, as_series
 from artex_scale.read.find import find_scenes
 from artex_scale.read.stac import Search
-from artex_scale.remote import Location
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.locations import Location, absolute
 from artex_scale.side_files import with_side_files
 from artex_scale.stage import Progress, silent
 from artex_scale.summary import IncompleteError, Outcome, Status, Summary

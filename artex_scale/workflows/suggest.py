@@ -27,7 +27,7 @@ from artex_scale.options import ReadOptions, SuggestOptions, checked, pick
 from artex_scale.publish import check_outputs
 from artex_scale.read import SceneOptions, Source, open_scenes
 from artex_scale.read.find import find_scenes
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.scene import Scene
 from artex_scale.stage import MapOutputs, Progress, Stage, silent
 from artex_scale.training.queries import Squares, choose, find_squares
@@ -50,7 +50,7 @@ class Suggestion:
     date: datetime.date | None = None
 
 
-class Search(NamedTuple):
+class SearchArea(NamedTuple):
     """Tiles of a scene, in which squares must lie within all the `regions`."""
 
     scene: Scene
@@ -83,7 +83,7 @@ def suggest(
         check_destination(output, [scene.grid for scene in opened])
     allowed = [] if within is None else [open_region(within)]
     searches = [
-        Search(
+        SearchArea(
             scene,
             list(scene.area.tiles(TILE)),
             allowed + ([unanswered_region(output, scene.grid)] if output else []),
@@ -109,7 +109,7 @@ def suggest(
 
 def find_places(
     model: Model,
-    searches: Sequence[Search],
+    searches: Sequence[SearchArea],
     count: int,
     size: int,
     scheduler: Scheduler,

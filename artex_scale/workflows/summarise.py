@@ -26,8 +26,7 @@ from artex_scale.maps.days import Day, by_day, shared_grid
 from artex_scale.maps.occurrence import BANDS, OCCURRENCE, Occurrence
 from artex_scale.options import ComputeOptions, checked
 from artex_scale.publish import check_outputs
-from artex_scale.remote import Location, redact
-from artex_scale.remote.locations import absolute
+from artex_scale.remote.locations import Location, absolute, redact
 from artex_scale.stage import Planes, Progress, silent
 from artex_scale.summary import Summary
 from artex_scale.window import Window

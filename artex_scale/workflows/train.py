@@ -17,7 +17,7 @@ from artex_scale.publish import check_outputs
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
 from artex_scale.read.opening import expectation_of
-from artex_scale.remote import Location
+from artex_scale.remote.locations import Location
 from artex_scale.report.html import REPORT
 from artex_scale.scene import Scene
 from artex_scale.settings import SETTINGS, CaelliSettings, Settings, options_of

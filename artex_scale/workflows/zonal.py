@@ -24,7 +24,7 @@ from artex_scale.options import SchedulerOptions, checked
 from artex_scale.publish import Purpose, check_outputs, publishing
 from artex_scale.read.shapes import Shapes, ShapeSource, read_shapes
 from artex_scale.read.sources import is_location
-from artex_scale.remote import Location, file_name, redact
+from artex_scale.remote.locations import Location, file_name, redact
 from artex_scale.scores.tables import to_csv
 from artex_scale.side_files import with_side_files
 from artex_scale.stage import Progress, silent

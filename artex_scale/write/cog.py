@@ -16,12 +16,12 @@ from rasterio.errors import RasterioIOError
 from rasterio.io import DatasetWriter
 from rasterio.session import DummySession
 
-from artex_scale import remote
 from artex_scale.georef import Georef
 from artex_scale.grid import Grid
 from artex_scale.read.handles import QuietReader
 from artex_scale.read.rasters import legend_tags
 from artex_scale.read.tiff_tags import RECORD_TAG
+from artex_scale.remote.gdal import gdal_env
 from artex_scale.stage import Output
 from artex_scale.write import tiff
 from artex_scale.write.blocks import BLOCK, Block, level_shapes
@@ -133,7 +133,7 @@ def _has_palette(output: Output) -> bool:
 @contextmanager
 def _header_of(location: str) -> Iterator[rasterio.DatasetReader]:
     with (
-        remote.gdal_env(location, GDAL_PAM_ENABLED="NO", GDAL_GEOREF_SOURCES="NONE") as access,
+        gdal_env(location, GDAL_PAM_ENABLED="NO", GDAL_GEOREF_SOURCES="NONE") as access,
         QuietReader(access.path, driver="GTiff", sharing=False) as dataset,
     ):
         yield dataset

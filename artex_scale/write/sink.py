@@ -20,7 +20,7 @@ from artex_scale.write import blocks, qgis, staging, zarr_store
 from artex_scale.write.blocks import Contents
 from artex_scale.write.cog import write_cog
 from artex_scale.write.record import FORMAT, Record
-from artex_scale.write.staging import Staging, Tile
+from artex_scale.write.staging import EncodedTile, Staging
 from artex_scale.write.tally import statistics, tally
 from artex_scale.write.target import Target
 
@@ -62,7 +62,7 @@ class Sink:
     def holds(self, window: Window) -> bool:
         return with_retries(partial(self.staging.holds, window), [self.target.location])
 
-    def save(self, window: Window, tile: Tile) -> None:
+    def save(self, window: Window, tile: EncodedTile) -> None:
         save = partial(self.staging.save, window, tile)
         with _noticing_loss(self.target):
             with_retries(save, [self.target.location])
@@ -77,7 +77,7 @@ class Sink:
         with _noticing_loss(self.target):
             return with_retries(attempt, [self.target.location])
 
-    def finish_with(self, tile: Tile) -> Record:
+    def finish_with(self, tile: EncodedTile) -> Record:
         """Publish a raster of a single tile, which has nothing to resume."""
 
         def attempt() -> Record:
@@ -96,7 +96,7 @@ class Sink:
     def _area_unit(self) -> float | None:
         return area_unit(self.grid) if self.outputs[0].legend else None
 
-    def encode(self, window: Window, results: Mapping[str, NDArray]) -> Tile:
+    def encode(self, window: Window, results: Mapping[str, NDArray]) -> EncodedTile:
         """Count and compress one tile of a stage's results."""
         place = coarse_window(window, self.area, self.step)
         shape = coarse_window(self.area, self.area, self.step).shape
@@ -106,9 +106,9 @@ class Sink:
             for o in self.outputs
         }
         legend = self.outputs[0].legend
-        return Tile(pieces, tally(results, legend, self.grid, window, self._area_unit))
+        return EncodedTile(pieces, tally(results, legend, self.grid, window, self._area_unit))
 
-    def _joined(self, tiles: list[Tile], fetch: blocks.Fetch) -> tuple[Contents, Record]:
+    def _joined(self, tiles: list[EncodedTile], fetch: blocks.Fetch) -> tuple[Contents, Record]:
         counted = statistics((t.tally for t in tiles), self.outputs[0].legend, self._area_unit)
         figures = cast(Record, {"pixels": self.area.size, **counted})
         contents = {

@@ -36,7 +36,7 @@ class Extent(NamedTuple):
     checksum: int
 
 
-class Tile(NamedTuple):
+class EncodedTile(NamedTuple):
     """The pieces of each output, by its name."""
 
     pieces: dict[str, list[Piece]]
@@ -62,7 +62,7 @@ class Staging:
     def holds(self, window: Window) -> bool:
         return self.storage.size(self._path(window)) is not None
 
-    def save(self, window: Window, tile: Tile) -> None:
+    def save(self, window: Window, tile: EncodedTile) -> None:
         listed = [(name, piece) for name, pieces in tile.pieces.items() for piece in pieces]
         index = [
             (name, block, part, len(content), isal_zlib.crc32(content))
@@ -74,19 +74,19 @@ class Staging:
         self.storage.write(self._path(window), [length, header, *contents])
 
     @contextmanager
-    def loaded(self, windows: Sequence[Window]) -> Iterator[list[Tile]]:
+    def loaded(self, windows: Sequence[Window]) -> Iterator[list[EncodedTile]]:
         """Tiles whose pieces hold no bytes yet, only what `fetch` needs within this block."""
         with self.storage.at_hand([self._path(window) for window in windows]) as paths:
             yield list(map(self._parse, paths))
 
-    def _parse(self, path: str) -> Tile:
+    def _parse(self, path: str) -> EncodedTile:
         with Path(path).open("rb") as file:
             text = file.read(int.from_bytes(file.read(_LENGTH_BYTES)[:4], "little"))
         try:
             content = json.loads(text)
         except ValueError:
             raise self._damaged() from None
-        tile, start = Tile({}, content["tally"]), _LENGTH_BYTES + len(text)
+        tile, start = EncodedTile({}, content["tally"]), _LENGTH_BYTES + len(text)
         for name, block, part, size, checksum in content["pieces"]:
             where = Extent(path, start, size, checksum)
             tile.pieces.setdefault(name, []).append(Piece(Block(*block), Window(*part), where))

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from artex_scale.errors import LostWorkError
 from artex_scale.publish import Purpose, is_replaceable, require_replaceable
-from artex_scale.remote import redact
-from artex_scale.remote.locations import hidden_beside
+from artex_scale.remote.locations import hidden_beside, redact
 from artex_scale.stage import SIDE_OUTPUTS
 from artex_scale.storage import Storage
 from artex_scale.write import cog, qgis, zarr_store

@@ -11,7 +11,7 @@ import numpy as np
 
 from artex_scale.georef import AffineGrid, Georef
 from artex_scale.grid import Grid
-from artex_scale.remote import zarr_store
+from artex_scale.remote.files import zarr_store
 from artex_scale.stage import Output
 from artex_scale.storage import Storage
 from artex_scale.times import parse_time

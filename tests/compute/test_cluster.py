@@ -19,7 +19,7 @@ from artex_scale.compute.lazy import map_scene
 from artex_scale.compute.opening import open_scheduler
 from artex_scale.compute.overlap import aside
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.remote import filesystem
+from artex_scale.remote.files import filesystem
 from tests.support.cluster import ROOT, Cluster, wait_until
 from tests.support.s3 import SECRET, s3, s3_port  # noqa: F401
 from tests.support.tiles import Corners, everything_in, read, run, tiles_started, write_scene

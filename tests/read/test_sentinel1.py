@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from artex_scale.errors import ArtexError
 from artex_scale.expectation import Expectation
-from artex_scale.read.containers import Member, zip_members
+from artex_scale.read.containers import ProductFile, zip_members
 from artex_scale.read.sentinel1 import annotation
-from artex_scale.remote import filesystem
+from artex_scale.remote.files import filesystem
 from artex_scale.times import RelativeOrbit, iso
 from artex_scale.units import DARK
 from artex_scale.window import Window
@@ -74,7 +74,7 @@ def test_the_cog_converter_is_not_taken_for_the_processor(tmp_path):
 
 def test_real_manifests_give_the_processor_and_the_orbit(data):
     (path,) = data.glob("products/s1-safe-grd-rome/*/manifest.safe")
-    manifest = annotation.read_manifest(Member.at(str(path)))
+    manifest = annotation.read_manifest(ProductFile.at(str(path)))
     assert (manifest.processor, manifest.orbit) == (3.4, RelativeOrbit(22, "descending"))
 
 

@@ -10,7 +10,7 @@ from artex_scale.errors import ArtexError
 from artex_scale.georef import AffineGrid, georef_of
 from artex_scale.grid import Grid
 from artex_scale.read import OutsideAreaError
-from artex_scale.read.containers import Member
+from artex_scale.read.containers import ProductFile
 from artex_scale.read.sentinel1.annotation import read_geometry
 from artex_scale.read.sentinel1.correction import misplacement
 from artex_scale.window import Window
@@ -124,7 +124,7 @@ def test_relief_is_refused_without_a_choice_and_level_ground_is_not(descending, 
 
 def test_real_control_points_tell_the_open_sea_from_the_coast(data):
     (rome,) = data.glob("products/s1-safe-grd-rome/*/annotation/*.xml")
-    geometry = read_geometry(Member.at(str(rome)))
+    geometry = read_geometry(ProductFile.at(str(rome)))
 
     def doubt(lon, lat):
         col, row = map(int, geometry.georef.to_pixels(lon, lat))

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import shapely
 
-from artex_scale.read.shapes import Placed
+from artex_scale.read.shapes import PlacedShapes
 from artex_scale.window import Window
 
 
 def test_threads_that_burn_shapes_neither_warn_nor_change_the_filters():
     first, interval = np.arange(1), sys.getswitchinterval()
-    placed = Placed(first, shapely.STRtree([shapely.box(0, 0, 5, 5)]))
+    placed = PlacedShapes(first, shapely.STRtree([shapely.box(0, 0, 5, 5)]))
     with warnings.catch_warnings(action="error"), ThreadPoolExecutor(4) as threads:
         before = list(warnings.filters)
         sys.setswitchinterval(1e-5)

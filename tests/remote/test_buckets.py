@@ -10,9 +10,11 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 import artex_scale as ax
-from artex_scale import ArtexError, remote
+from artex_scale import ArtexError
 from artex_scale.read import SceneOptions, open_scene
 from artex_scale.read.find import find_scenes
+from artex_scale.remote.files import filesystem, identity, read_bytes
+from artex_scale.remote.gdal import gdal_env
 from tests.support import sentinel1
 from tests.support.clouds import SECRET
 
@@ -73,7 +75,7 @@ def test_a_public_source_does_not_unsign_the_users_own_bucket(
     aws_keys("variables", cloud, tmp_path, monkeypatch)
     monkeypatch.setenv("AWS_NO_SIGN_REQUEST", "YES")
     assert_lists_and_reads(cloud, "s3://public/in", scene_file)
-    files, path = remote.filesystem("s3://own/out/map.tif")
+    files, path = filesystem("s3://own/out/map.tif")
     files.pipe_file(path, b"map")
     assert "own/out/map.tif" in cloud["files"]
     assert_lists_and_reads(cloud, "s3://own/in", scene_file)
@@ -104,11 +106,11 @@ def azure_account(cloud, monkeypatch):
 def test_google_and_azure_are_listed_and_read(cloud, scene_file, request, scheme, account):
     request.getfixturevalue(f"{account}_account")
     assert_lists_and_reads(cloud, f"{scheme}://own/in", scene_file)
-    before = remote.identity(f"{scheme}://own/in/a b.tif")
+    before = identity(f"{scheme}://own/in/a b.tif")
     cloud.put("own/in/a b.tif", scene_file.read_bytes()[::-1])
-    assert remote.identity(f"{scheme}://own/in/a b.tif") != before
+    assert identity(f"{scheme}://own/in/a b.tif") != before
     with pytest.raises(FileNotFoundError):
-        remote.identity(f"{scheme}://own/in/none.tif")
+        identity(f"{scheme}://own/in/none.tif")
 
 
 @pytest.mark.parametrize("scheme", ["s3", "gs", "az"])
@@ -119,7 +121,7 @@ def test_parts_of_a_file_are_read_from_any_bucket(
     product = sentinel1.write_safe(tmp_path, sentinel1.digital_numbers(), layout="zip")
     cloud.put("own/product.zip", content := product.read_bytes())
     url = f"{scheme}://own/product.zip"
-    assert remote.read_bytes(url, 100) == content[:100]
+    assert read_bytes(url, 100) == content[:100]
     here, there = (open_scene(each, SceneOptions(dem="none")) for each in (product, url))
     np.testing.assert_array_equal(there.read(here.area), here.read(here.area))
 
@@ -146,5 +148,5 @@ def test_maps_go_to_google_and_azure_and_are_not_made_twice(
 
 def test_a_google_token_goes_to_no_other_server(cloud, google_account):
     urls = ["gs://own/a.vrt", f"{cloud.url}/status/404/a.tif"]
-    with pytest.raises(ArtexError, match="Google token"), remote.gdal_env(urls[0], urls):
+    with pytest.raises(ArtexError, match="Google token"), gdal_env(urls[0], urls):
         pass

@@ -1,9 +1,10 @@
 import pytest
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
 from artex_scale.read import scene_name
 from artex_scale.read.find import find_scenes
+from artex_scale.remote.files import filesystem, identity, read_bytes
+from artex_scale.remote.locations import redact
 from tests.support.http import serve
 from tests.support.s3 import s3, s3_port  # noqa: F401
 
@@ -27,14 +28,14 @@ from tests.support.s3 import s3, s3_port  # noqa: F401
     ],
 )
 def test_secrets_are_taken_out_of_text(text, shown):
-    assert remote.redact(text) == shown
+    assert redact(text) == shown
 
 
 def test_a_web_servers_failures_are_told_apart_and_show_no_signature(tmp_path):
     (tmp_path / "a.json").write_text("1")
     with serve(tmp_path, query="sig=secret") as server:
-        assert remote.read_bytes(f"{server.url}/a.json?sig=secret") == b"1"
-        for read in (remote.read_bytes, remote.identity):
+        assert read_bytes(f"{server.url}/a.json?sig=secret") == b"1"
+        for read in (read_bytes, identity):
             for name, kind in [
                 ("b?sig=secret", FileNotFoundError),
                 ("a.json?sig=", PermissionError),
@@ -45,7 +46,7 @@ def test_a_web_servers_failures_are_told_apart_and_show_no_signature(tmp_path):
 
 
 def test_a_bucket_is_listed_like_a_folder(s3):  # noqa: F811
-    files, bucket = remote.filesystem(s3)
+    files, bucket = filesystem(s3)
     for key in ("a_VV.tif", "a_VH.tif", "a.xml", "b.SAFE/manifest.safe", "more/c.tif"):
         files.pipe_file(f"{bucket}/in/{key}", b"x")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from artex_scale.read import open_scene
-from artex_scale.remote import filesystem
+from artex_scale.remote.files import filesystem
 from artex_scale.remote.ranges import RangeReader
 from tests.support.relay import relay
 from tests.support.s3 import free_port, s3, s3_port  # noqa: F401

@@ -9,7 +9,7 @@ import pytest
 from planetary_computer import sas
 
 import artex_scale as ax
-from artex_scale.failures import EXPECTED
+from artex_scale.errors import EXPECTED
 from artex_scale.read import open_scene
 from artex_scale.read.find import find_scenes
 from artex_scale.read.handles import close_idle

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from artex_scale.read.containers import Member, zip_members
+from artex_scale.read.containers import ProductFile, zip_members
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from tests.support.terrain import ASCENDING, DESCENDING, Pass, Site, space
 
 
 def test_real_orbits_meet_their_geolocation_grids(data):
-    folders = map(Member.at, map(str, data.glob("products/*/*/annotation/*.xml")))
+    folders = map(ProductFile.at, map(str, data.glob("products/*/*/annotation/*.xml")))
     zips = (zip_members(str(path)).items() for path in data.glob("products/s1-pyrosar/*.zip"))
     members = [*folders, *(member for name, member in chain(*zips) if "annotation/s1" in name)]
     assert len(members) == 9
@@ -33,7 +33,7 @@ def test_real_orbits_meet_their_geolocation_grids(data):
 def test_places_at_any_height_fall_where_the_simulation_has_them(tmp_path, site, heading):
     overpass = Pass(site, heading, (900, 900))
     product = overpass.write(tmp_path, np.ones((1, 2, 2)))
-    swath = read_swath(Member.at(str(next(product.glob("annotation/*.xml")))))
+    swath = read_swath(ProductFile.at(str(next(product.glob("annotation/*.xml")))))
     random = np.random.default_rng(0)
     lon, lat = site.lon_lat(*random.uniform(-2000, 2000, (2, 50)))
     height = random.uniform(-400, 2000, 50)

@@ -9,8 +9,7 @@ import shapely
 from rio_cogeo import cog_validate
 
 from artex_scale.compute.opening import open_scheduler
-from artex_scale.errors import ArtexError
-from artex_scale.failures import EXPECTED
+from artex_scale.errors import EXPECTED, ArtexError
 from artex_scale.georef import Unreferenced
 from artex_scale.summary import Outcome
 from artex_scale.workflows.derived import make_catalogue, make_polygons

@@ -15,7 +15,7 @@ import xarray
 
 from artex_scale.errors import LostWorkError
 from artex_scale.publish import Purpose, publishing
-from artex_scale.remote import filesystem, zarr_store
+from artex_scale.remote.files import filesystem, zarr_store
 from artex_scale.storage import Storage
 from artex_scale.write import lease
 from tests.support.cluster import ROOT, wait_until

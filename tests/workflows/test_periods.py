@@ -10,7 +10,7 @@ from affine import Affine
 
 import artex_scale as artex
 from artex_scale import ArtexError
-from artex_scale.remote import zarr_store
+from artex_scale.remote.files import zarr_store
 from artex_scale.simulate import SHADOW, TREES
 from tests.support.s3 import s3, s3_port  # noqa: F401
 from tests.support.tiles import read

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from artex_scale.cli import artex
-from artex_scale.remote import filesystem
+from artex_scale.remote.files import filesystem
 from artex_scale.simulate import simulate
 from tests.support.http import serve
 from tests.support.maps import utm

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from artex_scale.errors import ArtexError
 from artex_scale.georef import ControlPoint, ControlPoints
-from artex_scale.read.containers import Member
+from artex_scale.read.containers import ProductFile
 from artex_scale.read.gdal import LONGEST_SIDE
 from artex_scale.read.markup import LARGEST_XML, number, numbers, parse, text
-from artex_scale.read.sentinel1.tables import AzimuthBlock, Table
+from artex_scale.read.sentinel1.tables import AzimuthBlock, LookUpTable
 from artex_scale.terrain.orbit import Orbit, place_at
 from artex_scale.terrain.swath import RangeConversion, Swath
 from artex_scale.times import RelativeOrbit, parse_time
@@ -34,11 +34,11 @@ _PAST_THE_EDGE = 1000  # metres of slant range over which the conversions are st
 Parsed = TypeVar("Parsed")
 
 
-def _reader(interpret: Callable[[Element], Parsed]) -> Callable[[Member], Parsed]:
+def _reader(interpret: Callable[[Element], Parsed]) -> Callable[[ProductFile], Parsed]:
     """Parse each file once in a process, and name it in any failure."""
 
     @lru_cache(maxsize=16)
-    def read(member: Member) -> Parsed:
+    def read(member: ProductFile) -> Parsed:
         try:
             return interpret(parse(member.head(LARGEST_XML + 1)))
         except ValueError as error:
@@ -78,7 +78,7 @@ def read_manifest(root: Element) -> Manifest:
 class Geometry:
     shape: Shape
     georef: ControlPoints
-    incidence: Table
+    incidence: LookUpTable
     #: The incidence at each control point.
     angles: tuple[float, ...]
     mode: str
@@ -102,7 +102,7 @@ def _geometry(root: Element) -> Geometry:
         (height, width),
         # Lines and pixels index centres, and control points count from the corner.
         ControlPoints(tuple(ControlPoint(p[0] + 0.5, p[1] + 0.5, *p[2:5]) for p in grid)),
-        Table.of((line, points[:, 1], points[:, 5]) for line, points in rows[:MOST_VECTORS]),
+        LookUpTable.of((line, points[:, 1], points[:, 5]) for line, points in rows[:MOST_VECTORS]),
         tuple(point[5] for point in grid),
         text(root, "adsHeader/mode"),
         parse_time(text(root, "adsHeader/startTime")),
@@ -179,7 +179,7 @@ def _terms(record: Element, name: str) -> NDArray:
 class Calibration:
     """Each of `gains` is the stored amplitude of a target that is 1 in that table's quantity."""
 
-    gains: dict[str, Table]
+    gains: dict[str, LookUpTable]
     #: The table of plain digital numbers, by which the earliest noise tables were divided.
     dn: float
 
@@ -200,7 +200,7 @@ def read_calibration(root: Element) -> Calibration:
 class Noise:
     """Thermal noise in squared digital numbers: the range table times the azimuth blocks' gains."""
 
-    range: Table
+    range: LookUpTable
     azimuth: tuple[AzimuthBlock, ...]
 
 
@@ -229,8 +229,10 @@ def _curve(vector: Element, along: str, name: str) -> tuple[NDArray, NDArray]:
     return places, values
 
 
-def _table(vectors: Iterable[Element], name: str) -> Table:
-    return Table.of((number(v, "line", limit=_PLACE), *_curve(v, "pixel", name)) for v in vectors)
+def _table(vectors: Iterable[Element], name: str) -> LookUpTable:
+    return LookUpTable.of(
+        (number(v, "line", limit=_PLACE), *_curve(v, "pixel", name)) for v in vectors
+    )
 
 
 def _block(vector: Element) -> AzimuthBlock:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from artex_scale.errors import ArtexError
 from artex_scale.jit import f32, kernel
-from artex_scale.read.containers import Member
+from artex_scale.read.containers import ProductFile
 from artex_scale.read.product import Product
 from artex_scale.read.sentinel1.annotation import read_calibration, read_geometry, read_noise
 from artex_scale.read.sentinel1.borders import mask_border_noise
@@ -31,9 +31,9 @@ class Calibrated:
 
     numbers: Pixels
     shape: Shape
-    annotation: Member
-    calibration: Member
-    noise: Member
+    annotation: ProductFile
+    calibration: ProductFile
+    noise: ProductFile
     #: 0 if the processor has removed the noise already.
     noise_scale: float
     has_border_noise: bool
@@ -92,7 +92,7 @@ def _calibrate(
 class Incidence:
     """The `Pixels` of the incidence angle on the ellipsoid, in degrees."""
 
-    annotation: Member
+    annotation: ProductFile
 
     def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
         angles = read_geometry(self.annotation).incidence.over(window)

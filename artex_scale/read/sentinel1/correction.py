@@ -15,7 +15,7 @@ from artex_scale.read.product import Product
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.sentinel1.annotation import Geometry, read_geometry
 from artex_scale.read.sentinel1.calibration import Calibrated, recalibrated
-from artex_scale.remote import redact
+from artex_scale.remote.locations import redact
 from artex_scale.scene import Backscatter, Correction, Scene
 from artex_scale.window import Window
 

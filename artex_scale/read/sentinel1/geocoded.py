@@ -17,7 +17,7 @@ from artex_scale.read.dems import open_dem
 from artex_scale.read.product import Product
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from artex_scale.read.sentinel1.calibration import Calibrated, recalibrated
-from artex_scale.remote import redact
+from artex_scale.remote.locations import redact
 from artex_scale.scene import Channel, Pixels, Scene, read_channels
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import LOWEST, box_round

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from artex_scale import remote
 from artex_scale.errors import ArtexError
-from artex_scale.read.containers import Member
+from artex_scale.read.containers import ProductFile
 from artex_scale.read.names import POLARISATIONS, polarisation
 from artex_scale.read.product import Product
 from artex_scale.read.sentinel1 import annotation
 from artex_scale.read.sentinel1.calibration import Calibrated, Incidence
+from artex_scale.remote.locations import is_remote, join
 from artex_scale.scene import Channel, Correction
 
 _ROLES = {
@@ -25,25 +25,27 @@ _ROLES = {
 _EARLY_NOISE = {"IW": 75088.7, "EW": 56065.87}
 
 
-def folder_members(location: str) -> dict[str, Member]:
+def folder_members(location: str) -> dict[str, ProductFile]:
     """A product folder's files by name. A remote one cannot be listed, but its manifest can."""
-    if not remote.is_remote(location):
+    if not is_remote(location):
         root = Path(location)
         paths = [*root.glob("*"), *root.glob("measurement/*"), *root.glob("annotation/**/*")]
-        return {p.relative_to(root).as_posix(): Member.at(str(p)) for p in paths if p.is_file()}
-    members = {"manifest.safe": Member.at(remote.join(location, "manifest.safe"))}
+        return {
+            p.relative_to(root).as_posix(): ProductFile.at(str(p)) for p in paths if p.is_file()
+        }
+    members = {"manifest.safe": ProductFile.at(join(location, "manifest.safe"))}
     listed = annotation.read_manifest(members["manifest.safe"]).files
     wanted = [name for name in listed if any(re.fullmatch(f, name) for f in _ROLES.values())]
     for name in wanted[: len(_ROLES) * len(POLARISATIONS)]:
         on_aws = re.sub(r"s1[a-z]-(\w\w)-grd-(\w\w)-[^.]*", r"\1-\2", name)
         for spelling in (name, on_aws):
             with suppress(FileNotFoundError, PermissionError):  # S3 hides what is absent
-                members[spelling] = Member.at(remote.join(location, spelling))
+                members[spelling] = ProductFile.at(join(location, spelling))
                 break
     return members
 
 
-def open_safe(source: str, members: Mapping[str, Member]) -> Product:
+def open_safe(source: str, members: Mapping[str, ProductFile]) -> Product:
     """`members` are named from the folder that holds manifest.safe."""
     if "manifest.safe" not in members:
         raise ArtexError(
@@ -77,7 +79,7 @@ def open_safe(source: str, members: Mapping[str, Member]) -> Product:
     )
 
 
-def _files_of(band: str, members: Mapping[str, Member]) -> dict[str, Member]:
+def _files_of(band: str, members: Mapping[str, ProductFile]) -> dict[str, ProductFile]:
     return {
         role: member
         for role, form in _ROLES.items()
@@ -87,7 +89,7 @@ def _files_of(band: str, members: Mapping[str, Member]) -> dict[str, Member]:
 
 
 def _calibrated(
-    source: str, band: str, files: Mapping[str, Member], manifest: annotation.Manifest
+    source: str, band: str, files: Mapping[str, ProductFile], manifest: annotation.Manifest
 ) -> Product:
     if missing := [role for role in _ROLES if role not in files]:
         raise ArtexError(

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class LookUpTable:
     """Values along some lines of the image. Each line may have columns of its own."""
 
     lines: NDArray
@@ -28,7 +28,7 @@ class Table:
     values: tuple[NDArray, ...]
 
     @classmethod
-    def of(cls, vectors: Iterable[tuple[float, NDArray, NDArray]]) -> "Table":
+    def of(cls, vectors: Iterable[tuple[float, NDArray, NDArray]]) -> "LookUpTable":
         by_line = {round(line): rest for line, *rest in vectors}
         lines = sorted(by_line)
         columns, values = zip(*(by_line[line] for line in lines), strict=True)
