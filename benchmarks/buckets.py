@@ -30,8 +30,8 @@ import rasterio
 import rasterio.shutil
 
 from artex_scale import train
-from artex_scale.remote.files import filesystem
 from artex_scale.simulate import simulate
+from artex_scale.storage.files import filesystem
 from benchmarks import sentinel1
 from benchmarks.jobs import cpu_seconds, measure, start, write_model, write_scene
 from benchmarks.network import SCHEDULER, Network, enter_namespace

@@ -21,8 +21,8 @@ import numpy as np
 import psutil
 from playwright.sync_api import Page
 
+from artex_scale.core.window import Window
 from artex_scale.simulate import simulate, squares_inside
-from artex_scale.window import Window
 from benchmarks.jobs import write_model, write_scene
 from benchmarks.scaling import FULL_SCENE
 from tests.support.browsers import chromium

@@ -25,8 +25,8 @@ import distributed
 import psutil
 
 from artex_scale.compute import files
-from artex_scale.workflows.destinations import Destination
-from artex_scale.workflows.opener import Opened, Opener
+from artex_scale.jobs.destinations import Destination
+from artex_scale.jobs.opener import Opened, Opener
 from artex_scale.write.target import read_record
 from benchmarks.jobs import Cost, cpu_seconds, measure, write_model, write_scene
 from benchmarks.scaling import FULL_SCENE

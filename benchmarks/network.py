@@ -15,7 +15,7 @@ from pathlib import Path
 import distributed
 import yaml
 
-from artex_scale.remote.files import filesystem
+from artex_scale.storage.files import filesystem
 from tests.support.cluster import ROOT, wait_until
 from tests.support.relay import relay
 from tests.support.s3 import wait_for_port

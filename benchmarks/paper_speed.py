@@ -20,8 +20,8 @@ from scipy import ndimage, signal
 from threadpoolctl import threadpool_limits
 
 from artex_scale import load_model
-from artex_scale.stage import MapOutputs
-from artex_scale.window import Window
+from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
 from benchmarks.experiments.display import show
 
 CHIP = Window(300, 300, 684, 684)

@@ -24,9 +24,10 @@ import rasterio
 import shapely
 from affine import Affine
 
-from artex_scale import jit, ogr
-from artex_scale.legend import Legend
+from artex_scale.core import jit
+from artex_scale.core.legend import Legend
 from artex_scale.simulate import GRID, Simulation, simulate
+from artex_scale.storage import ogr
 from benchmarks.experiments.display import show
 from benchmarks.jobs import Cost, artex, cost_of
 from benchmarks.tasks import Task, read, write

@@ -15,14 +15,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from artex_scale.compute.opening import open_scheduler
-from artex_scale.georef import ControlPoint, ControlPoints
-from artex_scale.grid import Grid
+from artex_scale.core.stage import Output
+from artex_scale.geo.georef import ControlPoint, ControlPoints
+from artex_scale.geo.grid import Grid
+from artex_scale.jobs.periods import Periods, write_periods
+from artex_scale.jobs.summary import Outcome
 from artex_scale.maps.polygons import write_polygons
-from artex_scale.read.rasters import open_raster
+from artex_scale.read.formats.rasters import open_raster
 from artex_scale.simulate import LEGEND, simulate
-from artex_scale.stage import Output
-from artex_scale.summary import Outcome
-from artex_scale.workflows.periods import Periods, write_periods
 from artex_scale.write import blocks
 from artex_scale.write.cog import write_cog
 

@@ -17,9 +17,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import rasterio
 
+from artex_scale.core.window import Window
 from artex_scale.read import SceneOptions, open_scene
 from artex_scale.simulate import simulate
-from artex_scale.window import Window
 from benchmarks.jobs import artex, cost_of, measure
 
 SIDE = 1024

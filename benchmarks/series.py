@@ -23,9 +23,8 @@ from scipy import ndimage
 from sklearn.ensemble import RandomForestClassifier
 
 import artex_scale as artex
-from artex_scale.simulate import GRID
-from artex_scale.simulate_dates import FLOOD_LEGEND, Crops, Flood
-from artex_scale.times import time_in_name
+from artex_scale.scene.times import time_in_name
+from artex_scale.simulate import FLOOD_LEGEND, GRID, Crops, Flood
 from benchmarks.jobs import cost_of
 from benchmarks.tasks import read, write
 

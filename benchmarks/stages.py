@@ -17,9 +17,9 @@ import numba
 import numpy as np
 
 from artex_scale.cli import reuse_freed_memory
+from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
 from artex_scale.model import ArtexModel
-from artex_scale.stage import MapOutputs
-from artex_scale.window import Window
 from benchmarks.experiments.display import show
 from benchmarks.tasks import Task, mirrored
 

@@ -17,8 +17,8 @@ import xarray
 from scipy import ndimage
 
 import artex_scale as artex
+from artex_scale.core.window import Window
 from artex_scale.simulate import squares_inside
-from artex_scale.window import Window
 from benchmarks.tasks import Task
 
 #: For each task, the side of a square and the number that a round adds.

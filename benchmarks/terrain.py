@@ -19,10 +19,10 @@ from rasterio.warp import Resampling, reproject
 from scipy import ndimage
 
 import artex_scale as artex
-from artex_scale.georef import AffineGrid, georef_of
-from artex_scale.grid import Grid
+from artex_scale.geo.georef import AffineGrid, georef_of
+from artex_scale.geo.grid import Grid
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.read.containers import ProductFile, zip_members
+from artex_scale.read.formats.containers import ProductFile, zip_members
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from artex_scale.simulate import simulate
 from benchmarks import sentinel1

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import artex_scale
-from artex_scale import options
 from artex_scale.cli import COMMANDS
-from artex_scale.summary import Summary
-from artex_scale.workflows.evaluation import Evaluation
+from artex_scale.core import options
+from artex_scale.jobs.summary import Summary
+from artex_scale.workflows.evaluate import Evaluation
 
 PAGE = Path(__file__).with_name("api.md")
 

@@ -18,7 +18,7 @@ from click.testing import CliRunner
 from matplotlib import pyplot
 
 from artex_scale.cli import artex
-from artex_scale.labelling.launch import LabelPage
+from artex_scale.label_page.launch import LabelPage
 from docs import make_api
 from tests.support.stand_ins import accept_guesses, write_archives, write_inputs
 

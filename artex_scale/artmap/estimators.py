@@ -14,10 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.clustering import cluster, find_clusters, log_density
-from artex_scale.artmap.learning import MAX_CATEGORIES
+from artex_scale.artmap.learning import MAX_CATEGORIES, teach
 from artex_scale.artmap.prediction import Ensemble
-from artex_scale.artmap.voting import teach
-from artex_scale.jit import kernel
+from artex_scale.core.jit import kernel
 
 _FLOATS = (np.float64, np.float32)
 _BATCH = 4096  # rows at a time, so that labelling a long table holds few probabilities

@@ -8,14 +8,15 @@ a column for each category, and the ensemble of a class is a run of neighbouring
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from artex_scale.artmap.categories import Categories
-from artex_scale.jit import f32, fast_exp, fast_log, inline, kernel
-from artex_scale.window import round_up
+from artex_scale.core.jit import f32, fast_exp, fast_log, inline, kernel
+from artex_scale.core.window import round_up
 
 MAX_CATEGORIES = 4096
 
@@ -253,3 +254,32 @@ def _insert(row: NDArray, size: int, column: int, value: float | np.float32) -> 
     for j in range(size, column, -1):
         row[j] = row[j - 1]
     row[column] = value
+
+
+def teach(
+    voters: Sequence[Categories],
+    samples: NDArray,
+    classes: NDArray,
+    random: np.random.Generator,
+    *,
+    gamma: float,
+    epochs: int = 1,
+    vigilance: float = 0.0,
+    max_categories: int = MAX_CATEGORIES,
+) -> list[Categories]:
+    """The voters after each has seen every sample `epochs` times, shuffled afresh each time."""
+
+    def taught(voter: Categories) -> Categories:
+        for _ in range(epochs):
+            order = random.permutation(len(samples))
+            voter = learn(
+                samples.take(order, axis=0),
+                classes[order],
+                gamma=gamma,
+                vigilance=vigilance,
+                max_categories=max_categories,
+                start=voter,
+            )
+        return voter
+
+    return [taught(voter) for voter in voters]

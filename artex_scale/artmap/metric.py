@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, kernel
+from artex_scale.core.jit import f32, kernel
 
 _RUN = 496  # pixels that stay in the cache while every direction is summed
 _TINY_VARIANCE = 1e-8

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from artex_scale.artmap.categories import Categories
-from artex_scale.jit import f32, fast_exp, fast_log, inline, kernel
+from artex_scale.core.jit import f32, fast_exp, fast_log, inline, kernel
 
 #: The paper's ξ, for features of unit standard deviation.
 XI = 1e-5

@@ -18,18 +18,18 @@ from artex_scale.cli import console
 
 #: Each command's module, in the order of a job.
 COMMANDS = {
-    "demo": "demo",
-    "label": "label",
+    "demo": "commands",
+    "label": "commands",
     "train": "train",
-    "classify": "mapping",
+    "classify": "commands",
     "evaluate": "evaluate",
-    "suggest": "suggest",
-    "summarise": "summaries",
-    "zonal": "summaries",
-    "run": "mapping",
-    "discover": "mapping",
-    "features": "mapping",
-    "ingest": "mapping",
+    "suggest": "commands",
+    "summarise": "commands",
+    "zonal": "commands",
+    "run": "commands",
+    "discover": "commands",
+    "features": "commands",
+    "ingest": "commands",
     "info": "info",
 }
 

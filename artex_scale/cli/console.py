@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from artex_scale.errors import EXPECTED, sentence
-from artex_scale.remote.locations import redact
+from artex_scale.core.errors import EXPECTED, sentence
+from artex_scale.core.locations import redact
 
 if TYPE_CHECKING:
-    from artex_scale.stage import Progress
+    from artex_scale.core.stage import Progress
 
 log = logging.getLogger(__name__)
 

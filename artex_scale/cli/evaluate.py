@@ -7,9 +7,9 @@ from typing import Any, Unpack
 import click
 
 from artex_scale.cli.console import progress_bars
-from artex_scale.cli.options import flags, json_flag
-from artex_scale.display.wording import area, headlines, percent, score
-from artex_scale.options import EvaluateOptions
+from artex_scale.cli.flags import flags, json_flag
+from artex_scale.core.options import EvaluateOptions
+from artex_scale.report.wording import area, headlines, percent, score
 
 
 @click.command()

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from artex_scale.cli.options import flags, json_flag
-from artex_scale.errors import EXPECTED, sentence
-from artex_scale.options import InfoOptions
+from artex_scale.cli.flags import flags, json_flag
+from artex_scale.core.errors import EXPECTED, sentence
+from artex_scale.core.options import InfoOptions
 
 Line = tuple[str, str]
 

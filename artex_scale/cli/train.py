@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from artex_scale.cli.console import computing
-from artex_scale.cli.options import flags, output_flag, scenes_argument
-from artex_scale.options import TrainOptions
-from artex_scale.settings import SETTINGS
+from artex_scale.cli.flags import flags, output_flag, scenes_argument
+from artex_scale.core.options import TrainOptions
+from artex_scale.core.settings import SETTINGS
 
 if TYPE_CHECKING:
     from artex_scale.model import Model
@@ -43,8 +43,8 @@ def describe(model: "Model", path: str) -> Iterator[str]:
     """The lines that tell what training found."""
     import numpy as np
 
-    from artex_scale.display.wording import held_out_score, percent
-    from artex_scale.scores.confusion import Confusion
+    from artex_scale.report.wording import held_out_score, percent
+    from artex_scale.scores.accuracy import Confusion
 
     yield f"{path}: {len(model.legend)} classes ({', '.join(model.legend.names)})."
     facts = model.describe()

@@ -13,8 +13,8 @@ from dask.typing import Key
 
 from artex_scale.compute.files import Failure, FileGraph, guarded
 from artex_scale.compute.scheduler import WORKERS_DIED, Scheduler, WithinTask
-from artex_scale.errors import UnreachableError, sentence
-from artex_scale.failures import origin_of
+from artex_scale.core.errors import UnreachableError, sentence
+from artex_scale.storage.retries import origin_of
 from artex_scale.write.record import Record
 from artex_scale.write.target import Target
 

@@ -20,9 +20,9 @@ import artex_scale
 from artex_scale.compute.graph import Graph
 from artex_scale.compute.overlap import ahead
 from artex_scale.compute.scheduler import WORKERS_DIED, OnResult, Scheduler
-from artex_scale.errors import ArtexError, RunStoppedError
-from artex_scale.options import SchedulerSpec
-from artex_scale.remote.locations import redact
+from artex_scale.core.errors import ArtexError, RunStoppedError
+from artex_scale.core.locations import redact
+from artex_scale.core.options import SchedulerSpec
 
 log = logging.getLogger(__name__)
 

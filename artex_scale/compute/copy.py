@@ -11,13 +11,13 @@ import numpy as np
 import zarr
 
 from artex_scale.compute.tiles import read_block
-from artex_scale.errors import LostWorkError
-from artex_scale.failures import with_retries
-from artex_scale.remote.files import zarr_store
+from artex_scale.core.errors import LostWorkError
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.scene import Channel, Scene
-from artex_scale.stage import Planes
-from artex_scale.storage import Storage
-from artex_scale.window import Window
+from artex_scale.storage.files import zarr_store
+from artex_scale.storage.outputs import Storage
+from artex_scale.storage.retries import with_retries
 
 _CHUNK = 512
 _UNWRITTEN = -np.inf  # which no pixel of a scene reads as

@@ -15,11 +15,17 @@ from numpy.typing import NDArray
 
 from artex_scale.compute.graph import Graph
 from artex_scale.compute.overlap import ahead, aside
-from artex_scale.errors import EXPECTED, LostWorkError, RunStoppedError, UnreachableError, sentence
+from artex_scale.core.errors import (
+    EXPECTED,
+    LostWorkError,
+    RunStoppedError,
+    UnreachableError,
+    sentence,
+)
+from artex_scale.core.locations import is_remote, redact
+from artex_scale.core.stage import Output
+from artex_scale.core.window import Window
 from artex_scale.read import OutsideAreaError
-from artex_scale.remote.locations import is_remote, redact
-from artex_scale.stage import Output
-from artex_scale.window import Window
 from artex_scale.write.record import Record
 from artex_scale.write.sink import CubeSink, Sink
 from artex_scale.write.target import Target

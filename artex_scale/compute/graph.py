@@ -19,12 +19,12 @@ from dask.typing import Key
 from numpy.typing import NDArray
 
 import artex_scale
-from artex_scale.errors import RunStoppedError
-from artex_scale.nested import parts_of, rebuilt
-from artex_scale.read.arrays import ArrayPixels
+from artex_scale.core.errors import RunStoppedError
+from artex_scale.core.nested import parts_of, rebuilt
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import ALIGNMENT, Window, round_up
+from artex_scale.read.formats.arrays import ArrayPixels
 from artex_scale.scene import Channel, Scene
-from artex_scale.stage import Planes
-from artex_scale.window import ALIGNMENT, Window, round_up
 
 if TYPE_CHECKING:
     import dask.array

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from artex_scale.compute.graph import Graph, Tiling, scene_tiles
 from artex_scale.compute.tiles import run_tile
+from artex_scale.core.stage import Output, Stage
 from artex_scale.geo.coarsen import coarsen
 from artex_scale.scene import Scene
-from artex_scale.stage import Output, Stage
 from artex_scale.write.layout import as_dataset
 
 

@@ -10,7 +10,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from artex_scale.compute.scheduler import Configured, Scheduler, Threads
-from artex_scale.options import SchedulerSpec
+from artex_scale.core.options import SchedulerSpec
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -17,8 +17,8 @@ from dask.typing import Key
 
 from artex_scale.compute.graph import Graph, scene_window
 from artex_scale.compute.memory import memory_limit
+from artex_scale.core.window import Window
 from artex_scale.scene import Scene
-from artex_scale.window import Window
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -7,10 +7,10 @@ from functools import partial
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.failures import with_retries
+from artex_scale.core.stage import BlockScan, Planes, Result, Stage
+from artex_scale.core.window import Window, round_up
 from artex_scale.scene import Scene
-from artex_scale.stage import BlockScan, Planes, Result, Stage
-from artex_scale.window import Window, round_up
+from artex_scale.storage.retries import with_retries
 
 #: A scan's blocks, which no setting may change: sums over other blocks would round otherwise.
 SCAN_SIDE = 1024

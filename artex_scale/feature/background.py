@@ -12,10 +12,10 @@ from functools import cached_property, reduce
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import ALIGNMENT, Window
 from artex_scale.feature.radiometry import Radiometry
-from artex_scale.jit import f32, inline, kernel
-from artex_scale.stage import Planes
-from artex_scale.window import ALIGNMENT, Window
 
 SPACING = 16  # pixels between an overview's samples
 NODE = ALIGNMENT  # pixels between nodes

@@ -7,14 +7,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.settings import CaelliSettings
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Plane, Role
 from artex_scale.feature.radiometry import Radiometry
-from artex_scale.settings import CaelliSettings
-from artex_scale.stage import Planes
-from artex_scale.vision.caelli.detectors import NAMES
-from artex_scale.vision.caelli.network import Network
+from artex_scale.vision.caelli import NAMES, Network
 from artex_scale.vision.diffusion import Gates
-from artex_scale.window import Window
 
 
 @dataclass(frozen=True)

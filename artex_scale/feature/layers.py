@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Features, Plane, Role
 from artex_scale.feature.radiometry import INCIDENCE
-from artex_scale.stage import Planes
 from artex_scale.vision.filters import smooth
 from artex_scale.vision.paper import split_nodata
-from artex_scale.window import Window
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Plane, Role
-from artex_scale.stage import Planes
-from artex_scale.vision.gabor import ORIENTATIONS
-from artex_scale.vision.paper import FrontEnd
-from artex_scale.window import Window
+from artex_scale.vision.paper import ORIENTATIONS, FrontEnd
 
 
 @dataclass(frozen=True)

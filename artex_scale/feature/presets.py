@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
+from artex_scale.core.settings import Settings
 from artex_scale.feature.base import Features
 from artex_scale.feature.layers import WithLayers
 from artex_scale.feature.paper import PaperFeatures
 from artex_scale.feature.radar import RadarFeatures
 from artex_scale.feature.radiometry import Radiometry
 from artex_scale.feature.series import SeriesFeatures
-from artex_scale.settings import Settings
 from artex_scale.vision.paper import FrontEnd
 
 #: Which background a model's samples hold, if any.

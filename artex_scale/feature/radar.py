@@ -11,12 +11,13 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from artex_scale.core.settings import SCALES
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window, round_up
 from artex_scale.feature import background
 from artex_scale.feature.background import QUANTILES, Overview
 from artex_scale.feature.base import FeatureBlock, Plane, Role, cells_around
 from artex_scale.feature.radiometry import Radiometry
-from artex_scale.settings import SCALES
-from artex_scale.stage import Planes
 from artex_scale.vision.diffusion import Diffusion, Gates
 from artex_scale.vision.edges import coarse_gates, gates_of, resistances, shut_out, squared_steps
 from artex_scale.vision.energy import invariants, oriented_energy, take_logarithm
@@ -31,7 +32,6 @@ from artex_scale.vision.filters import (
     weighed,
 )
 from artex_scale.vision.resampling import enlarge, halve
-from artex_scale.window import Window, round_up
 
 _FINE = 1.0  # the σ that stands between single pixels and everything else
 _BROAD = 4.0

@@ -12,9 +12,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, fast_log, kernel
+from artex_scale.core.jit import f32, fast_log, kernel
+from artex_scale.core.stage import Planes
 from artex_scale.scene import Scene
-from artex_scale.stage import Planes
 from artex_scale.vision.resampling import halve
 
 INCIDENCE = "incidence"

@@ -10,14 +10,14 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.jit import f32, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Plane, Role
 from artex_scale.feature.radiometry import Radiometry
-from artex_scale.jit import f32, kernel
-from artex_scale.stage import Planes
 from artex_scale.vision.edges import gates_of, resistances, shut_out, squared_steps
 from artex_scale.vision.filters import coarse_shape
 from artex_scale.vision.resampling import halve
-from artex_scale.window import Window
 
 _WIDTH = 0.6  # of a cell, as a σ in pixels
 

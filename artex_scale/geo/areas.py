@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.georef import Unreferenced
-from artex_scale.grid import Grid
-from artex_scale.jit import kernel
-from artex_scale.window import Window
+from artex_scale.core.jit import kernel
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import Unreferenced
+from artex_scale.geo.grid import Grid
 
 #: The size of the cells, fixed to the grid, in which all pixels are taken to have one area.
 CELL_ROWS, CELL_COLUMNS = 8, 256

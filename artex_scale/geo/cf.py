@@ -9,8 +9,9 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from artex_scale.errors import ArtexError
-from artex_scale.georef import (
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Shape
+from artex_scale.geo.georef import (
     LON_LAT,
     AffineGrid,
     ControlPoint,
@@ -19,7 +20,6 @@ from artex_scale.georef import (
     Unreferenced,
     lattice,
 )
-from artex_scale.window import Shape
 
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset, Variable

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import kernel
-from artex_scale.stage import Output
-from artex_scale.window import Window
+from artex_scale.core.jit import kernel
+from artex_scale.core.stage import Output
+from artex_scale.core.window import Window
 
 
 def coarse_window(window: Window, area: Window, step: int) -> Window:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from artex_scale.geo.geodesy import Pair
+from artex_scale.geo.georef import LON_LAT, AffineGrid, reproject
+from artex_scale.geo.grid import MOST_PIXELS, Grid
 from artex_scale.geo.resample import resample
-from artex_scale.geometry import Pair
-from artex_scale.georef import LON_LAT, AffineGrid, reproject
-from artex_scale.grid import MOST_PIXELS, Grid
-from artex_scale.window import Window
 
 _STRAIGHT_METRES = 640  # over this distance, even a spline through mountains hardly bends
 _MOST_ENLARGEMENT = 20

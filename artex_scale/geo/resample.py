@@ -7,12 +7,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
-from artex_scale.geometry import lattice
-from artex_scale.georef import AffineGrid, Unreferenced
-from artex_scale.grid import Grid
-from artex_scale.jit import inline, kernel
-from artex_scale.window import Window
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.jit import inline, kernel
+from artex_scale.core.window import Window
+from artex_scale.geo.geodesy import lattice
+from artex_scale.geo.georef import AffineGrid, Unreferenced
+from artex_scale.geo.grid import Grid
 
 _TILE = 512
 _PROBES = 33

@@ -1,9 +1,9 @@
 """Labels as users have them, brought to a scene's own pixels and to one legend."""
 
 from artex_scale.labels.base import LabelBlock, Labels, LabelSource, LabelSources
-from artex_scale.labels.dates import LabelDate
+from artex_scale.labels.files import open_labels
 from artex_scale.labels.finding import label_files
-from artex_scale.labels.opening import open_labels
+from artex_scale.labels.label_dates import LabelDate
 from artex_scale.labels.pairing import (
     day_of,
     pair_headers,

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.grid import Grid
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import Location
+from artex_scale.core.window import Window
+from artex_scale.geo.grid import Grid
 from artex_scale.labels.classes import LabelClass
-from artex_scale.labels.dates import Validity
-from artex_scale.legend import Legend
-from artex_scale.remote.locations import Location
-from artex_scale.window import Window
+from artex_scale.labels.label_dates import Validity
 
 if TYPE_CHECKING:
     import pandas

@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from artex_scale.core.legend import Colour, Legend, to_hex
 from artex_scale.labels.colours import customary_colours
-from artex_scale.legend import Colour, Legend, to_hex
 
 MAX_CLASSES = 250
 MAX_CODE = 65_534  # a colour table ends at 65,535, which is left for nodata

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from artex_scale.legend import Colour, from_hex
-from artex_scale.remote.files import read_bytes
-from artex_scale.side_files import side_file
+from artex_scale.core.legend import Colour, from_hex
+from artex_scale.storage.files import read_bytes
+from artex_scale.storage.side_files import side_file
 
 #: Nobody expects a map on which the land is blue and the water pink.
 _CUSTOMARY = {

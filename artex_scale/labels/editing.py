@@ -18,10 +18,10 @@ from typing import NamedTuple
 
 import shapely
 
-from artex_scale import ogr
-from artex_scale.errors import ArtexError
-from artex_scale.publish import Purpose, publishing
-from artex_scale.side_files import split_layer
+from artex_scale.core.errors import ArtexError
+from artex_scale.storage import ogr
+from artex_scale.storage.publish import Purpose, publishing
+from artex_scale.storage.side_files import split_layer
 
 #: A feature just as its file stores it.
 Record = dict[str, object]

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.labels.classes import MAX_CODE, LabelClass, tidy
 from artex_scale.labels.colours import Style, parse_colour, rgb_columns
-from artex_scale.labels.dates import date_fields
+from artex_scale.labels.label_dates import date_fields
 
 #: A field's values, with `None` for the empty ones.
 Column = Sequence[object]

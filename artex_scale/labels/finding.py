@@ -7,12 +7,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import file_name, is_http, is_remote, plain, redact
 from artex_scale.labels.base import LabelSource, LabelSources
 from artex_scale.read.sources import is_location, is_vector_file, stem
-from artex_scale.remote.files import filesystem, os_errors
-from artex_scale.remote.locations import file_name, is_http, is_remote, plain, redact
-from artex_scale.side_files import split_layer, with_side_files
+from artex_scale.storage.files import filesystem, os_errors
+from artex_scale.storage.side_files import split_layer, with_side_files
 
 Words = tuple[str, ...]
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.grid import Grid
+from artex_scale.core.window import Window
+from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import Coverage, Labels
 from artex_scale.scene import Scene
-from artex_scale.units import DARK
-from artex_scale.window import Window
+from artex_scale.scene.units import DARK
 
 _PLACES = 48  # for each class
 _CELL = 256

@@ -11,19 +11,19 @@ from typing import TypeVar, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
-from artex_scale.georef import Unreferenced
-from artex_scale.grid import Grid
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
+from artex_scale.core.options import PairingOptions
+from artex_scale.geo.georef import Unreferenced
+from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import Coverage, Header, LabelFile, Labels, LabelSources
-from artex_scale.labels.dates import ALWAYS, LabelDate, Period, Validity, parse_label_date
+from artex_scale.labels.files import on_legend, open_files
 from artex_scale.labels.finding import Found, find_labels, name_of, namesakes
+from artex_scale.labels.label_dates import ALWAYS, LabelDate, Period, Validity, parse_label_date
 from artex_scale.labels.likeness import find_difference
-from artex_scale.labels.opening import on_legend, open_files
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import Unlabelled
-from artex_scale.legend import Legend
-from artex_scale.options import PairingOptions
-from artex_scale.times import solar_day, time_in_name
+from artex_scale.scene.times import solar_day, time_in_name
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Colour
 from artex_scale.labels.classes import LabelClass
-from artex_scale.legend import Colour
 
 log = logging.getLogger(__name__)
 

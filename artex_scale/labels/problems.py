@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.failures import with_retries
+from artex_scale.core.window import Window
 from artex_scale.labels.base import Coverage, Labels
 from artex_scale.labels.raster import LabelRaster
-from artex_scale.window import Window
+from artex_scale.storage.retries import with_retries
 
 if TYPE_CHECKING:  # OGR and GEOS are slow to import, and label rasters need neither
     from artex_scale.labels.vector import LabelShapes
-    from artex_scale.read.shapes import PlacedShapes, Shapes
+    from artex_scale.read.formats.shapes import PlacedShapes, Shapes
 
 log = logging.getLogger(__name__)
 

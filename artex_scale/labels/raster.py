@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import extent_on, resample
-from artex_scale.grid import Grid
 from artex_scale.labels.base import LabelBlock, grid_cells
-from artex_scale.labels.categories import categories_of
+from artex_scale.labels.class_names import categories_of
 from artex_scale.labels.classes import MAX_CLASSES, MAX_CODE, LabelClass, tidy
-from artex_scale.labels.dates import Validity
+from artex_scale.labels.label_dates import Validity
 from artex_scale.labels.pictures import colour_classes, pack, painted_values, unpack
 from artex_scale.labels.unlabelled import NoLabel, is_fill_name
-from artex_scale.read.rasters import Raster
-from artex_scale.window import Window
+from artex_scale.read.formats.rasters import Raster
 
 if TYPE_CHECKING:
     from shapely import Geometry

@@ -9,20 +9,20 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
-from artex_scale import ogr
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import Location, absolute, is_remote
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import LON_LAT
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import resample
-from artex_scale.georef import LON_LAT
-from artex_scale.grid import Grid
 from artex_scale.labels.base import LabelSource
 from artex_scale.labels.editing import Value, editing, stamp_of
-from artex_scale.publish import Purpose, publishing
-from artex_scale.read.rasters import Raster, open_raster
-from artex_scale.read.shapes import PlacedShapes, Shapes, place, read_shapes
+from artex_scale.read.formats.rasters import Raster, open_raster
+from artex_scale.read.formats.shapes import PlacedShapes, Shapes, place, read_shapes
 from artex_scale.read.sources import is_vector
-from artex_scale.remote.locations import Location, absolute, is_remote
-from artex_scale.storage import Storage
-from artex_scale.window import Window
+from artex_scale.storage import ogr
+from artex_scale.storage.outputs import Storage
+from artex_scale.storage.publish import Purpose, publishing
 
 #: Which pixels of a window of a scene lie in it.
 Region = Callable[[Grid, Window], NDArray[np.bool_]]

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
 from artex_scale.labels.base import LabelFile
 from artex_scale.labels.classes import LabelClass, classes_of, find
 from artex_scale.labels.colours import parse_colour
-from artex_scale.legend import Legend
 
 log = logging.getLogger(__name__)
 

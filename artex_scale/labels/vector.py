@@ -8,17 +8,17 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
-from artex_scale.grid import Grid
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import LabelBlock, grid_cells
 from artex_scale.labels.classes import MAX_CLASSES, MAX_CODE, LabelClass, tidy
 from artex_scale.labels.colours import Style
-from artex_scale.labels.dates import Validity, date_fields, periods_of
 from artex_scale.labels.fields import NoClassFieldError, classes_of_features
 from artex_scale.labels.finding import name_of
-from artex_scale.read.shapes import PlacedShapes, Shapes, ShapeSource, place, read_shapes
-from artex_scale.side_files import split_layer
-from artex_scale.window import Window
+from artex_scale.labels.label_dates import Validity, date_fields, periods_of
+from artex_scale.read.formats.shapes import PlacedShapes, Shapes, ShapeSource, place, read_shapes
+from artex_scale.storage.side_files import split_layer
 
 
 @dataclass(frozen=True, eq=False)

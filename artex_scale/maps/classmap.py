@@ -10,28 +10,28 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import absolute, file_name
+from artex_scale.core.stage import SIDE_OUTPUTS, Planes
+from artex_scale.core.window import Shape, Window
 from artex_scale.geo.areas import area_unit, count_classes
-from artex_scale.georef import Georef
-from artex_scale.grid import Grid
+from artex_scale.geo.georef import Georef
+from artex_scale.geo.grid import Grid
 from artex_scale.labels.classes import LabelClass, classes_of, find, merge
 from artex_scale.labels.raster import LabelRaster, name_of, to_indices
-from artex_scale.legend import Legend
 from artex_scale.read import Stack
-from artex_scale.read.arrays import store_identity
 from artex_scale.read.find import find_rasters
-from artex_scale.read.rasters import (
+from artex_scale.read.formats.arrays import store_identity
+from artex_scale.read.formats.rasters import (
     MissingVariableError,
     Raster,
     RasterSource,
     open_bands,
     open_raster,
 )
-from artex_scale.remote.files import identity
-from artex_scale.remote.locations import absolute, file_name
-from artex_scale.stage import SIDE_OUTPUTS, Planes
-from artex_scale.times import solar_day, time_in_name
-from artex_scale.window import Shape, Window
+from artex_scale.scene.times import solar_day, time_in_name
+from artex_scale.storage.files import identity
 
 if TYPE_CHECKING:
     import xarray

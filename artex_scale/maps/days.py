@@ -9,14 +9,14 @@ from itertools import combinations, groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
-from artex_scale.failures import with_retries
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import map_grid
 from artex_scale.geo.resample import extent_on, resample
-from artex_scale.grid import Grid
 from artex_scale.maps.classmap import ClassMap
-from artex_scale.stage import Planes
-from artex_scale.window import Window
+from artex_scale.storage.retries import with_retries
 
 
 def shared_grid(maps: Sequence[ClassMap]) -> Grid:

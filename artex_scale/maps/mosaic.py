@@ -16,17 +16,17 @@ import rasterio
 from numpy.typing import NDArray
 from rasterio.errors import RasterioError
 
-from artex_scale.failures import with_retries
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import redact
+from artex_scale.core.stage import Output
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import georef_of
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import warp, window_of
-from artex_scale.georef import georef_of
-from artex_scale.grid import Grid
-from artex_scale.legend import Legend
-from artex_scale.read.rasters import open_raster
-from artex_scale.remote.files import identity
-from artex_scale.remote.gdal import gdal_env
-from artex_scale.remote.locations import redact
-from artex_scale.stage import Output
-from artex_scale.window import Window
+from artex_scale.read.formats.rasters import open_raster
+from artex_scale.storage.files import identity
+from artex_scale.storage.gdal_access import gdal_env
+from artex_scale.storage.retries import with_retries
 
 #: The side of the tiles in which a mosaic is best read.
 MOSAIC_SIDE = 2048

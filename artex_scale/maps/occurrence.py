@@ -7,10 +7,10 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, kernel
+from artex_scale.core.jit import f32, kernel
+from artex_scale.core.stage import Output, Planes
+from artex_scale.core.window import Window
 from artex_scale.maps.days import Day
-from artex_scale.stage import Output, Planes
-from artex_scale.window import Window
 
 BANDS = ("frequency", "observations", "first", "last", "days")
 OCCURRENCE = Output("occurrence", BANDS, np.dtype(np.float32), np.nan)

@@ -8,16 +8,16 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
-from artex_scale import ogr
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import redact
+from artex_scale.geo.geodesy import Pair
+from artex_scale.geo.georef import ControlPoints
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import local_crs
-from artex_scale.geometry import Pair
-from artex_scale.georef import ControlPoints
-from artex_scale.grid import Grid
 from artex_scale.maps.tracing import trace
-from artex_scale.publish import Purpose
-from artex_scale.read.rasters import Raster
-from artex_scale.remote.locations import redact
+from artex_scale.read.formats.rasters import Raster
+from artex_scale.storage import ogr
+from artex_scale.storage.publish import Purpose
 
 _FINGERPRINT = "ARTEX_FINGERPRINT"
 _LAYER = "classes"

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.jit import inline, kernel
+from artex_scale.core.window import Window
 from artex_scale.geo.areas import CELL_COLUMNS, CELL_ROWS, area_unit, cell_areas
-from artex_scale.jit import inline, kernel
 from artex_scale.labels.raster import to_indices
-from artex_scale.read.rasters import Raster
-from artex_scale.window import Window
+from artex_scale.read.formats.rasters import Raster
 
 #: A patch that outgrows this is given in pieces, which is what bounds the memory.
 MOST_VERTICES = 100_000

@@ -13,12 +13,12 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from artex_scale.core.jit import inline, kernel
+from artex_scale.core.window import Window
 from artex_scale.geo.areas import CELL_COLUMNS, CELL_ROWS, area_unit, cell_areas
-from artex_scale.grid import Grid
-from artex_scale.jit import inline, kernel
+from artex_scale.geo.grid import Grid
 from artex_scale.maps.days import Day
-from artex_scale.read.shapes import Shapes, place
-from artex_scale.window import Window
+from artex_scale.read.formats.shapes import Shapes, place
 
 #: Sums over other tiles would round otherwise, so no setting changes this.
 _SIDE = 1024

@@ -1,13 +1,13 @@
 """A trained model: all that is needed to repeat the processing, and to learn more later."""
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import Location, redact
 from artex_scale.model.artex import ArtexModel
 from artex_scale.model.base import Model
 from artex_scale.model.caelli import CaelliModel
 from artex_scale.model.file import read_model_file
 from artex_scale.model.migration import from_format_1, with_extrapolation
 from artex_scale.model.schema import restore
-from artex_scale.remote.locations import Location, redact
 
 __all__ = ["ArtexModel", "CaelliModel", "Model", "load_model"]
 

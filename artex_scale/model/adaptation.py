@@ -14,9 +14,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.jit import f32, fast_exp, fast_log, inline, kernel
+from artex_scale.core.stage import Planes
 from artex_scale.feature.background import QUANTILES, RADIUS, SIDE, SPACING, STRIDE, Overview
-from artex_scale.jit import f32, fast_exp, fast_log, inline, kernel
-from artex_scale.stage import Planes
 
 _ROUNDS = 4
 _ENOUGH = 300  # samples; every other row of them serves if it has as many

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.settings import Settings
+from artex_scale.core.stage import MapOutputs
 from artex_scale.feature.base import Features
 from artex_scale.feature.presets import features_for, sampled_features
 from artex_scale.model.adaptation import Adaptation
@@ -13,11 +15,9 @@ from artex_scale.model.base import Model
 from artex_scale.model.classifier import Committee
 from artex_scale.model.detail import Detail
 from artex_scale.model.file import Json
-from artex_scale.model.mapping import Mapper, Refinement
+from artex_scale.model.mapper import Mapper, Refinement
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.training_set import TrainingSet
-from artex_scale.settings import Settings
-from artex_scale.stage import MapOutputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
-from artex_scale.display.models import ModelFacts
-from artex_scale.expectation import Expectation
-from artex_scale.legend import Legend
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import Location
+from artex_scale.core.stage import MapOutputs, Stage
 from artex_scale.model.file import Json, write_model_file
 from artex_scale.model.schema import Arrays, flatten
-from artex_scale.remote.locations import Location
-from artex_scale.stage import MapOutputs, Stage
+from artex_scale.scene.expectation import Expectation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from artex_scale.report.model_facts import ModelFacts
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -70,13 +71,15 @@ class Model(ABC):
         write_model_file(path, {"kind": self.kind} | flatten(self, arrays), arrays)
 
     @property
-    def facts(self) -> ModelFacts:
+    def facts(self) -> "ModelFacts":
         """What reports and notebooks show of the model."""
+        from artex_scale.report.model_facts import ModelFacts
+
         return ModelFacts(self.legend, self.expects, self.describe(), self.assessment)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the held-out scores with Matplotlib."""
-        from artex_scale.display.plots import plot_model
+        from artex_scale.report.plots import plot_model
 
         return plot_model(self.facts, ax)
 
@@ -84,6 +87,6 @@ class Model(ABC):
         return f"<Model, {self.describe()['preset']} preset: {', '.join(self.legend.names)}>"
 
     def _repr_html_(self) -> str:
-        from artex_scale.display.notebook import model_html
+        from artex_scale.report.notebook import model_html
 
         return model_html(self.facts)

@@ -12,17 +12,16 @@ from numpy.typing import NDArray
 
 from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.metric import Metric
+from artex_scale.core.stage import MapOutputs, Output, Planes
+from artex_scale.core.window import Window
 from artex_scale.feature.caelli import CaelliFeatures
 from artex_scale.model.base import Model
 from artex_scale.model.classifier import Classifier
 from artex_scale.model.file import Json
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.outputs import add_novelty, class_outputs, finish
-from artex_scale.stage import MapOutputs, Output, Planes
-from artex_scale.vision.caelli.detectors import DETECTORS
-from artex_scale.vision.caelli.network import Equilibrium
+from artex_scale.vision.caelli import DETECTORS, Equilibrium
 from artex_scale.vision.resampling import Enlargement
-from artex_scale.window import Window
 
 _STRIP = 32  # rows that are classified at a time
 

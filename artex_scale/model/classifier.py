@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.metric import Metric, no_limits
 from artex_scale.artmap.prediction import Ensemble
-from artex_scale.feature.base import Plane, Role, columns_of
-from artex_scale.feature.subset import FeatureSet
+from artex_scale.feature.base import FeatureSet, Plane, Role, columns_of
 
 _BATCH = 1 << 14  # places whose features stay in the cache from the metric to the votes
 

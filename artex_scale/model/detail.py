@@ -17,12 +17,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock
-from artex_scale.jit import f32, inline, kernel
 from artex_scale.model.classifier import Classifier
-from artex_scale.stage import Planes
 from artex_scale.vision.filters import blur, radius, weighed
-from artex_scale.window import Window
 
 #: Probabilities are kept as fourth roots, which is the weight that they get beside the context.
 TEMPERATURE = 4.0

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
-from artex_scale.publish import Purpose, publishing
-from artex_scale.remote.files import identity, read_bytes
-from artex_scale.remote.locations import Location, redact
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import Location, redact
+from artex_scale.storage.files import identity, read_bytes
+from artex_scale.storage.publish import Purpose, publishing
 
 Json = dict[str, Any]
 

@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.artmap.metric import Metric
+from artex_scale.core.jit import f32, fast_log, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock
-from artex_scale.jit import f32, fast_log, kernel
-from artex_scale.stage import Planes
 from artex_scale.vision.diffusion import Diffusion
 from artex_scale.vision.edges import every_other
 from artex_scale.vision.resampling import to_pixels
-from artex_scale.window import Window
 
 
 @dataclass(frozen=True, eq=False)

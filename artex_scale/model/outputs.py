@@ -1,12 +1,19 @@
-"""From class probabilities to the rasters that users get, for any classifier."""
+"""From class probabilities to the rasters that users get, for any classifier.
+
+Confidence says little of how wrong a map of another scene is, because adaptation and diffusion
+leave a map sure of itself almost everywhere. What tells is how much they had to overrule. A pixel's
+*doubt* is the mean of two shares that go against its class: of the classifier's own votes, and of
+the evidence that diffusion started from, softened so that a narrow margin shows. A scene's
+*distrust* is its mean doubt, on the scale that makes it equal to the error on held-out labels.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, fast_exp, fast_log, kernel
-from artex_scale.legend import Legend
+from artex_scale.core.jit import f32, fast_exp, fast_log, kernel
+from artex_scale.core.legend import Legend
+from artex_scale.core.stage import MapOutputs, Output, Planes
 from artex_scale.model.novelty import Novelty
-from artex_scale.stage import MapOutputs, Output, Planes
 from artex_scale.vision.resampling import Enlargement
 
 BYTE = np.dtype(np.uint8)
@@ -14,6 +21,9 @@ NODATA = 255
 FULL = 250  # the byte that stands for a probability of 1
 
 _UNKNOWN_COLOUR = (128, 128, 128)
+
+_OF_VOTES, _OF_EVIDENCE = 2.0, 0.25  # the powers to which they are raised
+_UNSEEN = 0.01  # of error and of doubt, which held-out labels are taken to miss
 
 
 def with_unknown(legend: Legend) -> Legend:
@@ -116,3 +126,15 @@ def _quantise(values: NDArray, per_unit: np.float32, valid: NDArray, out: NDArra
     for i in range(out.size):
         steps = min(max(values[i] * per_unit + f32(0.5), f32(0)), f32(NODATA - 1))
         out[i] = np.int32(steps) if valid[i] else NODATA
+
+
+def doubt(votes: NDArray, evidence: NDArray, mapped: NDArray) -> NDArray[np.float32]:
+    """For `(K, ...)` votes and evidence, how much speaks against the `mapped` class indices."""
+    shares = calibrate(np.array(votes, order="C"), _OF_VOTES)
+    shares += calibrate(np.array(evidence, order="C"), _OF_EVIDENCE)
+    return 1 - np.take_along_axis(shares, mapped[None], axis=0)[0] / np.float32(2)
+
+
+def error_for_doubt(error: float, mean_doubt: float) -> float:
+    """What turns mean doubt into distrust, from both as measured on held-out labels."""
+    return float(np.clip((error + _UNSEEN) / (mean_doubt + _UNSEEN), 0.25, 2))

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.settings import Settings
 from artex_scale.feature.background import Overview
 from artex_scale.feature.base import FeatureBlock, Plane
 from artex_scale.feature.presets import Background, sampled_features
 from artex_scale.feature.radiometry import Radiometry
-from artex_scale.settings import Settings
 from artex_scale.vision.diffusion import Gates
 
 #: The side of the squares that a large labelled area is cut into, to stand in for polygons.

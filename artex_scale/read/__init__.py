@@ -1,6 +1,7 @@
 """Scenes from files, products and arrays."""
 
-from artex_scale.errors import OutsideAreaError
+from artex_scale.core.errors import OutsideAreaError
+from artex_scale.read.multidate.series import Series, as_series
 from artex_scale.read.opening import (
     open_scene,
     open_scenes,
@@ -11,7 +12,6 @@ from artex_scale.read.opening import (
 )
 from artex_scale.read.product import Headers
 from artex_scale.read.scene_options import SceneOptions
-from artex_scale.read.series import Series, as_series
 from artex_scale.read.sources import (
     Source,
     Stack,

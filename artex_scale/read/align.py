@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import Unreferenced
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import extent_on, resample
-from artex_scale.georef import Unreferenced
-from artex_scale.grid import Grid
 from artex_scale.read.product import Product
 from artex_scale.read.sample import USUAL_FILL
 from artex_scale.scene import Channel, Pixels
-from artex_scale.stage import Planes
-from artex_scale.window import Window
 
 
 @dataclass(frozen=True)

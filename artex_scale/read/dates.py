@@ -8,13 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from artex_scale.read import names
 from artex_scale.read.product import Product, layer_of
-from artex_scale.times import (
-    TIME_IN_NAME,
-    Overpass,
-    RelativeOrbit,
-    parse_time,
-    time_in_name,
-)
+from artex_scale.scene.times import TIME_IN_NAME, Overpass, RelativeOrbit, parse_time, time_in_name
 
 # Keys are compared in lower case, as their letters alone.
 _ACQUIRED = re.compile(

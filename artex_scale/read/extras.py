@@ -9,25 +9,25 @@ import numpy as np
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from artex_scale.errors import ArtexError, OutsideAreaError
-from artex_scale.expectation import Expectation
-from artex_scale.georef import LON_LAT
+from artex_scale.core.errors import ArtexError, OutsideAreaError
+from artex_scale.core.locations import file_name, is_remote, redact
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import LON_LAT
 from artex_scale.read import names
 from artex_scale.read.align import align
-from artex_scale.read.formats import open_product
 from artex_scale.read.product import Identity, Product
+from artex_scale.read.readers import open_product
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.sources import Source, folder, is_vector, scene_name, source_paths
 from artex_scale.read.suitability import missing_layer
-from artex_scale.remote.files import identity
-from artex_scale.remote.locations import file_name, is_remote, redact
 from artex_scale.scene import Channel, OwnMask, Pixels
-from artex_scale.side_files import split_layer, with_side_files
-from artex_scale.stage import Planes
-from artex_scale.window import Window
+from artex_scale.scene.expectation import Expectation
+from artex_scale.storage.files import identity
+from artex_scale.storage.side_files import split_layer, with_side_files
 
 if TYPE_CHECKING:
-    from artex_scale.read.shapes import PlacedShapes
+    from artex_scale.read.formats.shapes import PlacedShapes
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class Extras:
         """Mask what is outside the polygons, or inside. Gives their columns and rows."""
         import shapely
 
-        from artex_scale.read.shapes import place, read_shapes
+        from artex_scale.read.formats.shapes import place, read_shapes
 
         shapes = read_shapes(source := self._located(source))
         if not (shapely.get_dimensions(shapes.geometries) == 2).any():

@@ -9,15 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import file_name, is_http, is_remote, join, plain, redact
+from artex_scale.core.stage import SIDE_OUTPUTS
 from artex_scale.read import Source, group_scenes, is_product, names
-from artex_scale.read.providers import PICTURES, recognise
+from artex_scale.read.formats.tiff_tags import COPY_TAG, GDAL_METADATA, RECORD_TAG, text_tag
+from artex_scale.read.products.providers import PICTURES, recognise
 from artex_scale.read.sources import is_location, stem
 from artex_scale.read.stac import Search, is_stac, is_stac_object, scenes_of_object, stac_scenes
-from artex_scale.read.tiff_tags import COPY_TAG, GDAL_METADATA, RECORD_TAG, text_tag
-from artex_scale.remote.files import filesystem, open_file, os_errors
-from artex_scale.remote.locations import file_name, is_http, is_remote, join, plain, redact
-from artex_scale.stage import SIDE_OUTPUTS
+from artex_scale.storage.files import filesystem, open_file, os_errors
 
 if TYPE_CHECKING:
     from artex_scale.read.stac import StacObject

@@ -6,7 +6,7 @@ from itertools import product
 from typing import get_args
 
 from artex_scale.scene import Backscatter
-from artex_scale.units import Units
+from artex_scale.scene.units import Units
 
 #: In the order that bands take when nothing else decides. The last two are compact polarimetry's.
 POLARISATIONS = ("HH", "HV", "VV", "VH", "RH", "RV")

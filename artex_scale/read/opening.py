@@ -8,34 +8,34 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import USUAL, Expectation
-from artex_scale.fingerprint import fingerprint
-from artex_scale.georef import Georef, Unreferenced
-from artex_scale.grid import Grid
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.fingerprint import fingerprint
+from artex_scale.core.stage import Planes, Progress, silent
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import Georef, Unreferenced
+from artex_scale.geo.grid import Grid
 from artex_scale.read import names
-from artex_scale.read.arrays import ArrayPixels
-from artex_scale.read.baseline import Baseline, NoBaselineError, against_baseline
-from artex_scale.read.containers import side_by_side
-from artex_scale.read.cubes import open_cube, split_dates
 from artex_scale.read.extras import Extras, RasterMask
-from artex_scale.read.formats import open_product
+from artex_scale.read.formats.arrays import ArrayPixels
+from artex_scale.read.formats.containers import side_by_side
 from artex_scale.read.infer import conformed, infer
+from artex_scale.read.multidate.baseline import Baseline, NoBaselineError, against_baseline
+from artex_scale.read.multidate.cubes import open_cube, split_dates
+from artex_scale.read.multidate.series import Series, as_series, series_headers
 from artex_scale.read.product import Headers, Product
+from artex_scale.read.readers import open_product
 from artex_scale.read.sample import sample, sample_of
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.sentinel1.correction import TerrainOptions, check_terrain
-from artex_scale.read.series import Series, as_series, series_headers
 from artex_scale.read.sources import Source, absolute_source
 from artex_scale.read.suitability import (
     check_suitability,
     speckle_of,
 )
 from artex_scale.scene import Acquisition, Channel, Scene
-from artex_scale.stage import Planes, Progress, silent
-from artex_scale.times import Overpass
-from artex_scale.units import WORDS, Units
-from artex_scale.window import Window
+from artex_scale.scene.expectation import USUAL, Expectation
+from artex_scale.scene.times import Overpass
+from artex_scale.scene.units import WORDS, Units
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from artex_scale.errors import ArtexError
-from artex_scale.georef import Georef
-from artex_scale.grid import Grid
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Shape
+from artex_scale.geo.georef import Georef
+from artex_scale.geo.grid import Grid
 from artex_scale.read import names
 from artex_scale.scene import Channel, Correction, Guess, Scene
-from artex_scale.times import UNKNOWN_ORBIT, Overpass, RelativeOrbit
-from artex_scale.window import Shape
+from artex_scale.scene.times import UNKNOWN_ORBIT, Overpass, RelativeOrbit
 
 Identity = tuple[str, int, str]
 

@@ -9,11 +9,11 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.read.arrays import prefetch
-from artex_scale.remote.locations import is_remote
+from artex_scale.core.locations import is_remote
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Shape, Window
+from artex_scale.read.formats.arrays import prefetch
 from artex_scale.scene import Channel, Pixels, Scene, read_channels
-from artex_scale.stage import Planes
-from artex_scale.window import Shape, Window
 
 #: What tools write for nodata when they leave no tag.
 USUAL_FILL = (-32768.0, -32767.0, -9999.0, -999.0, -99.0, 9999.0, 32767.0, 65535.0, 99999.0, 1e20)

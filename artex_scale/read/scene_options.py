@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import absolute
 from artex_scale.read.names import layer_name
 from artex_scale.read.sources import is_location, is_vector, stem
-from artex_scale.remote.locations import absolute
-from artex_scale.units import UNITS
+from artex_scale.scene.units import UNITS
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
+from artex_scale.core.locations import absolute, file_name, is_remote, redact
 from artex_scale.read.names import POLARISATION, POLARISATIONS, matrix_files, polarisation
-from artex_scale.remote.locations import absolute, file_name, is_remote, redact
-from artex_scale.side_files import split_layer
-from artex_scale.times import UNKNOWN_ORBIT, RelativeOrbit
+from artex_scale.scene.times import UNKNOWN_ORBIT, RelativeOrbit
+from artex_scale.storage.side_files import split_layer
 
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset
 
-    from artex_scale.read.series import Series
+    from artex_scale.read.multidate.series import Series
     from artex_scale.read.stac import Search, StacObject
     from artex_scale.scene import Scene
 

@@ -17,14 +17,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NotRequired, TypeAlias, TypedDict, cast
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
-from artex_scale.errors import ArtexError
-from artex_scale.failures import with_retries
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import file_name, is_http, is_remote, plain, redact
 from artex_scale.read import Stack
 from artex_scale.read.dates import orbit_in
 from artex_scale.read.names import POLARISATIONS, layer_name, polarisation
-from artex_scale.remote.files import read_bytes
-from artex_scale.remote.locations import file_name, is_http, is_remote, plain, redact
-from artex_scale.times import iso, parse_time
+from artex_scale.scene.times import iso, parse_time
+from artex_scale.storage.files import read_bytes
+from artex_scale.storage.retries import with_retries
 
 if TYPE_CHECKING:
     import pystac

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
-from artex_scale.georef import pixel_sides
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.stage import Planes
+from artex_scale.geo.georef import pixel_sides
 from artex_scale.read.names import is_unnamed, polarisation
 from artex_scale.scene import Channel, Scene
-from artex_scale.stage import Planes
-from artex_scale.units import DARK
+from artex_scale.scene.expectation import Expectation
+from artex_scale.scene.units import DARK
 
 MOST_SIZE_RATIO = 1.5
 MOST_DECIBELS = 15

@@ -3,30 +3,33 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.display.gallery import gallery
-from artex_scale.display.wording import Headline, area, counted, percent
-from artex_scale.legend import Legend
+from artex_scale.core.legend import Legend, to_hex
+from artex_scale.core.locations import Location, redact
+from artex_scale.jobs.summary import Outcome, Summary
 from artex_scale.maps.classmap import ClassMap
 from artex_scale.model import Model
 from artex_scale.read import SceneOptions, Source, open_scene
-from artex_scale.read.rasters import open_bands
-from artex_scale.remote.locations import Location, redact
-from artex_scale.report import overview, panels, timeline
+from artex_scale.read.formats.rasters import open_bands
+from artex_scale.report import panels, quicklook, wording
+from artex_scale.report.gallery import gallery
 from artex_scale.report.html import write_page
 from artex_scale.report.panels import Panel
+from artex_scale.report.wording import Headline, area, counted, percent
 from artex_scale.scores.tables import Json
-from artex_scale.summary import Outcome, Summary
 
 _DETAILED = 48  # maps that open larger than their thumbnails, and with their confidence
 _SMALLEST_SIDE = 320
 _PIXELS_READ_AGAIN = 100_000_000  # of all the scenes that are shown under their maps
+
+_MOST_DATE_TICKS = 4
 
 
 def report_maps(
@@ -42,9 +45,9 @@ def report_maps(
     rows = {kind: gallery(whole[kind]) for kind in ("periods", "scenes")}
     rows["periods"].sort(key=lambda row: row["position"])
     pictured = [row for kind in rows.values() for row in kind if row["thumbnail"]]
-    longest = max(overview.LONGEST_SIDE // math.isqrt(min(len(pictured), _DETAILED) or 1), 768)
+    longest = max(quicklook.LONGEST_SIDE // math.isqrt(min(len(pictured), _DETAILED) or 1), 768)
     tasks = [(row, longest if rank < _DETAILED else None) for rank, row in enumerate(pictured)]
-    shown = list(scheduler.map("overview", partial(_panel, legend), tasks))
+    shown = list(scheduler.map("quicklook", partial(_panel, legend), tasks))
 
     budget = math.inf if len(pictured) == 1 else _PIXELS_READ_AGAIN
     for rank, row in enumerate(pictured):
@@ -52,7 +55,7 @@ def report_maps(
         if rank < _DETAILED and row["source"] in sources and row["pixels"] <= budget:
             scene = open_scene(sources[row["source"]], options, expects=model.expects)
             scene, budget = scene.on(row["band"]), budget - scene.area.size
-            under = overview.backscatter_under(shown[rank].overview, scene, scheduler)
+            under = quicklook.backscatter_under(shown[rank].quicklook, scene, scheduler)
             shown[rank] = replace(shown[rank], scene=panels.scene_picture(scene, under))
 
     page = partial(
@@ -75,7 +78,7 @@ def report_maps(
         title=counted(len(summary.scenes), "scene"),
         lede=", ".join(f"{n:,} {status}" for status, n in sorted(statuses.items())) + ".",
         classes=panels.class_areas(legend, _coverage(summary.mapped, legend)) if shown else [],
-        charts=timeline.charts(legend, _by_day(dated if by_period else summary.mapped, legend)),
+        charts=charts(legend, _by_day(dated if by_period else summary.mapped, legend)),
         by_period=by_period,
         **rows,
     )
@@ -102,7 +105,7 @@ def _panel(legend: Legend, task: tuple[Json, int | None]) -> Panel:
     class_map = ClassMap(classes, legend, index_of, confidence, novelty, row["files"]["classes"])
     return Panel(
         row["title"],
-        overview.of_map(class_map, longest or _SMALLEST_SIDE),
+        quicklook.of_map(class_map, longest or _SMALLEST_SIDE),
         _coverage_of(row["classes"], legend),
         files=[redact(row["files"]["classes"])],
     )
@@ -144,3 +147,51 @@ def _cards(scenes: Sequence[Outcome], legend: Legend) -> Iterator[Headline]:
         if known:
             values, weights = np.transpose(known)
             yield Headline(name, percent(np.average(values, weights=weights)), meaning)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Places run from 0 to 1 along each axis."""
+
+    name: str
+    colour: str
+    unit: str
+    #: The place along time, the place along area, the date and the area in words.
+    points: list[tuple[float, float, str, str]]
+    area_ticks: list[tuple[float, str]]
+    date_ticks: list[tuple[float, str]]
+
+
+def charts(legend: Legend, coverages: dict[str, NDArray]) -> list[Chart]:
+    """One for each class and one for all that was mapped, from the `coverage` of each day."""
+    days = sorted(coverages)
+    if len(days) < 2:
+        return []
+    pixels, square_metres = np.stack([coverages[day] for day in days], axis=2)
+    areas, unit = (pixels, "px") if np.isnan(square_metres).any() else (square_metres / 1e6, "km²")
+    ordinals = np.array([date.fromisoformat(day).toordinal() for day in days])
+    times = ((ordinals - ordinals[0]) / np.ptp(ordinals)).tolist()
+    named = zip(map(wording.class_name, legend.names), map(to_hex, legend.colours), strict=True)
+    return [
+        _chart(name, colour, unit, series, times, days)
+        for (name, colour), series in zip(
+            [*named, ("All that was mapped", "#5b6878")], [*areas, areas.sum(axis=0)], strict=True
+        )
+    ]
+
+
+def _chart(
+    name: str, colour: str, unit: str, areas: NDArray, times: Sequence[float], days: Sequence[str]
+) -> Chart:
+    power = 10 ** np.floor(np.log10(areas.max() or 1))
+    top = float(next(power * n for n in (1, 2, 3, 4, 6, 8, 10) if power * n >= areas.max()))
+    points = [
+        (time, area / top, day, wording.area(area))
+        for time, area, day in zip(times, areas.tolist(), days, strict=True)
+    ]
+    date_ticks = [(times[0], days[0])]
+    for time, day in zip(times, days, strict=True):
+        if min(time - date_ticks[-1][0], 1 - time) >= 1 / (_MOST_DATE_TICKS - 1):
+            date_ticks.append((time, day))
+    area_ticks = [(place, wording.area(place * top)) for place in (0, 0.5, 1)]
+    return Chart(name, colour, unit, points, area_ticks, [*date_ticks, (1, days[-1])])

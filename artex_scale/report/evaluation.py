@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.display.models import Dispute
-from artex_scale.display.wording import headlines, several
+from artex_scale.core.locations import Location, file_name
+from artex_scale.core.window import Window
 from artex_scale.labels import Labels
 from artex_scale.maps.classmap import ClassMap, coverage, coverage_of
-from artex_scale.remote.locations import Location, file_name
-from artex_scale.report import overview, panels
+from artex_scale.report import panels, quicklook
 from artex_scale.report.html import write_page
+from artex_scale.report.model_facts import Dispute
 from artex_scale.report.panels import Disputed, Panel
+from artex_scale.report.wording import headlines, several
 from artex_scale.scores.tables import Json
-from artex_scale.window import Window
 
 
 def report_evaluation(
@@ -31,14 +31,14 @@ def report_evaluation(
     position_of = {each.source: position for position, each in enumerate(maps)}
     disputed = [position_of[each["map"]] for each in scores["disagreements"]]
     whole = list(dict.fromkeys([*_worst(np.array(confusions)), *disputed]))
-    panel_of = partial(_panel, scheduler, overview.LONGEST_SIDE // (1 + (len(whole) > 4)))
+    panel_of = partial(_panel, scheduler, quicklook.LONGEST_SIDE // (1 + (len(whole) > 4)))
     shown = [panel_of(maps[position], labels[position]) for position in whole]
 
     rows = []
     for each, position in zip(scores["disagreements"], disputed, strict=True):
         class_map, panel = maps[position], whole.index(position)
         outline = labels[position].file.outlines(class_map.grid)[each["number"] - 1]
-        if shown[panel].overview.step > 1:
+        if shown[panel].quicklook.step > 1:
             near = panels.close_up(outline, class_map.grid.window)
             shown.append(panel_of(class_map, labels[position], near))
             panel = len(shown) - 1
@@ -79,7 +79,7 @@ def _panel(
     area: Window | None = None,
 ) -> Panel:
     class_map, title = class_map.on(labels.legend), file_name(class_map.source)
-    small = overview.of_map(class_map, longest, area).with_labels(labels, scheduler)
+    small = quicklook.of_map(class_map, longest, area).with_labels(labels, scheduler)
     if area:
         title += f", from row {area.top}, column {area.left}"
         covered = coverage(small.classes, len(small.legend), small.grid, area)

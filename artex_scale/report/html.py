@@ -1,15 +1,46 @@
-"""A report as a file: one page that needs no other, and no network."""
+"""Templates to HTML, and a report as one file. All that they are given is escaped."""
 
 from datetime import UTC, datetime
+from functools import cache
 
-from artex_scale.display.html import render
-from artex_scale.publish import Purpose, publishing
-from artex_scale.remote.locations import Location
+import jinja2
+
+from artex_scale import __version__
+from artex_scale.core.locations import Location, file_name, redact
+from artex_scale.report import wording
+from artex_scale.storage.publish import Purpose, publishing
 
 #: Every report has begun with these.
 REPORT = Purpose.marked(
     "a report", b"content=\"default-src 'none'; img-src data:;", b'href="data:,"'
 )
+
+
+@cache
+def _templates(package: str) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in (package, __package__)]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "percent": wording.percent,
+        "score": wording.score,
+        "area": wording.area,
+        "count": wording.count,
+        "class_name": wording.class_name,
+        "file_name": file_name,
+        "redact": redact,
+    }
+    templates.globals |= {"headlines": wording.headlines, "version": __version__}
+    return templates
+
+
+def render(package: str, template: str, /, **content: object) -> str:
+    """One of a package's templates, which may use those of this one."""
+    return _templates(package).get_template(template).render(content)
 
 
 def write_page(path: Location, **content: object) -> None:

@@ -13,14 +13,14 @@ import shapely
 from numpy.typing import NDArray
 from PIL import Image
 
-from artex_scale.display import pictures, wording
-from artex_scale.display.models import Dispute
-from artex_scale.display.planes import MOST_NODES, place_lattice
-from artex_scale.legend import Legend, to_hex
-from artex_scale.report.overview import Quicklook
+from artex_scale.core.legend import Legend, to_hex
+from artex_scale.core.window import Window
+from artex_scale.report import pictures, wording
+from artex_scale.report.model_facts import Dispute
+from artex_scale.report.planes import MOST_NODES, place_lattice
+from artex_scale.report.quicklook import Quicklook
 from artex_scale.scene import Scene
 from artex_scale.scores.tables import Json, rows_of
-from artex_scale.window import Window
 
 #: How many scenes a report of scores shows, besides those with disputed labels.
 MOST_PANELS = 24
@@ -36,7 +36,7 @@ class Panel:
     """The swipe parts the `scene`, or else the labels, from the map. Places are pixels."""
 
     title: str
-    overview: Quicklook
+    quicklook: Quicklook
     #: Each class's pixels and square metres.
     coverage: NDArray
     scene: Image.Image | None = None
@@ -83,21 +83,21 @@ def class_areas(legend: Legend, coverage: NDArray) -> list[Json]:
 
 def as_json(panels: Sequence[Panel]) -> list[Json]:
     """The panels for `viewer.js`, as fine as lets them all fit a page."""
-    sizes = np.array([panel.overview.planes["classes"].size for panel in panels])
+    sizes = np.array([panel.quicklook.planes["classes"].size for panel in panels])
     shares = (sizes / sizes.sum() + 1 / len(panels)) / 2
     return [_panel_json(panel, share) for panel, share in zip(panels, shares, strict=True)]
 
 
 def _panel_json(panel: Panel, share: float) -> Json:
-    overview, room = panel.overview, int(share * _ALL_BYTES)
-    rows = class_areas(overview.legend, panel.coverage)
+    quicklook, room = panel.quicklook, int(share * _ALL_BYTES)
+    rows = class_areas(quicklook.legend, panel.coverage)
     is_on_earth = rows[0]["square_km"] is not None
     nodes = min(max(math.isqrt(room // (10 * _NODE_BYTES)), 2), MOST_NODES)
     content = {
         "title": panel.title,
         "files": panel.files,
-        "area": overview.area,
-        "lattice": place_lattice(overview.grid, overview.area, nodes),
+        "area": quicklook.area,
+        "lattice": place_lattice(quicklook.grid, quicklook.area, nodes),
         "scene": panel.scene and pictures.data_url(panel.scene, room // 4),
         "unit": "km²" if is_on_earth else "Pixels",
         "classes": [
@@ -109,29 +109,29 @@ def _panel_json(panel: Panel, share: float) -> Json:
             }
             for row in rows
         ],
-        "outlines": _paths(panel.outlines, overview.step, room // 10),
+        "outlines": _paths(panel.outlines, quicklook.step, room // 10),
         "errors": panel.errors,
     }
     room -= len(json.dumps(content))
     while True:
-        planes = {name: _packed(plane) for name, plane in overview.planes.items()}
-        height, width = overview.planes["classes"].shape
+        planes = {name: _packed(plane) for name, plane in quicklook.planes.items()}
+        height, width = quicklook.planes["classes"].shape
         if sum(map(len, planes.values())) <= room or max(height, width) <= _SMALLEST_SIDE:
             break
-        overview = overview.halved()
-    size = {"step": overview.step, "width": width, "height": height}
-    return content | {"map": size, "planes": planes, "cells": _cells(panel.errors, overview)}
+        quicklook = quicklook.halved()
+    size = {"step": quicklook.step, "width": width, "height": height}
+    return content | {"map": size, "planes": planes, "cells": _cells(panel.errors, quicklook)}
 
 
 def _packed(plane: NDArray) -> str:
     return base64.b64encode(zlib.compress(plane.tobytes(), 4)).decode()
 
 
-def _cells(errors: list[list[int]], overview: Quicklook) -> dict[str, int]:
+def _cells(errors: list[list[int]], quicklook: Quicklook) -> dict[str, int]:
     """How much there is to see of each cell of the confusion matrix."""
     counts = Counter(f"{labelled},{mapped}" for _, _, labelled, mapped in errors)
-    if "labels" in overview.planes and not errors:
-        labelled, mapped = overview.planes["labels"], overview.planes["classes"]
+    if "labels" in quicklook.planes and not errors:
+        labelled, mapped = quicklook.planes["labels"], quicklook.planes["classes"]
         pairs = (labelled.astype(np.intp) << 8 | mapped)[(labelled > 0) & (mapped > 0)]
         for pair, pixels in zip(*np.unique(pairs, return_counts=True), strict=True):
             counts[f"{(pair >> 8) - 1},{(pair & 255) - 1}"] = int(pixels)

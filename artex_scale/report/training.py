@@ -9,18 +9,18 @@ import numpy as np
 import shapely
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.display.models import Dispute
-from artex_scale.display.planes import Bytes
-from artex_scale.display.wording import headlines, several
+from artex_scale.core.locations import Location, file_name
+from artex_scale.core.stage import Progress, silent
+from artex_scale.core.window import Window
 from artex_scale.labels import Labels
 from artex_scale.model import ArtexModel, Model
-from artex_scale.remote.locations import Location, file_name
-from artex_scale.report import overview, panels
+from artex_scale.report import panels, quicklook
 from artex_scale.report.html import write_page
+from artex_scale.report.model_facts import Dispute
 from artex_scale.report.panels import Disputed, Panel
+from artex_scale.report.planes import Bytes
+from artex_scale.report.wording import headlines, several
 from artex_scale.scene import Scene
-from artex_scale.stage import Progress, silent
-from artex_scale.window import Window
 
 _CONCAVITY = 0.3
 
@@ -42,7 +42,7 @@ def report_training(
     located = [_locate(each, model, scenes, labels) for each in facts.disputes]
     counts = Counter(number for _, number, _ in located)
     order = sorted(range(len(scenes)), key=lambda number: -counts[number])
-    small = [number for number in order if overview.step_for(scenes[number].area) == 1]
+    small = [number for number in order if quicklook.step_for(scenes[number].area) == 1]
     whole = list(dict.fromkeys([order[0], *small[: panels.MOST_PANELS]]))
     panel_of = partial(_panel, model, scheduler, progress)
     shown = [panel_of(scenes[number], labels[number]) for number in whole]
@@ -77,7 +77,7 @@ def report_training(
 def _panel(
     model: Model, scheduler: Scheduler, progress: Progress, scene: Scene, labels: Labels
 ) -> Panel:
-    small, coverage = overview.of_model(model, scene, scheduler, progress)
+    small, coverage = quicklook.of_model(model, scene, scheduler, progress)
     planes = small.with_labels(labels, scheduler).planes
     planes["labels"] = _on_legend(planes["labels"], labels, model)
     index_of = {code: index for index, code in enumerate(model.legend.codes)}
@@ -87,7 +87,7 @@ def _panel(
         for name, row, column, labelled, mapped in (model.assessment or {}).get("errors", ())
         if name == scene.name and top <= row < bottom and left <= column < right
     ]
-    picture = panels.scene_picture(scene, overview.backscatter(scene, scheduler))
+    picture = panels.scene_picture(scene, quicklook.backscatter(scene, scheduler))
     outlines = labels.file.outlines(scene.grid).values()
     return Panel(scene.name, replace(small, planes=planes), coverage, picture, outlines, errors)
 

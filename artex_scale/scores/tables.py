@@ -6,9 +6,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from artex_scale.legend import Legend, to_hex
-from artex_scale.scores.confusion import Confusion
-from artex_scale.scores.reliability import Reliability
+from artex_scale.core.legend import Legend, to_hex
+from artex_scale.scores.accuracy import Confusion, Reliability
 
 #: An object of JSON.
 Json = dict[str, Any]

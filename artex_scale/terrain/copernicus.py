@@ -15,11 +15,11 @@ from urllib.request import urlopen
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from artex_scale.errors import ArtexError, sentence
-from artex_scale.failures import with_retries
+from artex_scale.core.errors import ArtexError, sentence
+from artex_scale.core.locations import is_http, join, redact
+from artex_scale.geo.georef import LON_LAT
 from artex_scale.geo.mapgrid import Bounds
-from artex_scale.georef import LON_LAT
-from artex_scale.remote.locations import is_http, join, redact
+from artex_scale.storage.retries import with_retries
 from artex_scale.terrain.dem import PixelGrid
 
 log = logging.getLogger(__name__)

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Shape, Window
+from artex_scale.geo.geodesy import Pair, smooth_field
+from artex_scale.geo.georef import LON_LAT, reproject
 from artex_scale.geo.mapgrid import Bounds
-from artex_scale.geometry import Pair, smooth_field
-from artex_scale.georef import LON_LAT, reproject
-from artex_scale.jit import f32, inline, kernel
 from artex_scale.scene import Channel, read_channels
-from artex_scale.stage import Planes
 from artex_scale.terrain.geoid import undulation
 from artex_scale.terrain.lattice import Lattice, around
-from artex_scale.window import Shape, Window
 
 #: Values beyond these heights are fill, whether or not the file says so.
 LOWEST, HIGHEST = -500.0, 9000.0

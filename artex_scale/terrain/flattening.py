@@ -13,15 +13,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from artex_scale.geometry import vertical
-from artex_scale.jit import f32, inline, kernel
-from artex_scale.stage import Planes
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
+from artex_scale.geo.geodesy import vertical
 from artex_scale.terrain.dem import HIGHEST, Dem
 from artex_scale.terrain.geoid import undulation
 from artex_scale.terrain.lattice import Lattice, around
 from artex_scale.terrain.orbit import dot, length, place_at
 from artex_scale.terrain.swath import DEGREE, Swath
-from artex_scale.window import Window
 
 #: Why a pixel has no lit area, as bits. The first two are OPERA's codes.
 SHADOW, LAYOVER, NO_HEIGHT = 1, 2, 4

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.georef import LON_LAT, AffineGrid
-from artex_scale.jit import f32, inline, kernel
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.scene import Pixels
-from artex_scale.stage import Planes
 from artex_scale.terrain.dem import Dem, multilook
 from artex_scale.terrain.flattening import (
     LAYERS,
@@ -23,7 +24,6 @@ from artex_scale.terrain.flattening import (
 from artex_scale.terrain.lattice import Lattice
 from artex_scale.terrain.orbit import place_at
 from artex_scale.terrain.swath import Swath
-from artex_scale.window import Window
 
 #: The flag of a place that the image does not show, beside those of `flattening`.
 OUTSIDE = 8

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.geometry import Pair
-from artex_scale.stage import Planes
-from artex_scale.window import Shape, Window
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Shape, Window
+from artex_scale.geo.geodesy import Pair
 
 Fields = Callable[[NDArray, NDArray], Sequence[NDArray]]
 

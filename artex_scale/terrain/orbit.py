@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import NDArray
 
-from artex_scale.geometry import Pair, earth_centred, geodetic, vertical
+from artex_scale.geo.geodesy import Pair, earth_centred, geodetic, vertical
 
 _DEGREE = 5
 _MOST_MISFIT = 2.0  # in m and m/s; real state vectors fit a hundred times better

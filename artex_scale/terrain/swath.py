@@ -11,9 +11,9 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import NDArray
 
-from artex_scale.geometry import Pair
+from artex_scale.core.window import Shape
+from artex_scale.geo.geodesy import Pair
 from artex_scale.terrain.orbit import Orbit, length, place_at
-from artex_scale.window import Shape
 
 _LIGHT = 299_792_458.0  # metres a second
 DEGREE = 12  # follows the widest swath to a fortieth of a pixel

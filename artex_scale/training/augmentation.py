@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from artex_scale.expectation import USUAL
 from artex_scale.feature.base import Plane, Role, columns_of
 from artex_scale.feature.radiometry import DB_PER_LEVEL, Radiometry
 from artex_scale.model.training_set import Samples, in_mixed_scene
+from artex_scale.scene.expectation import USUAL
 from artex_scale.training.counting import hash_keys
 
 _ENERGIES = Role.ENERGY, Role.ORIENTED

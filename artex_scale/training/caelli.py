@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from artex_scale.artmap.metric import class_moments
 from artex_scale.compute.tiles import scan_of
-from artex_scale.expectation import Expectation
+from artex_scale.core.settings import CaelliSettings
 from artex_scale.feature.caelli import CaelliFeatures, unsettled_network
 from artex_scale.model.caelli import CaelliModel, Centroids
 from artex_scale.model.training_set import Samples
-from artex_scale.settings import CaelliSettings
+from artex_scale.scene.expectation import Expectation
 from artex_scale.training.assessment import assess, fit_sharpness
 from artex_scale.training.fitting import with_limit
 from artex_scale.training.folds import HeldOut
 from artex_scale.training.sampling import Sampler
-from artex_scale.vision.caelli.network import MAX_ITERATIONS, SETTLED, settle
+from artex_scale.vision.caelli import MAX_ITERATIONS, SETTLED, settle
 
 log = logging.getLogger(__name__)
 

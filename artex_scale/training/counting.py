@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.compute.tiles import read_block
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.stage import Progress, silent
+from artex_scale.core.window import Window
 from artex_scale.labels import Labels
 from artex_scale.labels.base import labelled_extent
 from artex_scale.scene import Scene
-from artex_scale.stage import Progress, silent
-from artex_scale.window import Window
 
 SIDE = 256  # of the fixed grid whose cells are chosen or left
 _SITES = 384  # the most that are visited, which bounds the time of all later passes

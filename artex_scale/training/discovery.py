@@ -15,17 +15,17 @@ from numpy.typing import NDArray
 from artex_scale.artmap.clustering import find_clusters
 from artex_scale.artmap.learning import MAX_CATEGORIES
 from artex_scale.artmap.metric import Metric, whitener
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
+from artex_scale.core.settings import Settings
+from artex_scale.core.stage import BlockScan, MapOutputs, Planes
+from artex_scale.core.window import Window
 from artex_scale.feature.base import Features
-from artex_scale.legend import Legend
+from artex_scale.feature.featuremap import scene_features
 from artex_scale.model.classifier import Classifier, Committee
-from artex_scale.model.featuremap import scene_features
-from artex_scale.model.mapping import Mapper, Refinement
+from artex_scale.model.mapper import Mapper, Refinement
 from artex_scale.scene import Scene
-from artex_scale.settings import Settings
-from artex_scale.stage import BlockScan, MapOutputs, Planes
 from artex_scale.training.fitting import fit_novelty
-from artex_scale.window import Window
 
 log = logging.getLogger(__name__)
 

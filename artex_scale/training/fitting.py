@@ -8,18 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.artmap.categories import Categories
-from artex_scale.artmap.learning import MAX_CATEGORIES
+from artex_scale.artmap.learning import MAX_CATEGORIES, teach
 from artex_scale.artmap.metric import Metric, class_moments, whitener
 from artex_scale.artmap.prediction import TAIL, XI
-from artex_scale.artmap.voting import teach
-from artex_scale.expectation import USUAL
-from artex_scale.feature.base import Plane, Role, columns_of
-from artex_scale.feature.subset import FeatureSet
+from artex_scale.feature.base import FeatureSet, Plane, Role, columns_of
 from artex_scale.model.adaptation import Adaptation
 from artex_scale.model.classifier import Classifier
 from artex_scale.model.detail import TEMPERATURE, Detail, sharpened
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.training_set import Samples, TrainingSet, rank_in_class
+from artex_scale.scene.expectation import USUAL
 from artex_scale.training.augmentation import (
     across_the_swath,
     in_other_seasons,

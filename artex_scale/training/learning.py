@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from artex_scale.expectation import Expectation
+from artex_scale.core.legend import Legend
 from artex_scale.feature.presets import features_for, sampled_features
-from artex_scale.legend import Legend
 from artex_scale.model import ArtexModel
 from artex_scale.model.classifier import Committee, Member, texture_limits
-from artex_scale.model.distrust import error_for_doubt
+from artex_scale.model.outputs import error_for_doubt
 from artex_scale.model.training_set import TrainingSet
+from artex_scale.scene.expectation import Expectation
 from artex_scale.training.assessment import assess, fit_sharpness
 from artex_scale.training.fitting import fit_adaptation, fit_classifier, fit_detail, fit_novelty
 from artex_scale.training.folds import deal_folds

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from artex_scale.stage import Planes
-from artex_scale.window import Window
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 
 _CELLS = 4  # along the side of a square; squares start at every cell
 _NOVELTY_WEIGHT = 1.5

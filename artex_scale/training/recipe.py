@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.feature.subset import FeatureSet, Levels
+from artex_scale.core.settings import SETTINGS, Settings
+from artex_scale.feature.base import FeatureSet, Levels
 from artex_scale.model import ArtexModel
 from artex_scale.model.training_set import TrainingSet
-from artex_scale.settings import SETTINGS, Settings
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,9 @@ from scipy import ndimage
 
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.compute.tiles import read_block
+from artex_scale.core.settings import Settings
+from artex_scale.core.stage import Progress, silent
+from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Features, cells_around
 from artex_scale.feature.presets import Background, sampled_features
 from artex_scale.feature.radar import RadarFeatures
@@ -21,11 +24,8 @@ from artex_scale.labels import LabelBlock, Labels
 from artex_scale.model.detail import SURROUND_HALO, surround
 from artex_scale.model.training_set import Patch, Samples, TrainingSet, rank_in_class
 from artex_scale.scene import Scene
-from artex_scale.settings import Settings
-from artex_scale.stage import Progress, silent
 from artex_scale.training.counting import LabelCounts, Site, hash_keys
 from artex_scale.vision.resampling import at_pixels
-from artex_scale.window import Window
 
 Result = TypeVar("Result")
 

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from artex_scale.feature.subset import FeatureSet, Levels
+from artex_scale.core.settings import SCALES, Settings, options_of
+from artex_scale.feature.base import FeatureSet, Levels
 from artex_scale.model.training_set import TrainingSet
-from artex_scale.settings import SCALES, Settings, options_of
 from artex_scale.training.recipe import Recipe
 from artex_scale.training.validation import CrossValidation
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
 from artex_scale.labels import Labels
-from artex_scale.legend import Legend
 from artex_scale.model.training_set import Patch, Samples, TrainingSet
 from artex_scale.scene import Scene
 from artex_scale.training.counting import SIDE

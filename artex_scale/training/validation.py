@@ -9,20 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.feature.base import FeatureBlock
+from artex_scale.core.settings import Settings
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
+from artex_scale.feature.base import FeatureBlock, FeatureSet
 from artex_scale.feature.presets import sampled_features
-from artex_scale.feature.subset import FeatureSet
 from artex_scale.model.detail import OPENING, Detail
-from artex_scale.model.distrust import doubt
-from artex_scale.model.mapping import Refinement
+from artex_scale.model.mapper import Refinement
+from artex_scale.model.outputs import doubt
 from artex_scale.model.training_set import Samples, TrainingSet
-from artex_scale.settings import Settings
-from artex_scale.stage import Planes
 from artex_scale.training.counting import hash_keys
 from artex_scale.training.fitting import fit_adaptation, fit_classifier, fit_detail
 from artex_scale.training.folds import HeldOut
 from artex_scale.training.recipe import Recipe
-from artex_scale.window import Window
 
 Result = TypeVar("Result")
 

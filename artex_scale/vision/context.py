@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, inline, kernel
-from artex_scale.stage import Planes
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.vision.diffusion import Diffusion, Gates
 from artex_scale.vision.edges import soften
 from artex_scale.vision.filters import blur, radius
 from artex_scale.vision.resampling import enlarge, halve
-from artex_scale.window import Window
 
 _DOUBT = 3e-3  # no single cell rules a class out
 _EXCEPTION = 0.08  # the prior that a class keeps inside another's region

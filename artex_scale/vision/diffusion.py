@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, inline, kernel
-from artex_scale.stage import Planes
-from artex_scale.window import round_up
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import round_up
 
 _LINE = 16  # values in a cache line
 _ORDER = 1.5

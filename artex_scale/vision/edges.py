@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from artex_scale.jit import f32, kernel
-from artex_scale.stage import Planes
+from artex_scale.core.jit import f32, kernel
+from artex_scale.core.stage import Planes
 from artex_scale.vision.diffusion import Gates
 from artex_scale.vision.filters import coarse_shape, correlate
 

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, fast_log, inline, kernel
-from artex_scale.stage import Planes
+from artex_scale.core.jit import f32, fast_log, inline, kernel
+from artex_scale.core.stage import Planes
 from artex_scale.vision.filters import Taps, coarse_shape, correlate_bank, gaussian
 
 _FREQUENCY = 0.75 * math.pi  # radians for each σ, as in equation 4

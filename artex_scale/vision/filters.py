@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, inline, kernel
-from artex_scale.stage import Planes
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
 
 Taps = NDArray[np.float32]
 

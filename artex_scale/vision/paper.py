@@ -5,25 +5,33 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
-from artex_scale.stage import Planes
-from artex_scale.vision.boundaries import DELTA, boundary_gates, boundary_strength
-from artex_scale.vision.contrast import shunting_contrast
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.jit import f32, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.vision.diffusion import Diffusion, Gates
-from artex_scale.vision.filters import Taps, gaussian, smooth
-from artex_scale.vision.gabor import ORIENTATIONS, oriented_contrast, shift_strongest_first
-from artex_scale.window import Window
+from artex_scale.vision.filters import Taps, correlate, gaussian, smooth
 
 SCALES = (1, 2, 4, 8)
 RESOLUTIONS = (1, 8, 16, 32, 64)
 BOUNDARY_SCALE = 4  # the paper's "third scale"
+BETA = 0.5
+ZETA = 0.1
+DELTA = 10.0
+EPSILON = 100.0
 LAMBDA = 0.05
 
 # Enough to bring every pixel of h within 2% of a standard deviation of the equilibrium.
 _FILLING_IN = Diffusion(LAMBDA, DELTA, sweeps=128)
 # Enough to end nearer to the equilibrium than the paper's 250 plain iterations do.
 PROBABILITY_DIFFUSION = Diffusion(LAMBDA, DELTA, sweeps=40)
+
+#: Orientation k responds to change along k × 45°, turning from rightwards to downwards.
+ORIENTATIONS = 4
+
+_FREQUENCY = 0.75 * math.pi  # radians for each σ
 
 
 def _taps(sigma: float) -> Taps:
@@ -181,3 +189,97 @@ def without_nodata(planes: Planes, missing: Planes | None) -> Planes:
     if missing is not None:
         planes *= 1 - missing
     return planes
+
+
+def shunting_contrast(
+    image: Planes, surround: NDArray, *, alpha: float, missing: Planes | None = None
+) -> Planes:
+    """The a of equation 1, for a plane that is 0 where `missing` is 1. It reaches as far as the
+    Gaussian taps of the `surround`.
+
+    A nodata pixel is taken to equal its surround, so later filters find no edge there.
+    """
+    contrast = smooth(image, surround, missing=missing)
+    centre = image if missing is None else np.where(missing, contrast, image)
+    _shunt(centre.ravel(), contrast.ravel(), f32(alpha))
+    return contrast
+
+
+@kernel
+def _shunt(centre: NDArray, surround: NDArray, alpha: np.float32) -> None:
+    for i in range(centre.size):
+        difference = centre[i] - surround[i] - alpha * f32(BETA)
+        surround[i] = difference / (alpha + centre[i] + surround[i])
+
+
+def oriented_contrast(image: Planes, envelope: NDArray, sigma: float, *, out: Planes) -> Planes:
+    """The c of equation 5: the size of each odd Gabor filter's response to a finite plane.
+
+    `envelope` holds the taps of a Gaussian of width `sigma`, and sets the reach.
+    """
+    phase = _FREQUENCY / sigma * (np.arange(len(envelope)) - len(envelope) // 2)
+    odd, odd_45, even_45 = (
+        (envelope * wave).astype(np.float32)
+        for wave in (np.sin(phase), np.sin(phase * math.sqrt(0.5)), np.cos(phase * math.sqrt(0.5)))
+    )
+    correlate(image, envelope, odd, out=out[0])
+    correlate(image, odd, envelope, out=out[2])
+    # sin(x ± y) = sin x cos y ± cos x sin y, so two separable filters give both diagonals.
+    correlate(image, even_45, odd_45, out=out[1])
+    correlate(image, odd_45, even_45, out=out[3])
+    _rectify(*out.reshape(ORIENTATIONS, -1))
+    return out
+
+
+@kernel
+def _rectify(across: NDArray, sine_cosine: NDArray, down: NDArray, cosine_sine: NDArray) -> None:
+    for i in range(across.size):
+        first, second = sine_cosine[i], cosine_sine[i]
+        across[i], down[i] = abs(across[i]), abs(down[i])
+        sine_cosine[i], cosine_sine[i] = abs(first + second), abs(first - second)
+
+
+def shift_strongest_first(orientations: Planes) -> None:
+    """Equation 7, in place: rotate each pixel's four responses until the largest leads."""
+    _shift(*orientations.reshape(ORIENTATIONS, -1))
+
+
+@kernel
+def _shift(k0: NDArray, k1: NDArray, k2: NDArray, k3: NDArray) -> None:
+    for i in range(k0.size):
+        a, b, c, d = k0[i], k1[i], k2[i], k3[i]
+        if max(c, d) > max(a, b):
+            a, b, c, d = c, d, a, b
+        if b > a:
+            a, b, c, d = b, c, d, a
+        k0[i], k1[i], k2[i], k3[i] = a, b, c, d
+
+
+def boundary_strength(oriented: Planes, pooled: Planes) -> Planes:
+    """The g of equation 9, from each orientation's c and d."""
+    strength = np.zeros(oriented.shape[1:], np.float32)
+    for c, d in zip(oriented, pooled, strict=True):
+        _add_competition(c.ravel(), d.ravel(), strength.ravel())
+    return strength
+
+
+@kernel
+def _add_competition(c: NDArray, d: NDArray, strength: NDArray) -> None:
+    for i in range(strength.size):
+        strength[i] += max(c[i] - d[i], f32(0)) / (f32(ZETA) + c[i] + d[i])
+
+
+def boundary_gates(strength: Planes, *, missing: Planes | None = None) -> Gates:
+    """The permeabilities of equations 11 and 24. Nodata is an infinitely strong boundary."""
+    flat = (strength if missing is None else np.where(missing, f32(np.inf), strength)).ravel()
+    gates = Gates(np.zeros_like(strength), np.zeros_like(strength))
+    for gate, neighbour in zip(gates, (1, strength.shape[1]), strict=True):
+        _permeability(flat, flat[neighbour:], gate.ravel())
+    gates.east[:, -1] = 0  # flattening paired it with the start of the next row
+    return gates
+
+
+@kernel
+def _permeability(here: NDArray, there: NDArray, gate: NDArray) -> None:
+    for i in range(there.size):
+        gate[i] = f32(DELTA) / (f32(1) + f32(EPSILON) * (here[i] + there[i]))

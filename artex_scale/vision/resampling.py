@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.jit import f32, inline, kernel
-from artex_scale.stage import Planes
+from artex_scale.core.jit import f32, inline, kernel
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
 from artex_scale.vision.filters import smooth
-from artex_scale.window import Window
 
 _PAIR = np.array([0.5, 0.5], np.float32)
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Unpack, overload
 
 from artex_scale.compute.opening import open_scheduler
-from artex_scale.errors import ArtexError
-from artex_scale.model import Model, load_model
-from artex_scale.options import (
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import Location
+from artex_scale.core.options import (
     ClassifyOptions,
     GridOptions,
     OutputOptions,
@@ -15,15 +15,15 @@ from artex_scale.options import (
     checked,
     pick,
 )
-from artex_scale.publish import check_outputs
+from artex_scale.core.stage import SIDE_OUTPUTS, MapOutputs, Progress, silent
+from artex_scale.jobs.destinations import by_label, files_of, without_repeats
+from artex_scale.jobs.job import Job, Lazy, lazy_maps, write_maps
+from artex_scale.jobs.periods import Periods, check_periods, scene_folder, write_periods
+from artex_scale.jobs.summary import Summary
+from artex_scale.model import Model, load_model
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
-from artex_scale.remote.locations import Location
-from artex_scale.stage import SIDE_OUTPUTS, MapOutputs, Progress, silent
-from artex_scale.summary import Summary
-from artex_scale.workflows.destinations import by_label, files_of, without_repeats
-from artex_scale.workflows.job import Job, Lazy, lazy_maps, write_maps
-from artex_scale.workflows.periods import Periods, check_periods, scene_folder, write_periods
+from artex_scale.storage.publish import check_outputs
 
 
 @overload

@@ -3,20 +3,14 @@
 from functools import partial
 from typing import Unpack, overload
 
-from artex_scale.model.featuremap import feature_function
-from artex_scale.options import (
-    FeaturesOptions,
-    GridOptions,
-    ReadOptions,
-    checked,
-    pick,
-)
+from artex_scale.core.locations import Location
+from artex_scale.core.options import FeaturesOptions, GridOptions, ReadOptions, checked, pick
+from artex_scale.core.stage import Progress, silent
+from artex_scale.feature.featuremap import feature_function
+from artex_scale.jobs.job import Job, Lazy, run_job
+from artex_scale.jobs.summary import Summary
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
-from artex_scale.remote.locations import Location
-from artex_scale.stage import Progress, silent
-from artex_scale.summary import Summary
-from artex_scale.workflows.job import Job, Lazy, run_job
 
 
 @overload

@@ -7,25 +7,25 @@ from typing import Any, Unpack, cast
 import numpy as np
 from rasterio.crs import CRS
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
-from artex_scale.georef import LON_LAT, AffineGrid, ControlPoints, Georef
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import Location, file_name, redact
+from artex_scale.core.options import InfoOptions, LabelOptions, ReadOptions, checked, pick
+from artex_scale.core.window import Shape
+from artex_scale.geo.georef import LON_LAT, AffineGrid, ControlPoints, Georef
 from artex_scale.labels import Labels, open_labels
-from artex_scale.legend import Legend
 from artex_scale.model import Model, load_model
 from artex_scale.model.file import is_model_file
-from artex_scale.options import InfoOptions, LabelOptions, ReadOptions, checked, pick
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.read.containers import zip_members
+from artex_scale.read.formats.containers import zip_members
 from artex_scale.read.names import polarisation
 from artex_scale.read.sample import sample, sample_of
 from artex_scale.read.sources import Source, is_location, is_vector
-from artex_scale.remote.files import read_bytes
-from artex_scale.remote.locations import Location, file_name, redact
 from artex_scale.scene import Scene
-from artex_scale.times import iso
-from artex_scale.units import DARK
-from artex_scale.window import Shape
+from artex_scale.scene.expectation import Expectation
+from artex_scale.scene.times import iso
+from artex_scale.scene.units import DARK
+from artex_scale.storage.files import read_bytes
 
 Facts = dict[str, Any]
 
@@ -148,7 +148,7 @@ def _as_labels(source: Source, scene: Scene, labelling: LabelOptions) -> Facts |
 
 
 def _label_facts(labels: Labels) -> Facts:
-    from artex_scale.labels.facts import contents_of  # OGR and GEOS are slow to import
+    from artex_scale.labels.files import contents_of
 
     contents, legend = contents_of(labels), labels.legend
     classes = [

@@ -7,18 +7,25 @@ from typing import Unpack, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.options import GridOptions, IngestOptions, ReadOptions, WarpOptions, checked, pick
+from artex_scale.core.locations import Location
+from artex_scale.core.options import (
+    GridOptions,
+    IngestOptions,
+    ReadOptions,
+    WarpOptions,
+    checked,
+    pick,
+)
+from artex_scale.core.stage import BlockScan, Planes, Progress, silent
+from artex_scale.core.window import Window
+from artex_scale.jobs.job import Job, run_job
+from artex_scale.jobs.summary import Summary
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
+from artex_scale.read.formats.tiff_tags import COPY_TAG
 from artex_scale.read.sentinel1.correction import correction_tags
-from artex_scale.read.tiff_tags import COPY_TAG
-from artex_scale.remote.locations import Location
 from artex_scale.scene import Scene
-from artex_scale.stage import BlockScan, Planes, Progress, silent
-from artex_scale.summary import Summary
-from artex_scale.times import iso
-from artex_scale.window import Window
-from artex_scale.workflows.job import Job, run_job
+from artex_scale.scene.times import iso
 from artex_scale.write.layout import ScenePlanes
 
 

@@ -11,7 +11,12 @@ import numpy as np
 from artex_scale.compute.opening import open_scheduler
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.compute.tiles import read_block, run_tile
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import Location
+from artex_scale.core.options import ReadOptions, SuggestOptions, checked, pick
+from artex_scale.core.stage import MapOutputs, Progress, Stage, silent
+from artex_scale.core.window import Window
 from artex_scale.labels import day_of, scenes_of_date
 from artex_scale.labels.requests import (
     SUGGESTIONS,
@@ -21,17 +26,12 @@ from artex_scale.labels.requests import (
     unanswered_region,
     write_requests,
 )
-from artex_scale.legend import Legend
 from artex_scale.model import Model, load_model
-from artex_scale.options import ReadOptions, SuggestOptions, checked, pick
-from artex_scale.publish import check_outputs
 from artex_scale.read import SceneOptions, Source, open_scenes
 from artex_scale.read.find import find_scenes
-from artex_scale.remote.locations import Location
 from artex_scale.scene import Scene
-from artex_scale.stage import MapOutputs, Progress, Stage, silent
+from artex_scale.storage.publish import check_outputs
 from artex_scale.training.queries import Squares, choose, find_squares
-from artex_scale.window import Window
 
 TILE = 1024  # fixed, since no square crosses the edge of a tile
 _POOL = 200  # candidates that are kept for each square that is wanted

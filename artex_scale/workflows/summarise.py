@@ -16,22 +16,22 @@ from artex_scale.compute.batch import File, make_files
 from artex_scale.compute.files import FileGraph, Tiles
 from artex_scale.compute.graph import Tiling
 from artex_scale.compute.opening import open_scheduler
-from artex_scale.errors import ArtexError
-from artex_scale.fingerprint import fingerprint
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.fingerprint import fingerprint
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import Location, absolute, redact
+from artex_scale.core.options import ComputeOptions, checked
+from artex_scale.core.stage import Planes, Progress, silent
+from artex_scale.core.window import Window
 from artex_scale.geo.cf import coordinates
-from artex_scale.grid import Grid
-from artex_scale.legend import Legend
+from artex_scale.geo.grid import Grid
+from artex_scale.jobs.destinations import RASTER_SUFFIXES
+from artex_scale.jobs.outcomes import outcomes_of
+from artex_scale.jobs.summary import Summary
 from artex_scale.maps.classmap import MapSources, open_maps, versions_of
 from artex_scale.maps.days import Day, by_day, shared_grid
 from artex_scale.maps.occurrence import BANDS, OCCURRENCE, Occurrence
-from artex_scale.options import ComputeOptions, checked
-from artex_scale.publish import check_outputs
-from artex_scale.remote.locations import Location, absolute, redact
-from artex_scale.stage import Planes, Progress, silent
-from artex_scale.summary import Summary
-from artex_scale.window import Window
-from artex_scale.workflows.destinations import RASTER_SUFFIXES
-from artex_scale.workflows.outcomes import outcomes_of
+from artex_scale.storage.publish import check_outputs
 from artex_scale.write.sink import Sink
 from artex_scale.write.target import Target
 

@@ -7,30 +7,30 @@ from functools import partial
 from dask.system import CPU_COUNT
 
 from artex_scale.compute.opening import open_scheduler
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import Location
+from artex_scale.core.options import PairingOptions, ReadOptions, TrainOptions, checked, pick
+from artex_scale.core.settings import SETTINGS, CaelliSettings, Settings, options_of
+from artex_scale.core.stage import Progress, silent
 from artex_scale.labels import Labels, LabelSources, label_files, report_problems
-from artex_scale.legend import Legend
 from artex_scale.model import ArtexModel, Model, load_model
 from artex_scale.model.file import MODEL
-from artex_scale.options import PairingOptions, ReadOptions, TrainOptions, checked, pick
-from artex_scale.publish import check_outputs
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
 from artex_scale.read.opening import expectation_of
-from artex_scale.remote.locations import Location
 from artex_scale.report.html import REPORT
 from artex_scale.scene import Scene
-from artex_scale.settings import SETTINGS, CaelliSettings, Settings, options_of
-from artex_scale.stage import Progress, silent
+from artex_scale.storage.publish import check_outputs
 from artex_scale.training.caelli import learn_caelli
 from artex_scale.training.counting import LabelCounts, count_labels
+from artex_scale.training.labelled import open_labelled
 from artex_scale.training.learning import fit_model
 from artex_scale.training.recipe import Recipe
 from artex_scale.training.sampling import Sampler
 from artex_scale.training.selection import choose
 from artex_scale.training.updating import merge
 from artex_scale.training.validation import CrossValidation
-from artex_scale.workflows.labelled import open_labelled
 
 _FEATURE_SETTINGS = ("scales", "invariant", "brightness", "resolution")
 _NOT_OF_SERIES = ("scales", "invariant", "brightness", "background", "adapt", "detail")

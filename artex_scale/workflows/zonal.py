@@ -12,22 +12,23 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from artex_scale import __version__, ogr
+from artex_scale import __version__
 from artex_scale.compute.opening import open_scheduler
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.errors import ArtexError
-from artex_scale.legend import Legend
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import Location, file_name, redact
+from artex_scale.core.options import SchedulerOptions, checked
+from artex_scale.core.stage import Progress, silent
 from artex_scale.maps.classmap import ClassMap, MapSources, open_maps
 from artex_scale.maps.days import Day, by_day, shared_grid
 from artex_scale.maps.zones import Zones, sums_in
-from artex_scale.options import SchedulerOptions, checked
-from artex_scale.publish import Purpose, check_outputs, publishing
-from artex_scale.read.shapes import Shapes, ShapeSource, read_shapes
+from artex_scale.read.formats.shapes import Shapes, ShapeSource, read_shapes
 from artex_scale.read.sources import is_location
-from artex_scale.remote.locations import Location, file_name, redact
 from artex_scale.scores.tables import to_csv
-from artex_scale.side_files import with_side_files
-from artex_scale.stage import Progress, silent
+from artex_scale.storage import ogr
+from artex_scale.storage.publish import Purpose, check_outputs, publishing
+from artex_scale.storage.side_files import with_side_files
 
 if TYPE_CHECKING:
     import pandas

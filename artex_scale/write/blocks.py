@@ -13,8 +13,8 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from artex_scale.stage import Output
-from artex_scale.window import Shape, Window
+from artex_scale.core.stage import Output
+from artex_scale.core.window import Shape, Window
 
 BLOCK = 512
 

@@ -10,14 +10,13 @@ import shapely
 from pystac import MediaType
 from shapely.affinity import translate
 
+from artex_scale.core.legend import to_hex
+from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.mapgrid import outline
-from artex_scale.georef import LON_LAT, AffineGrid
-from artex_scale.legend import to_hex
-from artex_scale.publish import Purpose
-from artex_scale.read.rasters import Raster
-from artex_scale.times import iso, parse_time
-from artex_scale.write.record import Record
-from artex_scale.write.tally import RATIOS
+from artex_scale.read.formats.rasters import Raster
+from artex_scale.scene.times import iso, parse_time
+from artex_scale.storage.publish import Purpose
+from artex_scale.write.record import RATIOS, Record
 
 Document = dict[str, Any]
 

@@ -16,13 +16,13 @@ from rasterio.errors import RasterioIOError
 from rasterio.io import DatasetWriter
 from rasterio.session import DummySession
 
-from artex_scale.georef import Georef
-from artex_scale.grid import Grid
-from artex_scale.read.handles import QuietReader
-from artex_scale.read.rasters import legend_tags
-from artex_scale.read.tiff_tags import RECORD_TAG
-from artex_scale.remote.gdal import gdal_env
-from artex_scale.stage import Output
+from artex_scale.core.stage import Output
+from artex_scale.geo.georef import Georef
+from artex_scale.geo.grid import Grid
+from artex_scale.read.formats.handles import QuietReader
+from artex_scale.read.formats.rasters import legend_tags
+from artex_scale.read.formats.tiff_tags import RECORD_TAG
+from artex_scale.storage.gdal_access import gdal_env
 from artex_scale.write import tiff
 from artex_scale.write.blocks import BLOCK, Block, level_shapes
 from artex_scale.write.layout import ScenePlanes

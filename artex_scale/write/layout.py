@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.stage import Output
 from artex_scale.geo.cf import coordinates
-from artex_scale.grid import Grid
-from artex_scale.read.rasters import legend_attributes
-from artex_scale.stage import Output
+from artex_scale.geo.grid import Grid
+from artex_scale.read.formats.rasters import legend_attributes
 
 if TYPE_CHECKING:
     import dask.array

@@ -2,9 +2,9 @@
 
 from xml.etree import ElementTree
 
-from artex_scale.legend import Legend, from_hex, to_hex
-from artex_scale.publish import Purpose
-from artex_scale.storage import Storage
+from artex_scale.core.legend import Legend, from_hex, to_hex
+from artex_scale.storage.outputs import Storage
+from artex_scale.storage.publish import Purpose
 
 _LARGEST = 1 << 20
 

@@ -9,19 +9,18 @@ from typing import cast
 from numpy.typing import NDArray
 
 from artex_scale import __version__
-from artex_scale.errors import LostWorkError
-from artex_scale.failures import with_retries
+from artex_scale.core.errors import LostWorkError
+from artex_scale.core.stage import Output
+from artex_scale.core.window import Window
 from artex_scale.geo.areas import area_unit
 from artex_scale.geo.coarsen import coarse_window, coarsen
-from artex_scale.grid import Grid
-from artex_scale.stage import Output
-from artex_scale.window import Window
+from artex_scale.geo.grid import Grid
+from artex_scale.storage.retries import with_retries
 from artex_scale.write import blocks, qgis, staging, zarr_store
 from artex_scale.write.blocks import Contents
 from artex_scale.write.cog import write_cog
-from artex_scale.write.record import FORMAT, Record
+from artex_scale.write.record import FORMAT, Record, statistics, tally
 from artex_scale.write.staging import EncodedTile, Staging
-from artex_scale.write.tally import statistics, tally
 from artex_scale.write.target import Target
 
 

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from isal import isal_zlib
 
-from artex_scale.errors import LostWorkError
-from artex_scale.storage import Storage
-from artex_scale.window import Window
+from artex_scale.core.errors import LostWorkError
+from artex_scale.core.window import Window
+from artex_scale.storage.outputs import Storage
 from artex_scale.write.blocks import Block, Piece
-from artex_scale.write.tally import Tally
+from artex_scale.write.record import Tally
 
 #: Part of every staging folder's name, so that tiles of another format are never read.
 FORMAT = 2

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from artex_scale.errors import LostWorkError
-from artex_scale.publish import Purpose, is_replaceable, require_replaceable
-from artex_scale.remote.locations import hidden_beside, redact
-from artex_scale.stage import SIDE_OUTPUTS
-from artex_scale.storage import Storage
+from artex_scale.core.errors import LostWorkError
+from artex_scale.core.locations import hidden_beside, redact
+from artex_scale.core.stage import SIDE_OUTPUTS
+from artex_scale.storage.lease import is_abandoned, lease
+from artex_scale.storage.outputs import Storage
+from artex_scale.storage.publish import Purpose, is_replaceable, require_replaceable
 from artex_scale.write import cog, qgis, zarr_store
-from artex_scale.write.lease import is_abandoned, lease
 from artex_scale.write.record import Record
 
 log = logging.getLogger(__name__)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from artex_scale.georef import AffineGrid, Georef
-from artex_scale.grid import Grid
-from artex_scale.remote.files import zarr_store
-from artex_scale.stage import Output
-from artex_scale.storage import Storage
-from artex_scale.times import parse_time
-from artex_scale.window import Window
+from artex_scale.core.stage import Output
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import AffineGrid, Georef
+from artex_scale.geo.grid import Grid
+from artex_scale.scene.times import parse_time
+from artex_scale.storage.files import zarr_store
+from artex_scale.storage.outputs import Storage
 from artex_scale.write.blocks import BLOCK, Block, Contents, decode
 from artex_scale.write.layout import ScenePlanes, as_dataset, as_datetime64, has_band_axis
 from artex_scale.write.record import Record

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from artex_scale import train
-from artex_scale.stage import MapOutputs
-from artex_scale.vision.caelli.detectors import NAMES, PROFILES
-from artex_scale.window import Window
+from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
+from artex_scale.vision.caelli import NAMES, PROFILES
 from benchmarks.experiments.display import gallery, panels, show
 from benchmarks.experiments.pairs import TRUTH, texture_pairs
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from artex_scale import GaussianARTMAP
+from artex_scale.core.window import Window
 from artex_scale.vision.paper import FrontEnd
-from artex_scale.window import Window
 
 #: Figure 3B, row by row.
 FORTY_TWO = (

@@ -11,9 +11,9 @@ import numpy as np
 
 from artex_scale import GaussianARTMAP
 from artex_scale.artmap.prediction import XI, Ensemble
+from artex_scale.core.window import Window
 from artex_scale.simulate import LEGEND, simulate
 from artex_scale.vision.paper import FrontEnd
-from artex_scale.window import Window
 from benchmarks.experiments.display import gallery, panels, show
 from benchmarks.tasks import Task
 

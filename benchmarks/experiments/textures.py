@@ -15,9 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from artex_scale import GaussianARTMAP, train
-from artex_scale.stage import MapOutputs
+from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
 from artex_scale.vision.paper import FrontEnd
-from artex_scale.window import Window
 from benchmarks.experiments.display import gallery, panels, show
 from benchmarks.experiments.library import (
     FORTY_TWO,

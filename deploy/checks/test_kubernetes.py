@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 import pytest
 import yaml
 
-from artex_scale.workflows.pipeline_file import read_pipeline
+from artex_scale.pipeline.file import read_pipeline
 from deploy.checks.tools import DEPLOY, output_of, run, wait_until
 
 CRDS = "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds"

@@ -69,7 +69,7 @@ def test_a_failed_scene_shows_in_the_table_and_the_status():
     ],
 )
 def test_a_failure_is_one_sentence_and_spares_what_was_there(tmp_path, monkeypatch, words, told):
-    monkeypatch.setattr("artex_scale.failures.REMOTE_WAITS", ())
+    monkeypatch.setattr("artex_scale.storage.retries.REMOTE_WAITS", ())
     simulate((64, 64), bands=2).write_scene("two.tif")
     classify("model.artex scene.tif -o map.tif")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

@@ -19,7 +19,7 @@ from artex_scale.compute.lazy import map_scene
 from artex_scale.compute.opening import open_scheduler
 from artex_scale.compute.overlap import aside
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.remote.files import filesystem
+from artex_scale.storage.files import filesystem
 from tests.support.cluster import ROOT, Cluster, wait_until
 from tests.support.s3 import SECRET, s3, s3_port  # noqa: F401
 from tests.support.tiles import Corners, everything_in, read, run, tiles_started, write_scene
@@ -64,7 +64,7 @@ def test_the_model_reaches_each_worker_once_and_no_pixel_the_client(cluster, tmp
     paths = [tmp_path / "in" / f"{number}.tif" for number in range(6)]
     for path in paths:
         write_scene(path)
-    monkeypatch.delattr("artex_scale.read.gdal.RasterFile.read")
+    monkeypatch.delattr("artex_scale.read.formats.gdal.RasterFile.read")
     monkeypatch.delattr("artex_scale.write.blocks.join")
     run(paths, tmp_path / "out", Counted(), chunk=64, scheduler=cluster.address).require_complete()
     arrivals = (tmp_path / "arrivals").read_text().split()

@@ -16,10 +16,10 @@ from artex_scale import ArtexError
 from artex_scale.compute.graph import Graph, Tiling, scene_tiles
 from artex_scale.compute.lazy import map_scene
 from artex_scale.compute.opening import open_scheduler
+from artex_scale.core.window import Window
 from artex_scale.geo.coarsen import coarsen
 from artex_scale.read import SceneOptions, open_scene, scene_from_array
 from artex_scale.scene import Acquisition
-from artex_scale.window import Window
 from tests.compute.test_lazy import areas
 from tests.support.maps import utm
 from tests.support.tiles import OUTPUTS, Corners, everything_in, read, run

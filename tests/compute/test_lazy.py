@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from artex_scale.compute.lazy import map_scene
+from artex_scale.core.window import Window
 from artex_scale.geo.coarsen import coarsen
 from artex_scale.read import open_scene, scene_from_array
-from artex_scale.window import Window
 from tests.support.tiles import OUTPUTS, Corners, write_scene
 
 

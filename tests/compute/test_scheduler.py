@@ -8,9 +8,9 @@ from dask.utils import key_split
 
 from artex_scale.compute.opening import open_scheduler
 from artex_scale.compute.tiles import scan_of, tile_bytes, tile_side
+from artex_scale.core.window import Window
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.read.gdal import RasterFile
-from artex_scale.window import Window
+from artex_scale.read.formats.gdal import RasterFile
 from tests.support.tiles import Corners, run, write_scene
 
 FULL_SCENE = Window(0, 0, 16_705, 26_102)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from artex_scale.core.window import Window
 from artex_scale.feature.background import QUANTILES, Overview
 from artex_scale.feature.radiometry import Radiometry
-from artex_scale.window import Window
 
 PICTURE = Radiometry(("grey",), (), None, white=2.55)  # whose levels are its values
 

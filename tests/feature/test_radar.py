@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from artex_scale.core.window import Window
 from artex_scale.feature.radar import RadarFeatures
 from artex_scale.feature.radiometry import Radiometry
 from artex_scale.vision.energy import invariants, oriented_energy
-from artex_scale.window import Window
 
 FEATURES = RadarFeatures(
     Radiometry(("VV",), (), (0.2,), typical_step=0.005), background="quantiles"

@@ -1,7 +1,7 @@
 import numpy as np
 
+from artex_scale.core.stage import Output
 from artex_scale.geo.coarsen import coarsen
-from artex_scale.stage import Output
 from tests.support.tiles import OUTPUTS
 
 N = 255

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.crs import CRS
 
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import AffineGrid
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import resample
-from artex_scale.georef import AffineGrid
-from artex_scale.grid import Grid
-from artex_scale.window import Window
 
 UTM = CRS.from_epsg(32633)
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from artex_scale import ArtexError
-from artex_scale.labels.dates import ALWAYS, parse_label_date, periods_of
+from artex_scale.labels.label_dates import ALWAYS, parse_label_date, periods_of
 
 
 def spans(scene_days=(), **columns):

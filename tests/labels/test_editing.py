@@ -8,7 +8,7 @@ import pyogrio
 import pytest
 import shapely
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.labels.editing import ChangedError, editing, stamp_of
 
 BOXES = [shapely.box(x, 0, x + 1, 1) for x in range(3)]

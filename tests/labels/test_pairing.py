@@ -4,10 +4,10 @@ import shapely
 from affine import Affine
 
 from artex_scale import ArtexError
-from artex_scale.georef import LON_LAT, AffineGrid, Unreferenced
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import LON_LAT, AffineGrid, Unreferenced
 from artex_scale.labels import Problem, label_files, pair_scenes, report_problems, scenes_of_date
 from artex_scale.labels.finding import namesakes
-from artex_scale.window import Window
 from tests.support.labels import UTM, blank_scene, codes_on, square, write_raster, write_shapes
 
 DAYS = ["2024-05-01", "2024-05-13", "2024-05-25"]

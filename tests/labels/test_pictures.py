@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 from artex_scale import ArtexError
-from artex_scale.georef import Unreferenced
+from artex_scale.core.legend import Legend
+from artex_scale.geo.georef import Unreferenced
 from artex_scale.labels import open_labels, pair_scenes
-from artex_scale.legend import Legend
 from tests.support.labels import blank_scene, codes_on, small_grid
 
 PICTURE = small_grid((120, 160), Unreferenced())

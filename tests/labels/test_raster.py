@@ -6,10 +6,10 @@ from affine import Affine
 from rasterio.crs import CRS
 
 from artex_scale import ArtexError
-from artex_scale.georef import LON_LAT, AffineGrid, ControlPoint, ControlPoints, Unreferenced
+from artex_scale.core.legend import Legend
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import LON_LAT, AffineGrid, ControlPoint, ControlPoints, Unreferenced
 from artex_scale.labels import open_labels
-from artex_scale.legend import Legend
-from artex_scale.window import Window
 from tests.support.labels import UTM, codes_on, small_grid, write_raster
 
 

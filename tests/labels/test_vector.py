@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from rasterio.crs import CRS
 
 from artex_scale import ArtexError
-from artex_scale.georef import (
+from artex_scale.core.legend import Legend
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import (
     LON_LAT,
     AffineGrid,
     ControlPoint,
@@ -20,10 +22,8 @@ from artex_scale.georef import (
     reproject,
 )
 from artex_scale.labels import Problem, open_labels, pair_scenes, report_problems
-from artex_scale.legend import Legend
 from artex_scale.read import scene_from_array
-from artex_scale.read.rasters import open_raster
-from artex_scale.window import Window
+from artex_scale.read.formats.rasters import open_raster
 from tests.support.http import serve
 from tests.support.labels import (
     blank_scene,

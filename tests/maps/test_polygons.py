@@ -10,10 +10,10 @@ from rasterio import features
 from rasterio.crs import CRS
 from scipy import ndimage
 
-from artex_scale.errors import ArtexError
-from artex_scale.georef import AffineGrid
+from artex_scale.core.errors import ArtexError
+from artex_scale.geo.georef import AffineGrid
 from artex_scale.maps import polygons, tracing
-from artex_scale.read.rasters import open_raster
+from artex_scale.read.formats.rasters import open_raster
 from tests.support.maps import LEGEND, PLACES, patches, swath, utm, write
 
 

@@ -5,11 +5,11 @@ from pyproj import Transformer
 from rasterio.transform import GCPTransformer
 from rio_cogeo import cog_validate
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.stage import Output
+from artex_scale.geo.georef import Unreferenced, georef_of
 from artex_scale.geo.mapgrid import map_grid
-from artex_scale.georef import Unreferenced, georef_of
 from artex_scale.maps.mosaic import Mosaic, StoredMap
-from artex_scale.stage import Output
 from artex_scale.write.cog import read_record
 from tests.support.maps import CLASSES, CONFIDENCE, PLACES, RECORD, patches, swath, utm, write
 

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import artex_scale as artex
 from artex_scale.cli import artex as command
+from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
 from artex_scale.model.file import read_model_file, write_model_file
 from artex_scale.simulate import simulate
-from artex_scale.stage import MapOutputs
-from artex_scale.vision.caelli.detectors import PROFILES
-from artex_scale.window import Window
+from artex_scale.vision.caelli import PROFILES
 from tests.reference import caelli as twin
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")

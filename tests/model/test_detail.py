@@ -1,8 +1,8 @@
 import numpy as np
 
+from artex_scale.core.window import Window
 from artex_scale.model.detail import OPENING, sharpened
 from artex_scale.vision.filters import blur
-from artex_scale.window import Window
 from tests.model.test_mapping import model, unseen
 
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from artex_scale import ArtexError, load_model
+from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
 from artex_scale.model.file import read_model_file, write_model_file
-from artex_scale.stage import MapOutputs
-from artex_scale.window import Window
 from tests.support.trained import trained  # noqa: F401
 
 

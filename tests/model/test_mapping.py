@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from artex_scale import train
+from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
 from artex_scale.model.outputs import FULL, NODATA
 from artex_scale.read import scene_from_array
 from artex_scale.simulate import simulate, squares_inside
-from artex_scale.stage import MapOutputs
-from artex_scale.window import Window
 
 EVERYTHING = MapOutputs(confidence=True, probabilities=True, novelty=True, unknown=True)
 SETTINGS = {

@@ -10,10 +10,10 @@ import xarray as xr
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
 from artex_scale.geo.cf import coordinates
-from artex_scale.georef import LON_LAT, AffineGrid, ControlPoint, ControlPoints, Unreferenced
-from artex_scale.window import Window
+from artex_scale.geo.georef import LON_LAT, AffineGrid, ControlPoint, ControlPoints, Unreferenced
 from tests.support.scenes import UTM, in_tiles, opened, read, speckle, whole, write
 
 POWER = speckle()

@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import artex_scale as artex
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import SceneOptions, source_fingerprint
-from artex_scale.read.baseline import MOST_DAYS
-from artex_scale.simulate_dates import Flood
+from artex_scale.read.multidate.baseline import MOST_DAYS
+from artex_scale.simulate import Flood
 from tests.support.maps import utm
 from tests.support.scenes import opened, whole, write
 from tests.support.seasons import as_cube, every

@@ -10,10 +10,10 @@ import rasterio.shutil
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
 from artex_scale.geo.cf import coordinates
-from artex_scale.window import Window
+from artex_scale.scene.expectation import Expectation
 from tests.support.scenes import UTM, opened, speckle, write
 
 DAYS = [date(2024, 5, 1), date(2024, 5, 13), date(2024, 5, 25)]

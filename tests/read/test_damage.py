@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.read.find import find_scenes
 from tests.read.test_placing import with_world_file
 from tests.read.test_polarimetry import polsarpro, terms

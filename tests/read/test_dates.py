@@ -7,7 +7,7 @@ import rasterio
 
 import artex_scale as artex
 from artex_scale.read.dates import cf_time
-from artex_scale.times import Overpass, RelativeOrbit, parse_time
+from artex_scale.scene.times import Overpass, RelativeOrbit, parse_time
 from tests.support.scenes import opened, speckle, write
 
 SAFE = "S1A_IW_GRDH_1SDV_20180816T233218_20180816T233243_023278_0287F5_5C01"

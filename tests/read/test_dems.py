@@ -13,10 +13,10 @@ from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import Transformer
 
-from artex_scale import failures
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import SceneOptions, read_headers
 from artex_scale.read.sentinel1 import geocoded
+from artex_scale.storage import retries
 from artex_scale.terrain.geoid import undulation
 from tests.support.scenes import in_tiles, opened, whole, write
 from tests.support.terrain import (
@@ -263,7 +263,7 @@ def answering(status, content, length):
 def test_a_failed_download_is_an_error_and_is_not_cached(
     product, tmp_path, monkeypatch, answer, cause
 ):
-    monkeypatch.setattr(failures, "REMOTE_WAITS", (0,))
+    monkeypatch.setattr(retries, "REMOTE_WAITS", (0,))
     monkeypatch.setenv("ARTEX_DEM_CACHE", str(tmp_path))
     with answering(*answer) as url:
         monkeypatch.setenv("ARTEX_COPERNICUS_URL", f"{url}?key=secret")

@@ -15,11 +15,11 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from rasterio.env import get_gdal_config
 
-from artex_scale.errors import ArtexError
-from artex_scale.georef import Unreferenced
-from artex_scale.read import containers, gdal, handles, scratch
-from artex_scale.read.scratch import LruCache
-from artex_scale.window import Window
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import Unreferenced
+from artex_scale.read.formats import containers, gdal, handles, scratch
+from artex_scale.read.formats.scratch import LruCache
 from tests.support.http import serve
 from tests.support.scenes import opened, read, speckle, whole, write
 from tests.support.sentinel1 import digital_numbers, write_safe

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from artex_scale import ingest
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import scene_name
 from artex_scale.read.find import find_rasters, find_scenes
 from tests.support.tiles import run, write_scene

@@ -11,9 +11,9 @@ import shapely
 from numpy.testing import assert_array_equal
 from rasterio.crs import CRS
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import SceneOptions, read_headers
+from artex_scale.scene.expectation import Expectation
 from tests.support.http import serve
 from tests.support.scenes import read, speckle, vrt, whole, write
 

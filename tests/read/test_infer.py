@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from artex_scale import info
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import names
+from artex_scale.scene.expectation import Expectation
 from tests.support.scenes import opened, read, speckle, vrt, whole, write
 
 POWER = speckle()

@@ -10,13 +10,13 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.rpc import RPC
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import LON_LAT, AffineGrid, Unreferenced, georef_of
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import map_grid
-from artex_scale.georef import LON_LAT, AffineGrid, Unreferenced, georef_of
-from artex_scale.grid import Grid
-from artex_scale.read.rasters import open_raster
-from artex_scale.window import Window
+from artex_scale.read.formats.rasters import open_raster
+from artex_scale.scene.expectation import Expectation
 from tests.support.scenes import UTM, opened, speckle, write
 from tests.support.tiles import run
 

@@ -8,10 +8,10 @@ import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 
 import artex_scale as artex
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
-from artex_scale.georef import Unreferenced
+from artex_scale.core.errors import ArtexError
+from artex_scale.geo.georef import Unreferenced
 from artex_scale.read.find import find_scenes
+from artex_scale.scene.expectation import Expectation
 from tests.read.test_providers import write_gcov
 from tests.read.test_snap import write_dimap
 from tests.support.scenes import UTM, in_tiles, opened, read, whole, write

@@ -9,11 +9,11 @@ import pytest
 import rasterio
 from numpy.testing import assert_allclose
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
-from artex_scale.georef import Unreferenced
+from artex_scale.core.errors import ArtexError
+from artex_scale.geo.georef import Unreferenced
 from artex_scale.read import read_headers, scene_name
 from artex_scale.read.find import find_scenes
+from artex_scale.scene.expectation import Expectation
 from tests.support.http import serve
 from tests.support.scenes import UTM, opened, read, speckle, whole, write
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
-from artex_scale.read.containers import ProductFile, zip_members
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from artex_scale.read.formats.containers import ProductFile, zip_members
 from artex_scale.read.sentinel1 import annotation
-from artex_scale.remote.files import filesystem
-from artex_scale.times import RelativeOrbit, iso
-from artex_scale.units import DARK
-from artex_scale.window import Window
+from artex_scale.scene.expectation import Expectation
+from artex_scale.scene.times import RelativeOrbit, iso
+from artex_scale.scene.units import DARK
+from artex_scale.storage.files import filesystem
 from tests.support import sentinel1 as made
 from tests.support.http import serve
 from tests.support.s3 import s3, s3_port  # noqa: F401

@@ -6,14 +6,14 @@ import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
 
 import artex_scale as artex
-from artex_scale.errors import ArtexError
-from artex_scale.georef import AffineGrid, georef_of
-from artex_scale.grid import Grid
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import AffineGrid, georef_of
+from artex_scale.geo.grid import Grid
 from artex_scale.read import OutsideAreaError
-from artex_scale.read.containers import ProductFile
+from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.sentinel1.annotation import read_geometry
 from artex_scale.read.sentinel1.correction import misplacement
-from artex_scale.window import Window
 from tests.support.cluster import Cluster
 from tests.support.scenes import opened, speckle, whole, write
 from tests.support.terrain import (

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from artex_scale.errors import ArtexError
-from artex_scale.window import Window
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
 from tests.support.scenes import opened, read
 from tests.support.sentinel1 import digital_numbers, write_safe
 from tests.support.terrain import Pass, hills, write_dem

@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import artex_scale as artex
 from artex_scale import cli
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import Series, open_scene
-from artex_scale.simulate_dates import CROP_LEGEND, Crops
+from artex_scale.simulate import CROP_LEGEND, Crops
 from tests.support.maps import utm
 from tests.support.scenes import whole, write
 from tests.support.seasons import as_cube, cube_of, every, write_fields

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import shapely
 
-from artex_scale.read.shapes import PlacedShapes
-from artex_scale.window import Window
+from artex_scale.core.window import Window
+from artex_scale.read.formats.shapes import PlacedShapes
 
 
 def test_threads_that_burn_shapes_neither_warn_nor_change_the_filters():

@@ -4,8 +4,8 @@ from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from artex_scale.errors import ArtexError
-from artex_scale.georef import AffineGrid, Unreferenced
+from artex_scale.core.errors import ArtexError
+from artex_scale.geo.georef import AffineGrid, Unreferenced
 from tests.support.scenes import UTM, opened, read, speckle, whole, write
 
 POWER = speckle()

@@ -6,7 +6,7 @@ import pytest
 from pystac_client import ItemSearch
 from pystac_client.stac_api_io import StacApiIO
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import Stack, open_scene
 from artex_scale.read.find import find_scenes
 from artex_scale.read.stac import Search

@@ -8,10 +8,10 @@ import pytest
 import rioxarray
 from numpy.testing import assert_array_equal
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import scene_from_array
 from artex_scale.read.opening import expectation_of
+from artex_scale.scene.expectation import Expectation
 from tests.support.scenes import UTM, opened, read, speckle, write
 
 POWER = speckle()

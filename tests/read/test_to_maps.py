@@ -7,10 +7,10 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 from artex_scale import ArtexError, classify, ingest, train
-from artex_scale.georef import georef_of
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import georef_of
 from artex_scale.read import group_scenes
 from artex_scale.simulate import simulate
-from artex_scale.window import Window
 from tests.support import sentinel1
 from tests.support.scenes import opened, whole, write
 

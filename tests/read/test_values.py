@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
+from artex_scale.core.errors import ArtexError
 from artex_scale.read.opening import expectation_of
-from artex_scale.units import DARK
+from artex_scale.scene.expectation import Expectation
+from artex_scale.scene.units import DARK
 from tests.support.scenes import in_tiles, opened, read, speckle, whole, write
 
 POWER = speckle()

@@ -10,11 +10,11 @@ from scipy import ndimage
 
 import artex_scale as artex
 from artex_scale.compute.opening import open_scheduler
+from artex_scale.core.window import Window
 from artex_scale.maps.classmap import open_maps
 from artex_scale.read import open_scene
-from artex_scale.report import overview, panels
+from artex_scale.report import panels, quicklook
 from artex_scale.simulate import GRASS, SHADOW
-from artex_scale.window import Window
 from tests.support.browsers import chromium, colour_on_screen
 
 
@@ -167,7 +167,7 @@ def test_after_an_update_a_disputed_label_of_the_old_file_has_its_own_outline(jo
 
 
 def test_a_label_on_another_map_or_a_large_one_opens_that(job, visit, tmp_path, monkeypatch):
-    monkeypatch.setattr(overview, "LONGEST_SIDE", 128)
+    monkeypatch.setattr(quicklook, "LONGEST_SIDE", 128)
     artex.classify(job.model, job.scene, tmp_path / "other.tif")
     maps = [job.folder / "map.tif", tmp_path / "other.tif"]
     artex.evaluate(maps, job.folder / "labels.geojson", report=tmp_path / "two.html")
@@ -306,22 +306,22 @@ def test_an_archive_plots_each_class_s_area_against_time(job, visit, tmp_path, b
 def test_the_scene_lies_under_a_map_that_was_warped(job, tmp_path):
     artex.classify(job.model, job.scene, tmp_path / "map.tif", crs="EPSG:3035", resolution=15)
     (warped,) = open_maps(tmp_path / "map.tif")
-    small = overview.of_map(warped)
+    small = quicklook.of_map(warped)
     with open_scheduler(1) as scheduler:
-        planes = overview.backscatter_under(small, open_scene(job.scene), scheduler)
+        planes = quicklook.backscatter_under(small, open_scene(job.scene), scheduler)
     assert (np.isnan(planes[0]) == (small.classes < 0)).mean() > 0.99
     shadow = job.simulation.amplitude[0][job.simulation.truth == SHADOW]
     assert np.nanmedian(planes[0][small.classes == 0]) == pytest.approx(np.median(shadow), rel=0.1)
 
 
 def test_a_large_scene_is_averaged_and_sampled_on_one_grid(job, monkeypatch):
-    monkeypatch.setattr(overview, "step_for", lambda *_: 5)
-    monkeypatch.setattr(overview, "_TILE", 128)
+    monkeypatch.setattr(quicklook, "step_for", lambda *_: 5)
+    monkeypatch.setattr(quicklook, "_TILE", 128)
     scene = open_scene(job.scene)
     with open_scheduler(1) as scheduler:
         planes, (small, coverage) = (
-            overview.backscatter(scene, scheduler),
-            overview.of_model(job.model, scene, scheduler),
+            quicklook.backscatter(scene, scheduler),
+            quicklook.of_model(job.model, scene, scheduler),
         )
     classes = open_maps(job.folder / "map.tif")[0].read(Window.whole(scene.shape))
     assert planes.shape[1:] == small.classes.shape == (52, 77)
@@ -336,7 +336,7 @@ def test_even_noise_fits_a_page(job):
     grid = replace(open_scene(job.scene).grid, shape=(2000, 3000))
     noise = np.random.default_rng(0).integers(0, 250, grid.shape, np.uint8)
     planes = {"classes": noise % 5, "confidence": noise, "novelty": noise}
-    small = overview.Overview(grid, grid.window, 1, job.model.legend, planes)
+    small = quicklook.Quicklook(grid, grid.window, 1, job.model.legend, planes)
     (panel,) = panels.as_json([panels.Panel("noise", small, np.ones((2, 4)))])
     assert len(json.dumps(panel)) < 11e6
     assert panel["map"] == {"step": 2, "width": 1500, "height": 1000}

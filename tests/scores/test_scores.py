@@ -7,10 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from sklearn import metrics
 
-from artex_scale.scores.areas import estimate_areas
-from artex_scale.scores.boundaries import near_boundary
-from artex_scale.scores.confusion import Confusion
-from artex_scale.scores.reliability import Reliability
+from artex_scale.scores.accuracy import Confusion, Reliability, near_boundary
+from artex_scale.scores.estimates import estimate_areas
 from artex_scale.scores.tables import to_csv
 
 

@@ -11,11 +11,11 @@ import shapely
 from affine import Affine
 from rasterio.crs import CRS
 
-from artex_scale import grid
-from artex_scale.georef import AffineGrid
+from artex_scale.core.window import Window
+from artex_scale.geo import grid
+from artex_scale.geo.georef import AffineGrid
 from artex_scale.read import scene_from_array
-from artex_scale.times import parse_time
-from artex_scale.window import Window
+from artex_scale.scene.times import parse_time
 
 UTM = AffineGrid(Affine(10, 0, 500_000, 0, -10, 5_000_000), CRS.from_epsg(32633))
 

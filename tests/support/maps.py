@@ -7,10 +7,10 @@ from affine import Affine
 from pyproj import Transformer
 from rasterio.crs import CRS
 
-from artex_scale.georef import AffineGrid, ControlPoint, ControlPoints
-from artex_scale.grid import Grid
-from artex_scale.legend import Legend
-from artex_scale.stage import Output
+from artex_scale.core.legend import Legend
+from artex_scale.core.stage import Output
+from artex_scale.geo.georef import AffineGrid, ControlPoint, ControlPoints
+from artex_scale.geo.grid import Grid
 from artex_scale.write import blocks
 from artex_scale.write.cog import write_cog
 

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from artex_scale.remote.files import filesystem
+from artex_scale.storage.files import filesystem
 
 SECRET = "dummy-secret-that-must-not-be-logged"
 

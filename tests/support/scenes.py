@@ -7,9 +7,9 @@ import rasterio
 from affine import Affine
 from rasterio.crs import CRS
 
-from artex_scale.georef import AffineGrid
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import AffineGrid
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.window import Window
 
 UTM = AffineGrid(Affine(10, 0, 500_000, 0, -10, 4_650_000), CRS.from_epsg(32633))
 

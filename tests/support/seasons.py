@@ -7,8 +7,7 @@ import shapely
 import xarray as xr
 
 from artex_scale.geo.cf import coordinates
-from artex_scale.simulate import GRID
-from artex_scale.simulate_dates import CROP_LEGEND
+from artex_scale.simulate import CROP_LEGEND, GRID
 from tests.support.labels import write_shapes
 
 

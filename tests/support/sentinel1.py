@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 
-from artex_scale.georef import Unreferenced
+from artex_scale.geo.georef import Unreferenced
 from tests.support.scenes import write
 
 SHAPE = HEIGHT, WIDTH = 120, 200

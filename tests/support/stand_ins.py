@@ -10,9 +10,8 @@ import shapely
 from affine import Affine
 
 import artex_scale as artex
-from artex_scale.georef import LON_LAT, AffineGrid
-from artex_scale.simulate import simulate
-from artex_scale.simulate_dates import Crops, Flood
+from artex_scale.geo.georef import LON_LAT, AffineGrid
+from artex_scale.simulate import Crops, Flood, simulate
 from tests.support import sentinel1, terrain
 from tests.support.labels import write_raster, write_shapes
 from tests.support.seasons import every, write_fields

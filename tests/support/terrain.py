@@ -17,7 +17,7 @@ from affine import Affine
 from pyproj import Geod, Proj, Transformer
 from scipy.optimize import fsolve
 
-from artex_scale.georef import AffineGrid, Unreferenced
+from artex_scale.geo.georef import AffineGrid, Unreferenced
 from tests.support.http import serve
 from tests.support.scenes import write
 from tests.support.sentinel1 import tags

@@ -11,11 +11,11 @@ import rasterio
 from affine import Affine
 
 from artex_scale.compute.opening import open_scheduler
-from artex_scale.legend import Legend
+from artex_scale.core.legend import Legend
+from artex_scale.core.stage import Output
+from artex_scale.core.window import ALIGNMENT, Window
+from artex_scale.jobs.job import Job, write_maps
 from artex_scale.read import SceneOptions
-from artex_scale.stage import Output
-from artex_scale.window import ALIGNMENT, Window
-from artex_scale.workflows.job import Job, write_maps
 
 LEGEND = Legend.of({1: "lac gelé", 5: "field & <fen>", 11: "town"})
 UTM = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 4_600_000)}

@@ -13,10 +13,10 @@ from pyproj import Transformer
 from rasterio.crs import CRS
 from scipy import ndimage
 
-from artex_scale.expectation import Expectation
-from artex_scale.georef import AffineGrid
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import AffineGrid
 from artex_scale.read.sentinel1.annotation import read_swath
-from artex_scale.window import Window
+from artex_scale.scene.expectation import Expectation
 from tests.support.scenes import in_tiles, opened, whole, write
 from tests.support.sentinel1 import with_pixels
 from tests.support.terrain import (

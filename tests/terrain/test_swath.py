@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from artex_scale.read.containers import ProductFile, zip_members
+from artex_scale.read.formats.containers import ProductFile, zip_members
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from tests.support.terrain import ASCENDING, DESCENDING, Pass, Site, space
 

@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from artex_scale.errors import ArtexError
-from artex_scale.vision.caelli.detectors import PROFILES
-from artex_scale.vision.caelli.impletion import COUPLINGS
-from artex_scale.vision.caelli.network import MAX_ITERATIONS, Network, settle
-from artex_scale.window import Window
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from artex_scale.vision.caelli import COUPLINGS, MAX_ITERATIONS, PROFILES, Network, settle
 from tests.reference import caelli as twin
 
 

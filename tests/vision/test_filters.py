@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from artex_scale.core.window import Window
 from artex_scale.vision.filters import blur, correlate, gaussian
 from artex_scale.vision.resampling import Enlargement, at_pixels, to_pixels
-from artex_scale.window import Window
 
 shapes = st.tuples(st.integers(1, 70), st.integers(1, 70))
 

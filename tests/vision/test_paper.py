@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
 from artex_scale.vision.paper import FrontEnd
-from artex_scale.window import Window
 from tests.reference import vision as twin
 
 

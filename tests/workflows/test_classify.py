@@ -7,10 +7,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from artex_scale import classify, features
+from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
 from artex_scale.model import load_model
 from artex_scale.read import open_scene, scene_from_array
-from artex_scale.stage import MapOutputs
-from artex_scale.window import Window
 from tests.support.cluster import Cluster
 from tests.support.tiles import read
 from tests.support.trained import trained  # noqa: F401

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 from artex_scale import ArtexError, evaluate
 from artex_scale.cli import artex
+from artex_scale.core.legend import Legend
+from artex_scale.core.window import Window
 from artex_scale.geo.cf import coordinates
-from artex_scale.legend import Legend
-from artex_scale.read.rasters import legend_attributes
-from artex_scale.window import Window
+from artex_scale.read.formats.rasters import legend_attributes
 from artex_scale.workflows import evaluate as workflow
 from tests.support.labels import UTM, square, write_raster, write_shapes
 

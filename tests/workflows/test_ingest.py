@@ -7,7 +7,7 @@ from artex_scale import ArtexError, ingest
 from artex_scale.read import SceneOptions, open_scene
 from artex_scale.read.find import find_scenes
 from artex_scale.scene import Correction
-from artex_scale.times import RelativeOrbit
+from artex_scale.scene.times import RelativeOrbit
 from tests.support.terrain import Pass, hills, write_dem
 from tests.support.tiles import write_scene
 from tests.write.test_cog import PLACES

@@ -8,12 +8,12 @@ from click.testing import CliRunner
 
 import artex_scale as artex
 from artex_scale.cli import artex as command
-from artex_scale.georef import Unreferenced
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import Unreferenced
 from artex_scale.labels.editing import editing, stamp_of
 from artex_scale.read import open_scene
-from artex_scale.read.shapes import place, read_shapes
+from artex_scale.read.formats.shapes import place, read_shapes
 from artex_scale.simulate import simulate
-from artex_scale.window import Window
 from tests.support.labels import square, write_raster, write_shapes
 
 #: Brighter than any class, and in no training polygon.

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 import artex_scale as artex
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from tests.support.maps import LEGEND, utm, write
 
 NAN, (WET, DRY) = np.nan, LEGEND.codes[:2]

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import artex_scale as artex
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.stage import Output
 from artex_scale.maps import zones as zones_module
-from artex_scale.stage import Output
 from tests.support.maps import LEGEND, patches, utm, write
 
 CLASSES = patches((40, 50), 4)

@@ -7,11 +7,11 @@ from affine import Affine
 from rasterio.control import GroundControlPoint
 from rio_cogeo import cog_validate
 
-from artex_scale.georef import georef_of
-from artex_scale.grid import Grid
-from artex_scale.legend import Legend
-from artex_scale.stage import Output
-from artex_scale.window import Window
+from artex_scale.core.legend import Legend
+from artex_scale.core.stage import Output
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import georef_of
+from artex_scale.geo.grid import Grid
 from artex_scale.write import blocks, cog
 from tests.support.tiles import LEGEND, UTM, Corners, read, run, write_scene
 

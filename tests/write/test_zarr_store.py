@@ -9,7 +9,7 @@ import rioxarray  # noqa: F401
 import xarray
 
 from artex_scale.geo.cf import georef_from
-from artex_scale.georef import georef_of
+from artex_scale.geo.georef import georef_of
 from tests.support.tiles import LEGEND, UTM, Corners, everything_in, run, write_scene
 from tests.write.test_cog import PLACES
 

@@ -8,19 +8,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from artex_scale.expectation import Expectation
+from artex_scale.core.stage import Planes
+from artex_scale.read.formats.tiff_tags import COPY_TAG
 from artex_scale.read.infer.case import Case, Sampled
 from artex_scale.read.infer.gaps import with_fill, with_nodata
-from artex_scale.read.infer.order import band_order
-from artex_scale.read.infer.roles import as_layer, in_trained_units, without_layers
+from artex_scale.read.infer.roles import as_layer, band_order, in_trained_units, without_layers
 from artex_scale.read.infer.scale import with_units
 from artex_scale.read.product import Product, named_bands
 from artex_scale.read.sample import Values, sample
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.suitability import by_name, check_positions, missing_layer, suits_sigma0
-from artex_scale.read.tiff_tags import COPY_TAG
 from artex_scale.scene import Channel, Guess, Scene
-from artex_scale.stage import Planes
+from artex_scale.scene.expectation import Expectation
 
 _LARGEST_DEGREES = 46  # of Sentinel-1's incidence
 

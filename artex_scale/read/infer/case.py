@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from artex_scale.expectation import Expectation
 from artex_scale.read.sample import Values
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.scene import Channel, Guess
+from artex_scale.scene.expectation import Expectation
 
 
 @dataclass(frozen=True)

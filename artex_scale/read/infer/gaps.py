@@ -1,17 +1,17 @@
-"""Which values of a band are fill, though no tag says so. `artex_scale.fill` then finds them."""
+"""Which values of a band are fill, though no tag says so. `scene.fill` then finds them."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from artex_scale.errors import ArtexError
-from artex_scale.fill import PATCH, Fill
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.stage import Planes
 from artex_scale.read import names
 from artex_scale.read.infer.case import Case, Sampled
 from artex_scale.read.sample import USUAL_FILL
 from artex_scale.scene import Channel
-from artex_scale.stage import Planes
-from artex_scale.units import Units, from_decibels, to_decibels
+from artex_scale.scene.fill import PATCH, Fill
+from artex_scale.scene.units import Units, from_decibels, to_decibels
 
 # All in decibels: first for calibrated values, and then against the band's own median.
 _ORDINARY = -15  # stands in for the median of an empty sample

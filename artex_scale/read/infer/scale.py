@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artex_scale.errors import ArtexError
+from artex_scale.core.errors import ArtexError
 from artex_scale.read import names
 from artex_scale.read.infer.case import Case, Sampled
 from artex_scale.scene import Channel
-from artex_scale.units import WORDS, Units, to_decibels
+from artex_scale.scene.units import WORDS, Units, to_decibels
 
 log = logging.getLogger(__name__)
 

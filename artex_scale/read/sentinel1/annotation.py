@@ -13,16 +13,16 @@ import numpy as np
 from numpy.polynomial.polynomial import polyder, polyval
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError
-from artex_scale.georef import ControlPoint, ControlPoints
-from artex_scale.read.containers import ProductFile
-from artex_scale.read.gdal import LONGEST_SIDE
-from artex_scale.read.markup import LARGEST_XML, number, numbers, parse, text
-from artex_scale.read.sentinel1.tables import AzimuthBlock, LookUpTable
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Shape, Window
+from artex_scale.geo.georef import ControlPoint, ControlPoints
+from artex_scale.read.formats.containers import ProductFile
+from artex_scale.read.formats.gdal import LONGEST_SIDE
+from artex_scale.read.formats.markup import LARGEST_XML, number, numbers, parse, text
+from artex_scale.read.sentinel1.look_up import AzimuthBlock, LookUpTable
+from artex_scale.scene.times import RelativeOrbit, parse_time
 from artex_scale.terrain.orbit import Orbit, place_at
 from artex_scale.terrain.swath import RangeConversion, Swath
-from artex_scale.times import RelativeOrbit, parse_time
-from artex_scale.window import Shape, Window
 
 MOST_VECTORS = 2000
 MOST_GRID_POINTS = 20_000

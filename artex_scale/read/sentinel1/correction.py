@@ -7,17 +7,17 @@ from typing import cast, get_args
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from artex_scale.errors import ArtexError
-from artex_scale.expectation import Expectation
-from artex_scale.geometry import Spline
-from artex_scale.georef import ControlPoints
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import redact
+from artex_scale.core.window import Window
+from artex_scale.geo.geodesy import Spline
+from artex_scale.geo.georef import ControlPoints
 from artex_scale.read.product import Product
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.sentinel1.annotation import Geometry, read_geometry
 from artex_scale.read.sentinel1.calibration import Calibrated, recalibrated
-from artex_scale.remote.locations import redact
 from artex_scale.scene import Backscatter, Correction, Scene
-from artex_scale.window import Window
+from artex_scale.scene.expectation import Expectation
 
 #: The most pixels by which relief may move the area of a GRD that is read without a DEM.
 MOST_MISPLACEMENT = 2

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.errors import ArtexError, OutsideAreaError
+from artex_scale.core.errors import ArtexError, OutsideAreaError
+from artex_scale.core.locations import redact
+from artex_scale.core.window import Window
+from artex_scale.geo.georef import LON_LAT, AffineGrid, ControlPoint, ControlPoints
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import local_crs, map_grid, parse_crs
-from artex_scale.georef import LON_LAT, AffineGrid, ControlPoint, ControlPoints
-from artex_scale.grid import Grid
-from artex_scale.read.dems import open_dem
 from artex_scale.read.product import Product
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from artex_scale.read.sentinel1.calibration import Calibrated, recalibrated
-from artex_scale.remote.locations import redact
+from artex_scale.read.sentinel1.dems import open_dem
 from artex_scale.scene import Channel, Pixels, Scene, read_channels
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import LOWEST, box_round
 from artex_scale.terrain.flattening import LAYERS, LAYOVER, NO_HEIGHT, SHADOW
 from artex_scale.terrain.geocoding import Geocoded
 from artex_scale.terrain.swath import Swath
-from artex_scale.window import Window
 
 if TYPE_CHECKING:
     from artex_scale.read.sentinel1.correction import TerrainOptions

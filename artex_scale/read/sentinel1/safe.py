@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from artex_scale.errors import ArtexError
-from artex_scale.read.containers import ProductFile
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import is_remote, join
+from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.names import POLARISATIONS, polarisation
 from artex_scale.read.product import Product
 from artex_scale.read.sentinel1 import annotation
 from artex_scale.read.sentinel1.calibration import Calibrated, Incidence
-from artex_scale.remote.locations import is_remote, join
 from artex_scale.scene import Channel, Correction
 
 _ROLES = {

@@ -1,0 +1,59 @@
+"""The flags of a command, made from its declared options."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import click
+
+from artex_scale.core.options import Option, declared
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def flags(options: type | Mapping[str, Option]) -> Callable[[Command], Command]:
+    """A decorator that adds a flag for each option. Each arrives as a keyword of its own name."""
+
+    def decorate(command: Command) -> Command:
+        named = declared(options) if isinstance(options, type) else options
+        for name, option in reversed(list(named.items())):
+            command = _flag(name, option)(command)
+        return command
+
+    return decorate
+
+
+def _flag(name: str, option: Option) -> Callable[[Command], Command]:
+    spelling = option.flag or f"--{name.replace('_', '-')}"
+    if option.type is click.BOOL:
+        return click.option(spelling, name, is_flag=True, default=option.default, help=option.help)
+
+    def convert(context: click.Context, parameter: click.Parameter, text: object) -> object:
+        try:
+            return option.convert(text)
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.") from None
+
+    return click.option(
+        spelling,
+        name,
+        type=option.type if isinstance(option.type, click.Choice) else None,
+        metavar=option.metavar,
+        multiple=option.multiple,
+        callback=convert,
+        help=option.help + ("" if option.default is None else f"  [default: {option.default}]"),
+    )
+
+
+def output_flag(help: str, metavar: str = "OUT") -> Callable[[Command], Command]:
+    return click.option("-o", "--output", required=True, metavar=metavar, help=help)
+
+
+scenes_argument = click.argument("scenes", metavar="SCENE...", nargs=-1, required=True)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+rasters_flag = click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="OUT",
+    help="x.tif, x.zarr, or a folder for one GeoTIFF a scene; on a disk or in a bucket.",
+)

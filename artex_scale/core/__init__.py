@@ -1,0 +1,1 @@
+"""What every other package shares: errors, windows, legends, stages, options and paths."""

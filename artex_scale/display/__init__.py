@@ -1,1 +1,0 @@
-"""Plain facts as words, pictures and HTML, for terminals, notebooks and pages."""

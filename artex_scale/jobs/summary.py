@@ -1,0 +1,129 @@
+"""What became of each scene of a run."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from artex_scale.core.errors import ArtexError
+
+#: `skipped` was finished already, `outside` misses the --bbox, and `pending` is for dry runs.
+Status = Literal["made", "skipped", "outside", "pending", "failed"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    source: str
+    status: Status
+    seconds: float = 0.0
+    pixels: int = 0
+    #: When the scene was acquired, in UTC, and the solar day of that.
+    time: str | None = None
+    date: str | None = None
+    #: Where each product is.
+    files: dict[str, str] = field(default_factory=dict)
+    #: The code, name, pixels and area_km2 of each class. Without a CRS the area is None.
+    classes: list[dict[str, Any]] = field(default_factory=list)
+    mean_confidence: float | None = None
+    #: The share of the pixels that is expected to be wrong.
+    distrust: float | None = None
+    unfamiliar_share: float | None = None
+    #: The shares of the area that terrain correction left as nodata, for each cause.
+    layover_share: float | None = None
+    shadow_share: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    #: In a dry run, the bytes that one thread would need.
+    memory: int | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """What became of each scene of a run. It prints as a table."""
+
+    scenes: tuple[Outcome, ...]
+    seconds: float
+    #: The maps that were joined from the scenes', one for each period.
+    periods: tuple[Outcome, ...] = ()
+
+    @property
+    def failed(self) -> tuple[Outcome, ...]:
+        """The scenes and periods that failed, each with its `error`."""
+        return tuple(each for each in self.scenes + self.periods if each.status == "failed")
+
+    @property
+    def mapped(self) -> tuple[Outcome, ...]:
+        """The scenes whose maps are finished, by this run or an earlier one."""
+        return tuple(scene for scene in self.scenes if scene.files)
+
+    @property
+    def pending(self) -> tuple[Outcome, ...]:
+        """The scenes that a dry run found still to do."""
+        return tuple(scene for scene in self.scenes if scene.status == "pending")
+
+    def require_complete(self) -> "Summary":
+        """Raise an `IncompleteError` if anything failed."""
+        if self.failed:
+            raise IncompleteError(self)
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        scenes, periods = (list(map(asdict, each)) for each in (self.scenes, self.periods))
+        return {"version": 1, "seconds": self.seconds, "scenes": scenes, "periods": periods}
+
+    def _repr_html_(self) -> str:
+        from artex_scale.report.notebook import summary_html
+
+        return summary_html(self.to_json())
+
+    def __repr__(self) -> str:
+        """A table with a row for each scene, one with a row for each period, and the warnings."""
+        tables = [
+            _table("Scene", self.scenes),
+            *([_table("Period", self.periods)] * bool(self.periods)),
+        ]
+        everything = self.scenes + self.periods
+        notes = [f"{each.name}: {warning}" for each in everything for warning in each.warnings]
+        return "\n".join(["\n\n".join(tables), *notes])
+
+
+class IncompleteError(ArtexError):
+    """Some scenes failed. The others are finished, and `summary` tells of all."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(summary)
+        self.summary = summary
+
+    def __str__(self) -> str:
+        failed, scenes = self.summary.failed, self.summary.scenes
+        if len(scenes) == 1 or failed[0] not in scenes:
+            return str(failed[0].error)
+        return f"{len(failed)} of {len(scenes)} scenes failed, the first because: {failed[0].error}"
+
+
+def _table(heading: str, outcomes: tuple[Outcome, ...]) -> str:
+    shares = "Confidence", "Distrust", "Unfamiliar", "Layover", "Shadow"
+    rows = [(heading, "Date", "Status", "Time", *shares, "Classes"), *map(_row, outcomes)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    shown = [i for i in range(len(widths)) if any(row[i] for row in rows[1:])]
+    return "\n".join("  ".join(row[i].ljust(widths[i]) for i in shown).rstrip() for row in rows)
+
+
+def _row(scene: Outcome) -> tuple[str, ...]:
+    return (
+        scene.name,
+        "" if not scene.date or scene.date.startswith(scene.name) else scene.date,
+        scene.status,
+        f"{scene.seconds:.1f} s",
+        "" if scene.mean_confidence is None else f"{scene.mean_confidence:.2f}",
+        "" if scene.distrust is None else f"{scene.distrust:.1%}",
+        "" if scene.unfamiliar_share is None else f"{scene.unfamiliar_share:.1%}",
+        *("" if s is None else f"{s:.1%}" for s in (scene.layover_share, scene.shadow_share)),
+        ", ".join(f"{c['name']}: {_extent(c)}" for c in scene.classes if c["pixels"]),
+    )
+
+
+def _extent(figures: dict[str, Any]) -> str:
+    if (area := figures["area_km2"]) is None:
+        return f"{figures['pixels']:,} px"
+    return f"{area:,.0f} km²" if area >= 1000 else f"{area:.3g} km²"

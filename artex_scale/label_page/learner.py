@@ -1,0 +1,175 @@
+"""Keeps a model in step with the label file: a draft at once, and `train`'s own in a pause."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+
+from dask.task_spec import TaskRef
+from dask.typing import Key
+
+from artex_scale.compute.graph import Graph
+from artex_scale.compute.scheduler import OnResult, Scheduler, Threads
+from artex_scale.core.errors import EXPECTED, sentence
+from artex_scale.label_page.document import Document, Snapshot
+from artex_scale.label_page.drafts import revised
+from artex_scale.model import ArtexModel, Model
+from artex_scale.scene import Scene
+
+log = logging.getLogger(__name__)
+
+_PAUSE = 1.5  # seconds without an edit, after which full training starts
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """A model, and the labels that it is of. Later ones have higher numbers."""
+
+    number: int
+    model: Model
+    labels: Snapshot
+    is_draft: bool
+
+
+class _OvertakenError(Exception):
+    """The labels have changed since training began."""
+
+
+class _Interruptible(Threads):
+    """Calls `check`, which may raise, before each graph and after each of its results."""
+
+    def __init__(self, threads: int, check: Callable[[], None]) -> None:
+        super().__init__(threads)
+        self._check = check
+
+    def run(
+        self, graph: Graph, wanted: Sequence[TaskRef], on_result: OnResult, killed: object = None
+    ) -> None:
+        def checked(key: Key, result: object) -> None:
+            self._check()
+            on_result(key, result)
+
+        self._check()
+        super().run(graph, wanted, checked, killed)
+
+
+class Learner:
+    """`train` learns from the file on a given scheduler. `on_change` is called at any news."""
+
+    def __init__(
+        self,
+        document: Document,
+        scenes: Sequence[Scene],
+        train: Callable[[Scheduler], Model],
+        seed: int,
+        scheduler: Scheduler,
+        on_change: Callable[[], None],
+    ) -> None:
+        self._document, self._scenes, self._train, self._seed = document, scenes, train, seed
+        self._scheduler, self._on_change = scheduler, on_change
+        self._news, self._numbers, self._is_closed = threading.Condition(), count(1), False
+        self._labels = document.current()
+        #: The revision on which `train` last finished or failed.
+        self._settled = -1
+        self.learned: Learned | None = None
+        #: Why `train` refuses the labels, if it does.
+        self.problem: str | None = None
+        self._threads = [
+            threading.Thread(target=work, name="artex-learner", daemon=True)
+            for work in (self._keep_drafting, self._keep_training)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    @property
+    def is_training(self) -> bool:
+        return self._settled != self._labels.revision
+
+    def follow(self) -> Snapshot:
+        """Look at the label file, start learning if it has changed, and return it."""
+        labels = self._document.current()
+        with self._news:
+            if labels.revision > self._labels.revision:
+                self._labels, self.problem = labels, None
+                self._news.notify_all()
+                self._on_change()
+        return labels
+
+    def offer(self, model: Model | None, labels: Snapshot, *, is_draft: bool = False) -> None:
+        """Show a model of these labels, or that there is none, unless a better one is shown."""
+        with self._news:
+            old = self.learned
+            if not is_draft:
+                self._settled = max(self._settled, labels.revision)
+            is_late = is_draft and self._settled >= labels.revision
+            if not is_late and (old is None or old.labels.revision <= labels.revision):
+                number = next(self._numbers)
+                self.learned = Learned(number, model, labels, is_draft) if model else None
+            self._news.notify_all()
+        self._on_change()
+
+    def close(self) -> None:
+        with self._news:
+            self._is_closed = True
+            self._news.notify_all()
+        for thread in self._threads:
+            thread.join()
+
+    def _wait(self, until: Callable[[], object], seconds: float | None = None) -> bool:
+        """Whether it came true, or the learner was closed, in time."""
+        with self._news:
+            return bool(self._news.wait_for(lambda: self._is_closed or until(), seconds))
+
+    def _wait_for_edit(self, since: Snapshot, seconds: float | None = None) -> bool:
+        return self._wait(lambda: self._labels is not since, seconds)
+
+    def _keep_drafting(self) -> None:
+        labels = self._labels
+        while self._wait_for_edit(labels) and not self._is_closed:
+            labels, base = self._labels, self.learned
+            if not (base and isinstance(base.model, ArtexModel) and labels.labels):
+                continue
+            try:
+                draft = revised(
+                    base.model, base.labels, labels, self._scenes, self._seed, self._scheduler
+                )
+                self.offer(draft, labels, is_draft=True)
+            except EXPECTED:
+                pass  # `train` will meet it too, and explain
+            except Exception:
+                log.exception("A draft failed, so the map waits for full training.")
+
+    def _keep_training(self) -> None:
+        while self._wait(lambda: self.is_training) and not self._is_closed:
+            labels = self._labels
+            has_drafts = self.learned and isinstance(self.learned.model, ArtexModel)
+            if not (has_drafts and self._wait_for_edit(labels, _PAUSE)):
+                with suppress(_OvertakenError):
+                    self.offer(self._trained(labels), labels)
+
+    def _trained(self, labels: Snapshot) -> Model | None:
+        def check() -> None:
+            if self._is_closed or self._labels is not labels:
+                raise _OvertakenError
+
+        if len(labels.legend) < 2:
+            return None
+        # Once there is a map, one core is left for looking at it.
+        threads = max(self._scheduler.threads - bool(self.learned), 1)
+        model, problem = None, None
+        try:
+            model = self._train(_Interruptible(threads, check))
+        except EXPECTED as error:
+            problem = sentence(error)
+        except _OvertakenError:
+            raise
+        except Exception as error:  # a fault of ours, which must not leave the page waiting
+            log.exception("Training failed.")
+            problem = f"Training failed ({error!r}): the terminal has the details."
+        with suppress(*EXPECTED):
+            self.follow()  # since `train` read the file itself, which may have been a later one
+        check()
+        self.problem = problem
+        return model

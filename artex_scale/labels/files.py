@@ -1,0 +1,207 @@
+"""From label files to `Labels` on one legend, and to what `artex info` says of them."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
+from artex_scale.core.window import Window
+from artex_scale.geo.grid import Grid
+from artex_scale.labels.base import LabelBlock, LabelFile, Labels, LabelSource, LabelSources
+from artex_scale.labels.classes import MAX_CLASSES, LabelClass, classes_of, find, merge
+from artex_scale.labels.finding import find_labels
+from artex_scale.labels.raster import LabelRaster
+from artex_scale.labels.unlabelled import NoLabel, Unlabelled, without_unlabelled
+from artex_scale.labels.vector import LabelShapes
+from artex_scale.read.formats.rasters import open_bands
+from artex_scale.read.sources import is_vector
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+
+def open_labels(
+    sources: LabelSources,
+    *,
+    field: str | None = None,
+    unlabelled: Unlabelled = None,
+    known: Legend | None = None,
+) -> Labels:
+    """All the labels of one or several sources, whatever their dates.
+
+    The classes of `known` keep their codes, and new ones join them.
+    """
+    found = find_labels(sources).sources
+    return on_legend(*open_files(found, field, unlabelled, known, may_name_class=len(found) > 1))
+
+
+def open_files(
+    sources: Sequence[LabelSource],
+    field: str | None,
+    unlabelled: Unlabelled,
+    known: Legend | None,
+    *,
+    may_name_class: bool,
+) -> tuple[list[LabelFile], Legend]:
+    """The files, and a legend for them all.
+
+    With `may_name_class`, a vector file without a class field is one class, named after the file.
+    """
+    given = NoLabel.of(unlabelled)
+    files: list[LabelFile] = []
+    for source in sources:
+        if is_vector(source):
+            from artex_scale.labels.vector import LabelShapes  # OGR and GEOS are slow to import
+
+            files.append(LabelShapes.of(source, field, may_name_class=may_name_class))
+        else:
+            files.append(LabelRaster.of(open_bands(source, field), field, given))
+    files = without_unlabelled(_on_one_palette(files), given, known)
+    if not any(file.classes for file in files):
+        raise ArtexError(f"{files[0].source} has no labelled pixel or feature: add some labels.")
+    legend = merge((entry for file in files for entry in file.classes), known)
+    if len(legend) > MAX_CLASSES:
+        raise ArtexError(f"The labels have {len(legend)} classes: merge them to {MAX_CLASSES}.")
+    return files, legend
+
+
+def on_legend(files: Sequence[LabelFile], legend: Legend) -> Labels:
+    """Files as one set of labels, on a legend that has all their classes."""
+    file = files[0] if len(files) == 1 else Combined(tuple(files))
+    merged = classes_of(legend)
+    return Labels(file, legend, np.array([find(e, merged) for e in file.classes], np.int16))
+
+
+def _on_one_palette(files: list[LabelFile]) -> list[LabelFile]:
+    """Paint programs number each picture's palette afresh. Then the colours are the classes."""
+    painted = {
+        file: file.classes
+        for file in files
+        if isinstance(file, LabelRaster)
+        and all(entry.colour and not entry.name for entry in file.classes)
+    }
+    pairs = {(entry.colour, entry.code) for classes in painted.values() for entry in classes}
+    colours, codes = {colour for colour, _ in pairs}, {code for _, code in pairs}
+    if len(pairs) in (len(colours), len(codes)):
+        return files
+    return [
+        replace(
+            file, classes=tuple(LabelClass.of_colour(e.colour) for e in file.classes if e.colour)
+        )
+        if isinstance(file, LabelRaster) and file in painted
+        else file
+        for file in files
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Combined:
+    """Classes and features are numbered on from file to file.
+
+    A pixel on whose class two files disagree has no label.
+    """
+
+    files: tuple[LabelFile, ...]
+
+    @property
+    def source(self) -> str:
+        more = len(self.files) - 3
+        names = ", ".join(file.source for file in self.files[:3])
+        return f"{names} and {more} more" if more > 0 else names
+
+    @property
+    def classes(self) -> tuple[LabelClass, ...]:
+        return tuple(entry for file in self.files for entry in file.classes)
+
+    @property
+    def are_points(self) -> bool:
+        return all(file.are_points for file in self.files)
+
+    def read(self, scene: Grid, window: Window, indices: NDArray[np.int16]) -> LabelBlock:
+        classes = np.full(window.shape, -1, np.int16)
+        groups: NDArray[np.int32] | None = np.full(window.shape, -1, np.int32)
+        disputed = np.zeros(window.shape, bool)
+        parts = np.split(indices, [*accumulate(len(file.classes) for file in self.files)])[:-1]
+        for file, own, first in zip(self.files, parts, self._first_numbers(), strict=True):
+            block = file.read(scene, window, own)
+            labelled = block.classes >= 0
+            disputed |= labelled & (classes >= 0) & (classes != block.classes)
+            np.copyto(classes, block.classes, where=labelled)
+            if groups is None or block.groups is None:
+                groups = None
+            else:
+                np.copyto(groups, block.groups + np.int32(first), where=labelled)
+        classes[disputed] = -1
+        if groups is not None:
+            groups[disputed] = -1
+        return LabelBlock(classes, groups)
+
+    def cells(self, scene: Grid, side: int) -> Iterator[Window]:
+        by_cell: dict[tuple[int, int], list[Window]] = {}
+        for window in (window for file in self.files for window in file.cells(scene, side)):
+            by_cell.setdefault((window.top // side, window.left // side), []).append(window)
+        for _, windows in sorted(by_cell.items()):
+            tops, lefts, bottoms, rights = zip(*windows, strict=True)
+            yield Window(min(tops), min(lefts), max(bottoms), max(rights))
+
+    def outlines(self, scene: Grid) -> "dict[int, Geometry]":
+        return {
+            first + number: shape
+            for file, first in zip(self.files, self._first_numbers(), strict=True)
+            for number, shape in file.outlines(scene).items()
+        }
+
+    def origin(self, number: int) -> tuple[str, int | None]:
+        if number < 0:
+            return self.source, None
+        firsts = self._first_numbers()
+        position = bisect_right(firsts, number) - 1
+        return self.files[position].origin(number - firsts[position])
+
+    def _first_numbers(self) -> list[int]:
+        return [0, *accumulate(map(len, self.files))][:-1]
+
+
+@dataclass
+class Contents:
+    """`counts` has the pixels, points and polygons of each class, by its index in the legend."""
+
+    counts: dict[str, Counter[int]] = field(default_factory=dict)
+    without_class: int = 0
+    dates: list[str] = field(default_factory=list)
+    #: Those of the first file. Only a raster has a grid.
+    crs: CRS | None = None
+    grid: Grid | None = None
+
+
+def contents_of(labels: Labels) -> Contents:
+    """Count the labels of every file. Rasters are read through."""
+    contents = Contents()
+    for file in reversed(labels.files):
+        own = on_legend([file], labels.legend)
+        if isinstance(file, LabelRaster):
+            contents.grid, contents.crs = file.raster.grid, file.raster.grid.crs
+            pixels = contents.counts.setdefault("pixels", Counter())
+            for strip in file.raster.strips():
+                found = np.bincount(own.read(file.raster.grid, strip).classes.ravel() + 1)
+                pixels.update(dict(enumerate(found[1:].tolist())))
+        elif isinstance(file, LabelShapes):
+            contents.grid, contents.crs = None, file.shapes.crs
+            unit = "points" if file.are_points else "polygons"
+            features = contents.counts.setdefault(unit, Counter())
+            features.update(own.indices[file.positions[file.positions >= 0]].tolist())
+            contents.without_class += int((file.positions < 0).sum())
+            try:
+                dates = list(map(str, file.periods(()).distinct()))
+            except ArtexError as error:
+                dates = [f"unclear: {error}"]
+            contents.dates = sorted({*contents.dates, *dates})
+    return contents

@@ -1,0 +1,1 @@
+"""`artex run`: a whole job from one TOML file."""

@@ -1,0 +1,258 @@
+"""NumPy arrays, xarray objects and Zarr stores as products."""
+
+import hashlib
+import math
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import is_http, is_remote, redact
+from artex_scale.core.window import Window
+from artex_scale.geo.cf import georef_from, spatial_dimensions
+from artex_scale.read.dates import as_time, cf_time, orbit_in, overpasses
+from artex_scale.read.formats.gdal import check_size
+from artex_scale.read.names import polarisation, stated_units
+from artex_scale.read.product import Identity, Product
+from artex_scale.scene import Channel
+from artex_scale.scene.times import Overpass
+from artex_scale.storage.files import filesystem, os_errors, version_of, zarr_store
+
+if TYPE_CHECKING:
+    from xarray import DataArray, Dataset, Variable
+
+_TIME_AXES = ("time", "t", "date", "datetime")
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayPixels:
+    """The `Pixels` of a NumPy array or an xarray variable whose last axes are rows and columns."""
+
+    #: Left out of fingerprints, which have the product's `files` to stand for it.
+    array: "NDArray | Variable" = field(compare=False)
+    source: str = field(default="the array", compare=False)
+    #: What `prefetch` has computed, by plane and window.
+    patches: dict[tuple[int, Window], NDArray] = field(default_factory=dict, compare=False)
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether it is backed by Dask."""
+        return bool(getattr(self.array, "chunks", None))
+
+    def plane(self, index: int, window: Window) -> "NDArray | Variable":
+        place = tuple(map(int, np.unravel_index(index, self.array.shape[:-2])))
+        return self.array[place][window.slices]
+
+    def read(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
+        if all((index, window) in self.patches for index in indexes):
+            for plane, index in zip(out, indexes, strict=True):
+                plane[:] = self._load(self.patches[index, window], out)
+        elif list(indexes) == list(range(math.prod(self.array.shape[:-2]))):
+            out[:] = self._load(self.array[..., *window.slices], out).reshape(out.shape)
+        else:
+            for plane, index in zip(out, indexes, strict=True):
+                plane[:] = self._load(self.plane(index, window), out)
+
+    def _load(self, part: "NDArray | Variable", out: NDArray) -> NDArray:
+        try:
+            values = np.asarray(part)
+        except (RuntimeError, ValueError) as error:  # what Zarr's codecs raise
+            raise ArtexError(
+                f"{self.source} is cut short or damaged ({error}); copy or write it again."
+            ) from error
+        if values.dtype.kind == "c" != out.dtype.kind:
+            return np.abs(values)
+        return values.clip(-1e38, 1e38) if values.dtype == np.float64 else values
+
+
+def prefetch(channels: Sequence[Channel], windows: Sequence[Window]) -> None:
+    """Compute small windows of the Dask-backed channels in one call, for `read` to find them."""
+    wanted = {
+        (pixels, channel.index, window): pixels.plane(channel.index, window).data
+        for channel in channels
+        if isinstance(pixels := channel.pixels, ArrayPixels) and pixels.is_lazy
+        for window in windows
+        if (channel.index, window) not in pixels.patches
+    }
+    if wanted:
+        from dask.base import compute
+
+        for (pixels, index, window), values in zip(wanted, compute(*wanted.values()), strict=True):
+            pixels.patches[index, window] = np.array(values)  # a view would keep its chunk
+
+
+def open_xarray(
+    given: object, source: str = "the array", version: Identity | None = None
+) -> Product:
+    """A time axis gives dates. Any other but the grid's gives bands, and so does each variable."""
+    data = cast("DataArray | Dataset", given)
+    variables: list[DataArray] = list(getattr(data, "data_vars", {0: data}).values())
+    rasters = [v for v in variables if getattr(v, "ndim", 0) >= 2 and v.dtype.kind in "biufc"]
+    if not rasters or not hasattr(data, "coords"):
+        raise ArtexError(
+            f"{source} is not a raster; give a path, or an xarray object with rows and columns."
+        )
+    grid = spatial_dimensions(max(rasters, key=lambda raster: raster.size))
+    rasters = [raster.transpose(..., *grid) for raster in rasters if set(grid) <= set(raster.dims)]
+    shape = rasters[0].sizes[grid[0]], rasters[0].sizes[grid[1]]
+    axis = _time_axis(data, grid)
+    planes = (math.prod(r.sizes[d] for d in r.dims[:-2] if d != axis) for r in rasters)
+    check_size(source, shape, sum(planes))
+    dates = list(_dates(data, axis)) if axis else []
+    if axis and not dates:
+        raise ArtexError(f"{source} has no date left on its time axis; select a wider period.")
+    channels = [c for r in rasters for c in _channels(r, data.attrs, source, axis, dates)]
+    if version is None:
+        from dask.base import tokenize
+
+        version = redact(data.encoding.get("source", "")), 0, tokenize(data)
+    scalars = {name: c for name, c in data.coords.items() if c.ndim == 0}
+    tags = {**data.attrs, **{name: scalar.item() for name, scalar in scalars.items()}}
+    return Product(
+        source,
+        shape,
+        georef_from(data, grid, source),
+        tuple(channels),
+        (version,),
+        time=time_of(data),
+        tags={str(key): str(v) for key, v in tags.items() if isinstance(v, str | int | float)},
+    )
+
+
+def time_of(data: "DataArray | Dataset") -> datetime | None:
+    """The time of an array of one date, from its scalar coordinate."""
+    scalars = (c for name, c in data.coords.items() if name in _TIME_AXES and c.ndim == 0)
+    return next((_times(scalar)[0] for scalar in scalars), None)
+
+
+def _time_axis(data: "DataArray | Dataset", grid: Sequence[Hashable]) -> Hashable | None:
+    for axis in (dimension for dimension in data.dims if dimension not in grid):
+        is_dated = data[axis].dtype.kind == "M" or " since " in str(data[axis].attrs.get("units"))
+        if is_dated or str(axis).lower() in _TIME_AXES:
+            return axis
+    return None
+
+
+def _dates(data: "DataArray | Dataset", axis: Hashable) -> Iterator[Overpass]:
+    """stackstac and others keep each date's STAC properties as coordinates along the time axis."""
+    along = {str(name): c.values for name, c in data.coords.items() if c.dims == (axis,)}
+    steps = range(data.sizes[axis])
+    orbits = (orbit_in({name: values[step] for name, values in along.items()}) for step in steps)
+    return overpasses(_times(data[axis]), orbits)
+
+
+def _times(coordinate: "DataArray") -> list[datetime | None]:
+    values, units = np.atleast_1d(coordinate.values), str(coordinate.attrs.get("units"))
+    if values.dtype.kind == "M":
+        return [time and time.replace(tzinfo=UTC) for time in values.astype("M8[us]").tolist()]
+    if " since " in units:
+        return [cf_time(value, units) for value in values.tolist()]
+    return [as_time(str(value)) for value in values]
+
+
+def _channels(
+    raster: "DataArray",
+    shared: Mapping[Hashable, object],
+    source: str,
+    axis: Hashable | None,
+    dates: Sequence[Overpass],
+) -> Iterator[Channel]:
+    """The planes in the order of the array's axes. Each date has `Pixels` of its own."""
+    attrs, leading = {**shared, **raster.attrs}, raster.shape[:-2]
+    nodata = next((attrs[k] for k in ("_FillValue", "nodata", "missing_value") if k in attrs), None)
+    along = raster.dims.index(axis) if axis in raster.dims else None
+    if along is None:
+        one, pixels = raster, [ArrayPixels(raster.variable, source)]
+    else:
+        one = raster.isel({axis: 0}, drop=True)
+        pixels = [ArrayPixels(raster.variable.isel({axis: i}), source) for i in range(len(dates))]
+    names, indexes = _band_names(one), {p: i for i, p in enumerate(np.ndindex(one.shape[:-2]))}
+    for place in np.ndindex(leading):
+        step = 0 if along is None else place[along]
+        index = indexes[tuple(i for n, i in enumerate(place) if n != along)]
+        yield Channel(
+            names[index],
+            pixels[step],
+            index,
+            _stored_type(raster),
+            units=stated_units(_for_band(attrs.get("units"), index)) or stated_units(names[index]),
+            scale=float(attrs.get("scale_factor", 1)),
+            offset=float(attrs.get("add_offset", 0)),
+            is_layer=bool(raster.attrs.get("artex_layer")),
+            nodata=float(nodata) if isinstance(nodata, int | float | np.number) else np.nan,
+            overpass=None if along is None else dates[step],
+        )
+
+
+def _stored_type(raster: "DataArray") -> str:
+    """xarray turns integers with a fill value into floats, which would change their usual units."""
+    stored = raster.encoding.get("rasterio_dtype") or raster.encoding.get("dtype")
+    unscaled = raster.dtype.kind == "f" and raster.encoding.get("scale_factor", 1) == 1
+    return str(stored if stored and unscaled else raster.dtype.name)
+
+
+def _for_band(value: object, index: int) -> object:
+    return value[index % len(value)] if isinstance(value, list | tuple) and value else value
+
+
+def _band_names(raster: "DataArray") -> list[str]:
+    """From a coordinate of text, rioxarray's `long_name`, or the variable's own name."""
+    leading = raster.shape[:-2]
+    places = list(np.ndindex(leading))
+    for axis, dimension in enumerate(raster.dims[:-2]):
+        if dimension in raster.coords and raster[dimension].dtype.kind in "UOT":
+            labels = raster[dimension].values
+            return [str(labels[place[axis]]) for place in places]
+    described = raster.attrs.get("long_name")
+    if isinstance(described, list | tuple) and "band" in raster.coords:
+        # Selecting bands leaves rioxarray's names as they were, and the coordinate counts from 1.
+        numbers = np.atleast_1d(raster["band"].values).tolist()
+        if len(numbers) == len(places) and set(numbers) <= set(range(1, len(described) + 1)):
+            described = [described[int(number) - 1] for number in numbers]
+    if isinstance(described, list | tuple) and len(described) == len(places):
+        return [str(name or "") for name in described]
+    chosen = [c.item() for c in raster.coords.values() if c.ndim == 0 and c.dtype.kind == "U"]
+    hints = [str(hint) for hint in (*chosen, raster.name, described) if isinstance(hint, str)]
+    named = next(filter(polarisation, hints), hints[0] if hints and len(places) == 1 else "")
+    return [named] * len(places)
+
+
+def open_zarr(location: str) -> Product:
+    import xarray
+
+    source = redact(location)
+    version = store_identity(location)
+    try:
+        data = xarray.open_zarr(
+            zarr_store(location),
+            chunks=None,
+            consolidated=None if is_http(location) else False,
+            decode_times=False,
+            create_default_indexes=False,
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise ArtexError(
+            f"{source} is not a Zarr store that xarray opens ({redact(error)}); "
+            "write it with xarray or `artex ingest`."
+        ) from None
+    return open_xarray(data, source, version)
+
+
+def store_identity(location: str) -> Identity:
+    """A digest of every object's size and version, since any chunk can be rewritten alone."""
+    files, path = filesystem(location)
+    with os_errors(location):
+        listing = files.find(path, detail=True)
+    if not listing and not is_http(location):
+        raise ArtexError(f"{redact(location)} does not exist or is empty; check the path.")
+    versions = [
+        (name[len(path) :], info["size"], version_of(info))
+        for name, info in sorted(listing.items())
+    ]
+    name = redact(location) if is_remote(location) else os.path.realpath(location)
+    return name, len(versions), hashlib.sha256(repr(versions).encode()).hexdigest()

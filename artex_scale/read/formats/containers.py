@@ -1,0 +1,174 @@
+"""The files of a product, whether they lie in a folder or in a zip, here or at a URL."""
+
+import copy
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from isal import isal_zlib
+from isal.igzip_lib import IgzipDecompressor, IsalError
+
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import absolute, is_remote, redact
+from artex_scale.core.nested import parts_of, rebuilt
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Shape, Window
+from artex_scale.geo.georef import Unreferenced
+from artex_scale.read.formats.gdal import RasterFile, open_dataset
+from artex_scale.read.formats.handles import Opening
+from artex_scale.read.formats.scratch import LruCache, Scratch
+from artex_scale.read.product import Identity, Product
+from artex_scale.scene import Channel, Pixels, Scene
+from artex_scale.storage.files import identity, open_file, read_bytes
+from artex_scale.storage.gdal_access import gdal_path
+
+LARGEST_MEMBER = 64 << 30
+
+_PIECE = 1 << 20
+_DAMAGE = zipfile.BadZipFile, zlib.error, IsalError, EOFError, RuntimeError, ValueError, OSError
+_unpacked: LruCache[tuple[Pixels, Scratch]] = LruCache(32)
+
+
+@dataclass(frozen=True)
+class ProductFile:
+    """A file at `location`, or else the one called `inner` in the zip there."""
+
+    location: str = field(compare=False)
+    version: Identity
+    inner: str = ""
+    #: What its cached contents are kept under. In a zip its CRC serves, which spares unpacking.
+    contents: int | Opening = field(default_factory=Opening)
+
+    @classmethod
+    def at(cls, location: str) -> "ProductFile":
+        return cls(absolute(location), identity(location))
+
+    def __str__(self) -> str:
+        return redact(self.location) + (self.inner and f"/{self.inner}")
+
+    def head(self, size: int) -> bytes:
+        """Its first `size` bytes, however many it claims or inflates to."""
+        if self.inner:
+            with _zip(self.location) as archive, archive.open(self.inner) as file:
+                return file.read(size)
+        if is_remote(self.location) and self.version[1] <= size:
+            return read_bytes(self.location)
+        with open_file(self.location) as file:
+            return file.read(size)
+
+    def pieces(self) -> Iterator[bytes]:
+        """The contents of a zipped file, checked against its CRC, which GDAL would not do."""
+        with _zip(self.location) as archive:
+            entry = archive.getinfo(self.inner)
+            if entry.compress_type == zipfile.ZIP_DEFLATED:
+                yield from _inflated(archive, entry)
+            else:
+                with archive.open(entry) as file:
+                    yield from iter(partial(file.read, _PIECE), b"")
+
+    def raster(self) -> Product:
+        path = gdal_path(self.location)
+        path = f"/vsizip/{{{path}}}/{self.inner}" if self.inner else path
+        product = open_dataset(RasterFile(path, str(self), self.version))
+        if not self.inner:
+            return product
+        pixels = Unpacked(self, product.shape)
+        channels = tuple(replace(channel, pixels=pixels) for channel in product.channels)
+        return replace(product, channels=channels, reads_slowly=True, zipped=True)
+
+    def plane(self, shape: Shape) -> Product:
+        """A raster whose size is known. In a zip its header, often at the far end, can wait."""
+        if not self.inner:
+            return _of_shape(self.raster(), shape)
+        channels, files = (Channel("", Unpacked(self, shape)),), (self.version,)
+        return Product(str(self), shape, Unreferenced(), channels, files, True, zipped=True)
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """The `Pixels` of a zipped raster, which each process unpacks when it first reads them."""
+
+    member: ProductFile
+    shape: Shape
+    #: The scene's other zipped rasters. A thread unpacks those sooner than wait for this one.
+    others: tuple["Unpacked", ...] = field(default=(), compare=False, repr=False)
+
+    def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
+        pixels, _keep_alive = self._held(self.others)
+        pixels.read(indexes, window, out)
+
+    def _held(self, others: Sequence["Unpacked"]) -> tuple[Pixels, Scratch]:
+        meanwhile = partial(others[0]._held, others[1:]) if others else None
+        with _unpacked.hold(self, self._unpack, meanwhile) as held:
+            return held
+
+    def _unpack(self) -> tuple[Pixels, Scratch]:
+        file = Scratch(self.member.pieces())
+        product = open_dataset(RasterFile(file.path, str(self.member), self.member.version))
+        return _of_shape(product, self.shape).channels[0].pixels, file
+
+
+def side_by_side(scene: Scene) -> Scene:
+    """The scene, with its zipped rasters set to be unpacked by as many threads as ask for them."""
+    zipped = [part for part in parts_of(scene) if isinstance(part, Unpacked)]
+    distinct = dict.fromkeys(zipped)
+    changes: dict[int, object] = {
+        id(part): replace(part, others=tuple(other for other in distinct if other != part))
+        for part in zipped
+    }
+    return rebuilt(scene, changes)
+
+
+def _inflated(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    """By ISA-L, which inflates and checks in about half of zipfile's time."""
+    packed = copy.copy(entry)
+    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, entry.compress_size
+    del packed.CRC
+    inflater, size, crc = IgzipDecompressor(), 0, 0
+    with archive.open(packed) as file:
+        while not inflater.eof and size <= entry.file_size:
+            more = file.read(_PIECE) if inflater.needs_input else b""
+            if not (piece := inflater.decompress(more, 2 * _PIECE)) and not more:
+                break
+            size, crc = size + len(piece), isal_zlib.crc32(piece, crc)
+            yield piece
+    if (size, crc) != (entry.file_size, entry.CRC):
+        raise zipfile.BadZipFile(f"Bad CRC-32 for file {entry.filename!r}")
+
+
+def _of_shape(product: Product, shape: Shape) -> Product:
+    if product.shape != shape:
+        raise ArtexError(
+            f"{product.source} is {product.shape[0]} × {product.shape[1]} pixels, but its "
+            f"annotation is for {shape[0]} × {shape[1]}; download the product again."
+        )
+    return product
+
+
+def zip_members(location: str) -> dict[str, ProductFile]:
+    location, version = absolute(location), identity(location)
+    with _zip(location) as archive:
+        entries = [entry for entry in archive.infolist() if "__MACOSX" not in entry.filename]
+    if any(entry.file_size > LARGEST_MEMBER for entry in entries):
+        raise ArtexError(
+            f"{redact(location)} claims to hold a file over the limit of "
+            f"{LARGEST_MEMBER >> 30} GB; if it is not damaged, unzip it first."
+        )
+    return {e.filename: ProductFile(location, version, e.filename, e.CRC) for e in entries}
+
+
+@contextmanager
+def _zip(location: str) -> Iterator[zipfile.ZipFile]:
+    try:
+        with open_file(location) as file, zipfile.ZipFile(file) as archive:
+            yield archive
+    except _DAMAGE as error:  # type: ignore[misc]  # isal's stub takes its error for an instance
+        if isinstance(error, OSError) and (error.filename or is_remote(location)):
+            raise  # the file could not be reached, which says nothing of its contents
+        raise ArtexError(
+            f"{redact(location)} is cut short or damaged ({redact(error)}); "
+            "copy or download it again."
+        ) from None

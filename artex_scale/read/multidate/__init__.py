@@ -1,0 +1,1 @@
+"""Scenes that are made of several dates: cubes, series and baselines."""

@@ -1,0 +1,1 @@
+"""What providers and toolboxes deliver, other than Sentinel-1 GRDs."""

@@ -1,0 +1,173 @@
+"""What each provider's product is called, what its numbers mean, and what else comes with it.
+
+To add a product, add a row to `PROVIDERS`. No file is opened here.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from artex_scale.scene import Backscatter
+from artex_scale.scene.units import Units
+
+PICTURES = (".png", ".jpg", ".jpeg")
+
+
+@dataclass(frozen=True)
+class Provider:
+    """The files of one product all start with the same base, which `base` finds in their names."""
+
+    name: str
+    base: str
+    #: What the backscatter is stored as, or else what each value of the group `units` stands for.
+    units: Units | Mapping[str, Units]
+    #: Which coefficient it is, or else what each value of the group `backscatter` stands for.
+    backscatter: Backscatter | Mapping[str, Backscatter]
+    #: The rest of the name of each file that holds no backscatter. Pictures never do.
+    side_files: str = "(?!)"
+    #: For each layer, what may follow the base in its file's name. `{x}` is that group of `base`.
+    layers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: What turns a stored number into calibrated amplitude, where that is the same in all products.
+    gain: float = 1.0
+    #: Otherwise, the metadata item that holds the calibration factor, and the power to raise it to.
+    factor: tuple[str, float] | None = None
+    #: The metadata items that spell the polarisation, where a file's name does not.
+    polarisation: tuple[tuple[str, ...], ...] = ()
+    #: What takes the place of a raster's suffix in the name of a file of its metadata.
+    metadata: tuple[str, ...] = ()
+
+
+def _jaxa_mosaic(name: str, years: str, decibels: float) -> Provider:
+    """γ⁰ = 10 log₁₀ DN² + `decibels`."""
+    return Provider(
+        name,
+        rf"[NS]\d\d[EW]\d{{3}}_{years}(?=(_sl)?_([HV]{{2}}|date|linci|mask)(?P<mode>_F\w{{5}})?)",
+        "amplitude",
+        "gamma0",
+        side_files=r"(_sl)?_(date|linci|mask).*",
+        layers={
+            "local_incidence": ("_linci{mode}", "_sl_linci{mode}"),
+            "mask": ("_mask{mode}", "_sl_mask{mode}"),
+        },
+        gain=10 ** (decibels / 20),
+    )
+
+
+PROVIDERS = (
+    Provider(
+        "HyP3 RTC",
+        r"S1[A-Z]_\w\w_\d{8}T\d{6}_[A-Z]{3}_RTC\d+_G_(?P<backscatter>[gs])(?P<units>[pda])[a-z]{4}_[0-9A-Z]{4}",
+        {"p": "power", "d": "db", "a": "amplitude"},
+        {"g": "gamma0", "s": "sigma0"},
+        side_files=r"_(area|dem|inc_map|ls_map|rgb|shape)",
+        layers={
+            "incidence": ("_inc_map",),
+            "height": ("_dem",),
+            "area": ("_area",),
+            "mask": ("_ls_map",),
+        },
+    ),
+    Provider(
+        "OPERA RTC-S1",
+        r"OPERA_L2_RTC-S1(-STATIC)?_.+?_v\d+\.\d+",
+        "power",
+        "gamma0",
+        side_files=r"_(mask|browse.*|.*incidence_angle|number_of_looks|rtc_anf.*)",
+        layers={"mask": ("_mask",)},
+    ),
+    Provider(
+        "CARD4L NRB",
+        r"s1_rtc_\w+?_\d{4}_\d\d_\d\d",
+        "power",
+        "gamma0",
+        side_files=r"_(angle|area|mask)",
+        layers={"local_incidence": ("_ANGLE",), "area": ("_AREA",), "mask": ("_MASK",)},
+    ),
+    Provider(
+        "Sentinel-1 NRB",
+        r"s1[a-z]-\w\w-[no]rb-\d{8}t\d{6}(-[0-9a-z]{4,6})+",
+        "power",
+        "gamma0",
+        side_files=r"-(?![hv]{2}-g-lin$).+",  # other scalings of the same pixels, and annotation
+    ),
+    _jaxa_mosaic("JERS-1 mosaic", r"(19)?9\d", -84.66),
+    _jaxa_mosaic("ALOS PALSAR mosaic", r"(20)?\d\d", -83),
+    Provider(
+        "ALOS-2 ScanSAR",
+        r"ALOS2\d{9}-\d{6}_\w{4}2\.2\w{3}",
+        "amplitude",
+        "gamma0",
+        side_files=r"_(LIN|MSK)",
+        layers={"local_incidence": ("_LIN",), "mask": ("_MSK",)},
+        gain=10 ** (-83 / 20),
+    ),
+    Provider(  # σ⁰ = factor × DN²
+        "ICEYE",
+        r"ICEYE_",
+        "amplitude",
+        "sigma0",
+        side_files=r".*(QUICKLOOK.*|_(QLK|THM|CSI|VID|SLC))",
+        factor=("calibration_factor", 0.5),
+        polarisation=(("polarization",), ("sar:polarizations",)),
+        metadata=(".xml", ".json"),
+    ),
+    Provider(  # σ⁰ = (factor × DN)²
+        "Capella",
+        r"CAPELLA_C\d+_",
+        "amplitude",
+        "sigma0",
+        side_files=r".*_(preview|thumb)",
+        factor=("collect.image.scale_factor", 1),
+        polarisation=(("transmit_polarization", "receive_polarization"),),
+        metadata=("_extended.json",),
+    ),
+    Provider("NISAR GCOV", r"NISAR_L2_\w\w_GCOV_", "power", "gamma0", side_files=r".*_QA(_.*)?"),
+)
+
+
+class ProductFile(NamedTuple):
+    """A file whose name is that of a provider's product."""
+
+    provider: Provider
+    base: re.Match[str]
+    suffix: str
+
+    @property
+    def product(self) -> str:
+        """The start that its name shares with the other files of the product."""
+        return self.base.string[: self.base.end()]
+
+    @property
+    def units(self) -> Units:
+        units = self.provider.units
+        return units if isinstance(units, str) else units[self.base["units"].lower()]
+
+    @property
+    def backscatter(self) -> Backscatter:
+        kind = self.provider.backscatter
+        return kind if isinstance(kind, str) else kind[self.base["backscatter"].lower()]
+
+    @property
+    def is_side_file(self) -> bool:
+        rest = self.base.string[self.base.end() :]
+        is_listed = re.fullmatch(self.provider.side_files, rest, re.IGNORECASE)
+        return bool(is_listed) or self.suffix.lower() in PICTURES
+
+    def layer_files(self) -> Iterator[tuple[str, str]]:
+        """Each layer's name, with each name that its file may have."""
+        for layer, endings in self.provider.layers.items():
+            for ending in endings:
+                yield layer, self.product + ending.format(**self.base.groupdict("")) + self.suffix
+
+    def metadata_files(self) -> list[str]:
+        return [self.base.string + ending for ending in self.provider.metadata]
+
+
+def recognise(file_name: str) -> ProductFile | None:
+    """The product that a file belongs to by its name, to which a user may have added a prefix."""
+    suffix = found[0] if (found := re.search(r"\.[A-Za-z]\w{1,3}$", file_name)) else ""
+    for provider in PROVIDERS:
+        if base := re.search(provider.base, file_name.removesuffix(suffix), re.IGNORECASE):
+            return ProductFile(provider, base, suffix)
+    return None

@@ -1,0 +1,180 @@
+"""Opening what `--dem` names: a file, a folder of tiles, or the Copernicus DEM."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyproj
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+from rasterio.warp import transform_bounds
+
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import file_name, is_http, is_remote, redact
+from artex_scale.geo.geodesy import earth_centred
+from artex_scale.geo.georef import LON_LAT, AffineGrid
+from artex_scale.geo.mapgrid import Bounds
+from artex_scale.read.formats.gdal import open_file
+from artex_scale.read.formats.handles import Opening
+from artex_scale.read.product import Identity
+from artex_scale.storage.files import filesystem, os_errors
+from artex_scale.terrain import copernicus
+from artex_scale.terrain.dem import Dem, DemTile, DemTiles, PixelGrid, box_round
+from artex_scale.terrain.orbit import length
+
+_RASTER = re.compile(r"[^.].*\.(tiff?|hgt|hgt\.zip|dt[012]|dem|img|asc|bil|nc)", re.IGNORECASE)
+# The masks, errors and counts that Copernicus, ASTER and AW3D30 ship beside their heights.
+_NOT_HEIGHTS = re.compile(r"_(EDM|FLM|HEM|WBM|ACM|QL\w*|NUM|MSK|STK)\.", re.IGNORECASE)
+_FEET = re.compile(r"ft(us)?|f[eo]{2}t|us survey f[eo]{2}t", re.IGNORECASE)
+_ABOUT = 1.05  # a projection's 5 m may be a little over half of an image's 10 m
+_REACH = 0.3  # degrees of latitude round an image within which terrain can lay over it or shade it
+
+
+@dataclass(frozen=True)
+class _Files:
+    tiles: tuple[DemTile, ...]
+    #: Each tile's bounds in degrees.
+    boxes: tuple[Bounds, ...]
+    rest_is_sea: bool = False
+
+    def near(self, box: Bounds) -> list[DemTile]:
+        return [tile for tile, own in zip(self.tiles, self.boxes, strict=True) if _meet(own, box)]
+
+
+@dataclass(frozen=True)
+class _Copernicus:
+    """Each process fetches what it reads, so the workers of a cluster need share no disk."""
+
+    url: str
+    rest_is_sea: bool = True
+
+    def near(self, box: Bounds) -> list[DemTile]:
+        paths = (copernicus.fetch(self.url, *cell) for cell in copernicus.cells(box))
+        return [_fetched_tile(path) for path in paths if path]
+
+
+@lru_cache(maxsize=64)
+def _fetched_tile(path: Path) -> DemTile:
+    return _open_tile(str(path))[0]
+
+
+def open_dem(
+    source: str, lon: NDArray, lat: NDArray, spacing: float
+) -> tuple[Dem, tuple[Identity, ...]]:
+    """The DEM for an image of these places with pixels of `spacing` metres, and its files.
+
+    Only headers are read, and nothing is fetched.
+    """
+    middle = lon.flat[lon.size // 2], lat.flat[lat.size // 2]
+    native = copernicus.pixel_grid(middle[0], lat.flat[abs(lat).argmin()])
+    tiles: DemTiles
+    if source == "copernicus":
+        tiles = _Copernicus(url := copernicus.address())
+        files = [("", 0, redact(url))]
+    else:
+        tiles, files = _open_files(source, box_round(lon, lat, _REACH), middle)
+        native = _grid(tiles.tiles[0], middle[0]) if tiles.tiles else native
+    rows, cols = np.maximum(_ABOUT * spacing // _sides(native, *middle), 1).astype(int).tolist()
+    return Dem(tiles, native, (rows, cols), Opening()), tuple(files)
+
+
+def _open_files(
+    source: str, wanted: Bounds, middle: tuple[float, float]
+) -> tuple[_Files, list[Identity]]:
+    """The tiles that meet a box, the finest first."""
+    opened = map(_open_tile, _files_in(source))
+    near = [(tile, files) for tile, files in opened if _meet(_box_of(tile), wanted)]
+    near.sort(key=lambda each: round(_sides(_grid(each[0], middle[0]), *middle).prod(), 1))
+    tiles = tuple(tile for tile, _ in near)
+    return _Files(tiles, tuple(map(_box_of, tiles))), [file for _, files in near for file in files]
+
+
+def _files_in(source: str) -> list[str]:
+    if is_http(source):
+        return [source]
+    if is_remote(source):
+        system, path = filesystem(source)
+        with os_errors(source):
+            found = [system.unstrip_protocol(name) for name in system.find(path)]
+        if found == [source]:
+            return found
+    elif Path(source).is_dir():
+        found = list(map(str, Path(source).rglob("*")))
+    elif Path(source).exists():
+        return [source]
+    else:
+        raise ArtexError(
+            f"The DEM {source} does not exist; give --dem a file, a folder, copernicus or none."
+        )
+    names = {file: file_name(file) for file in sorted(found)}
+    files = [
+        f for f, name in names.items() if _RASTER.fullmatch(name) and not _NOT_HEIGHTS.search(name)
+    ]
+    if not files:
+        raise ArtexError(f"{redact(source)} holds no tiles of a DEM; name one of its files.")
+    return files
+
+
+def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
+    product = open_file(location)
+    georef, crs = product.georef, product.georef.crs
+    if not (isinstance(georef, AffineGrid) and crs and (crs.is_geographic or crs.is_projected)):
+        raise ArtexError(
+            f"The DEM {product.source} is not on a map grid with a CRS; georeference it first."
+        )
+    if len(product.channels) > 1:
+        raise ArtexError(
+            f"The DEM {product.source} has {len(product.channels)} bands; give a raster of heights."
+        )
+    horizontal, ellipsoidal, metres = _datum(crs.to_wkt(version="WKT2_2019"))
+    (channel,) = product.channels
+    metres = metres or (0.3048 if _FEET.fullmatch(channel.unit) else 1)
+    channel = replace(channel, scale=channel.scale * metres, offset=channel.offset * metres)
+    return DemTile(
+        channel, product.shape, georef.transform[:6], horizontal, ellipsoidal
+    ), product.files
+
+
+@lru_cache(maxsize=64)
+def _datum(wkt: str) -> tuple[CRS, bool, float | None]:
+    """A CRS without its heights, whether they are above the ellipsoid, and their unit in metres."""
+    crs = pyproj.CRS(wkt)
+    horizontal = CRS.from_wkt(crs.to_2d().to_wkt())
+    if len(crs.axis_info) < 3:
+        return horizontal, False, None
+    up = crs.axis_info[2]
+    names = [up.name, *(part.name for part in crs.sub_crs_list[1:])]
+    return horizontal, "ellipsoid" in " ".join(names).lower(), up.unit_conversion_factor
+
+
+def _grid(tile: DemTile, meridian: float) -> PixelGrid:
+    return PixelGrid(tile.transform, tile.crs, meridian)
+
+
+def _sides(grid: PixelGrid, lon: float, lat: float) -> NDArray:
+    """The metres from one row to the next, and from one column to the next, at a place."""
+    row, col = grid.locate(np.array(lon), np.array(lat))
+    here, *next_ones = earth_centred(*grid.to_globe(row + np.r_[0, 1, 0], col + np.r_[0, 0, 1]))
+    return length(next_ones - here)
+
+
+def _box_of(tile: DemTile) -> Bounds:
+    """Degrees that hold a tile. They are the whole globe's if its projection cannot say."""
+    (height, width), own = tile.shape, AffineGrid(Affine(*tile.transform))
+    x, y = own.to_world([0, width, 0, width], [0, 0, height, height])
+    west, south, east, north = box = x.min(), y.min(), x.max(), y.max()
+    if not tile.crs.is_geographic:
+        west, south, east, north = box = transform_bounds(tile.crs, LON_LAT, *box)
+    if not np.isfinite(box).all():
+        return Bounds(-180, -90, 180, 90)
+    return Bounds(west, south, east + 360 * (east < west), north)
+
+
+def _meet(a: Bounds, b: Bounds) -> bool:
+    slack = 0.01  # degrees, for a datum's shift and for the bulge of an edge
+    apart = abs(((a.west + a.east - b.west - b.east) / 2 + 180) % 360 - 180)
+    across = apart < (a.east - a.west + b.east - b.west) / 2 + slack
+    return across and a.south < b.north + slack and b.south < a.north + slack

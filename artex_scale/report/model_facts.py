@@ -1,0 +1,105 @@
+"""A model's facts and held-out scores, as reports, notebooks and the labelling page tell them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from artex_scale.core.legend import Legend
+from artex_scale.scene.expectation import Expectation
+from artex_scale.scores.accuracy import Confusion, Reliability
+from artex_scale.scores.tables import Json, describe_scores
+
+_MOST_LISTED = 8
+_MOST_DISPUTES = 12
+_WORTH_A_LOOK = 0.05  # of a polygon's pixels
+
+
+@dataclass(frozen=True)
+class Dispute:
+    """A label of which a map disputes a `share`. The row and column are of a pixel that it does."""
+
+    scene: str
+    file: str | None
+    id: int | None
+    row: int
+    column: int
+    labelled_as: str
+    mapped_as: str
+    share: float
+    pixels: int
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """`described` is what `Model.describe` returns, and `assessment` has the held-out results."""
+
+    legend: Legend
+    expects: Expectation
+    described: Json
+    assessment: Json | None
+
+    @property
+    def scores(self) -> Json | None:
+        """Training scores as many pixels of each class, so each row is scaled to its true size."""
+        if not self.assessment:
+            return None
+        counts = np.array(self.assessment["confusion"])
+        if labelled := self.described.get("labelled_pixels"):
+            shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+            counts = np.rint(shares * np.array(labelled)[:, None]).astype(np.int64)
+        reliability = Reliability(np.array(self.assessment["reliability"]))
+        return describe_scores(Confusion(counts), self.legend, reliability)
+
+    @property
+    def basis(self) -> str:
+        """What the scores were measured on."""
+        if not self.assessment:
+            return "There were too few labels to hold any out, so the model has no scores."
+        return (
+            f"Scores are from held-out {self.assessment['held_out']}: each was mapped by a model "
+            "that had never seen it. Each class's sample stands for all its labelled pixels."
+        )
+
+    @property
+    def disputes(self) -> list[Dispute]:
+        """The labels that held-out models dispute most, the worst first."""
+        name_of = dict(zip(self.legend.codes, self.legend.names, strict=True))
+        polygons = self.assessment["polygons"] if self.assessment else []
+        return [
+            Dispute(
+                *(each["scene"], each.get("file"), each.get("id"), each["row"], each["column"]),
+                *(name_of[each["code"]], name_of[each["mapped_as"]]),
+                *(each["disagreement"], each["pixels"]),
+            )
+            for each in sorted(polygons, key=lambda each: -each["disagreement"])[:_MOST_DISPUTES]
+            if each["disagreement"] >= _WORTH_A_LOOK
+        ]
+
+    @property
+    def novelty_limit(self) -> float | None:
+        return self.described.get("novelty_limit")
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        """What the model expects, what describes it, and its settings, in a few words each."""
+        expects, settings = self.expects, self.described.get("settings", {})
+        size = expects.pixel_size and f"{expects.pixel_size:.3g} m"
+        facts: Json = {"bands": expects.bands, "layers": expects.layers, "units": expects.units}
+        facts |= {"pixel size": size} | self.described
+        facts |= {key: value for key, value in settings.items() if key not in facts}
+        return [
+            (key.replace("_", " ").capitalize(), text)
+            for key, value in facts.items()
+            if (text := _in_words(value))
+        ]
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, list | tuple):
+        listed = ", ".join(map(_in_words, value[:_MOST_LISTED]))
+        return listed if len(value) <= _MOST_LISTED else f"{listed}, … ({len(value):,} in all)"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return str(value) if isinstance(value, str | int) else ""

@@ -1,0 +1,151 @@
+"""A scene, its map and its labels at a size that a page or a plot can show."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.compute.scheduler import Scheduler
+from artex_scale.compute.tiles import read_block, run_tile
+from artex_scale.core.legend import Legend
+from artex_scale.core.stage import MapOutputs, Output, Progress, Stage, silent
+from artex_scale.core.window import Window
+from artex_scale.geo.coarsen import coarsen
+from artex_scale.geo.grid import Grid
+from artex_scale.geo.resample import resample
+from artex_scale.labels import Labels
+from artex_scale.labels.raster import to_indices
+from artex_scale.maps.classmap import ClassMap, coverage
+from artex_scale.model import Model
+from artex_scale.read.formats.rasters import Raster
+from artex_scale.report.planes import STEPS, Bytes, class_plane, middles, stage_planes, value_plane
+from artex_scale.scene import Scene
+
+LONGEST_SIDE = 3072
+
+_TILE = 1536
+
+
+@dataclass(frozen=True, eq=False)
+class Quicklook:
+    """Every `step`-th pixel of an `area` of a map, as the planes of `display.planes`."""
+
+    grid: Grid
+    area: Window
+    step: int
+    legend: Legend
+    #: Always "classes", and perhaps "confidence", "novelty" and "labels".
+    planes: dict[str, Bytes]
+
+    @property
+    def classes(self) -> NDArray[np.int16]:
+        """Indices in the legend, with -1 for nodata."""
+        return self.planes["classes"].astype(np.int16) - 1
+
+    def with_labels(self, labels: Labels, scheduler: Scheduler) -> "Quicklook":
+        """`labels` must have the same legend, or one that begins with it."""
+        tiles = _tiles(self.area, self.step)
+        parts = scheduler.map("labels", partial(_labels, labels, self.grid, self.step), tiles)
+        return replace(self, planes=self.planes | {"labels": _assemble(tiles, parts)})
+
+    def halved(self) -> "Quicklook":
+        planes = {name: middles(plane, 2) for name, plane in self.planes.items()}
+        return replace(self, step=2 * self.step, planes=planes)
+
+
+def step_for(area: Window, longest: int = LONGEST_SIDE) -> int:
+    return math.ceil(max(area.shape) / longest)
+
+
+def of_map(
+    class_map: ClassMap, longest: int = LONGEST_SIDE, area: Window | None = None
+) -> Quicklook:
+    """All of a map, or every pixel of a small `area`."""
+    step = 1 if area else step_for(class_map.grid.window, longest)
+
+    def read(raster: Raster) -> NDArray:
+        return raster.read(area) if area else raster.overview(step)
+
+    planes = {"classes": class_plane(to_indices(read(class_map.raster), class_map.index_of))}
+    for name, raster in (("confidence", class_map.confidence), ("novelty", class_map.novelty)):
+        if raster:
+            planes[name] = value_plane(name, read(raster), raster.scale)
+    return Quicklook(class_map.grid, area or class_map.grid.window, step, class_map.legend, planes)
+
+
+def of_model(
+    model: Model, scene: Scene, scheduler: Scheduler, progress: Progress = silent
+) -> tuple[Quicklook, NDArray]:
+    """The map that a model makes of a scene's area, and the `coverage` of its classes."""
+    stage = model.stage(MapOutputs(confidence=True, novelty=True))
+    area, step = scene.area, step_for(scene.area)
+    tiles, parts, covered, done = _tiles(area, step), [], 0, 0
+    blocks = ((scene, tile.with_halo(stage.halo, scene.shape), tile) for tile in tiles)
+    mapped = scheduler.map_windows(
+        "classify", partial(_map_tile, stage, model.legend, step), blocks
+    )
+    for tile, (part, tile_coverage) in zip(tiles, mapped, strict=True):
+        parts.append(part)
+        covered, done = covered + tile_coverage, done + tile.size
+        progress("Drawing the report", done, area.size)
+    planes = dict(zip(("classes", *STEPS), _assemble(tiles, parts), strict=True))
+    return Quicklook(scene.grid, area, step, model.legend, planes), np.asarray(covered)
+
+
+def backscatter(scene: Scene, scheduler: Scheduler, longest: int = LONGEST_SIDE) -> NDArray:
+    """The means of up to three bands over squares of pixels, which also calms the speckle."""
+    step = step_for(scene.area, longest)
+    tiles = _tiles(scene.area, step)
+    parts = scheduler.map_windows(
+        "average", partial(_average, step), ((scene, t, t) for t in tiles)
+    )
+    return _assemble(tiles, parts)
+
+
+def backscatter_under(quicklook: Quicklook, scene: Scene, scheduler: Scheduler) -> NDArray:
+    """`backscatter` on the grid of a map of the scene, which may have been warped."""
+    longest = max(quicklook.planes["classes"].shape)
+    planes, ours = backscatter(scene, scheduler, longest), scene.grid[scene.area]
+    if ours.crs is None or ours.georef == quicklook.grid.georef:
+        return planes
+    ours, theirs = (
+        ours.coarsen(step_for(scene.area, longest)),
+        quicklook.grid.coarsen(quicklook.step),
+    )
+
+    def warp(plane: NDArray) -> NDArray:
+        blank = np.float32("nan")
+        return resample(lambda window: plane[window.slices], ours, theirs, theirs.window, blank)
+
+    return np.array([warp(plane) for plane in planes])
+
+
+def _tiles(area: Window, step: int) -> list[Window]:
+    return list(area.tiles(max(_TILE // step, 1) * step))
+
+
+def _assemble(tiles: list[Window], parts: Iterable[NDArray]) -> NDArray:
+    rows: dict[int, list[NDArray]] = {}
+    for tile, part in zip(tiles, parts, strict=True):
+        rows.setdefault(tile.top, []).append(part)
+    return np.block(list(rows.values()))
+
+
+def _map_tile(
+    stage: Stage, legend: Legend, step: int, scene: Scene, tile: Window
+) -> tuple[Bytes, NDArray]:
+    made = run_tile(scene, stage, tile)
+    classes = to_indices(made["classes"][0], {code: i for i, code in enumerate(legend.codes)})
+    return stage_planes(stage, made, step), coverage(classes, len(legend), scene.grid, tile)
+
+
+def _average(step: int, scene: Scene, tile: Window) -> NDArray:
+    bands = Output("backscatter", scene.bands[:3], np.dtype(np.float32), np.nan)
+    return coarsen(read_block(scene, tile)[: len(bands.bands)], bands, step)
+
+
+def _labels(labels: Labels, grid: Grid, step: int, tile: Window) -> Bytes:
+    return class_plane(middles(labels.read(grid, tile).classes, step))

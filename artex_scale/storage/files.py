@@ -1,0 +1,182 @@
+"""Files through fsspec, with failures that are safe to show."""
+
+import errno
+import io
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import Location, is_http, is_remote, plain, redact, scheme_of
+from artex_scale.storage.buckets import CLOUDS, Options
+from artex_scale.storage.ranges import RangeReader
+from artex_scale.storage.web import connection_to, http_options, is_rationed, signed
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+    from zarr.storage import FsspecStore
+
+#: What each provider calls the mark that changes when a file is replaced, the surest first.
+_VERSIONS = ("ETag", "generation", "etag", "Last-Modified", "mtime")
+#: Errors of the providers' libraries that mean there are no credentials, or wrong ones.
+_NO_ACCESS = (
+    *("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "ConfigParseError"),
+    *("CredentialRetrievalError", "TokenRetrievalError", "UnauthorizedSSOTokenError"),
+    *("ClientAuthenticationError", "CredentialUnavailableError", "RefreshError"),
+)
+
+
+def zarr_store(location: Location) -> "str | FsspecStore":
+    """What Zarr and xarray open a store by."""
+    if not is_remote(location := plain(location)):
+        return location
+    from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+    from zarr.storage import FsspecStore
+
+    files, path = filesystem(location)
+    if scheme_of(location) == "az":  # in Zarr's own event loop, adlfs ends with a traceback
+        return FsspecStore(AsyncFileSystemWrapper(files, asynchronous=True), path=path)
+    return FsspecStore.from_url(location, _storage_options(location))
+
+
+def _storage_options(location: Location) -> Options:
+    if is_http(location):
+        return http_options(str(location))
+    provider = CLOUDS.get(scheme_of(location))
+    with os_errors(location):
+        return provider.options(str(location)) if provider else {}
+
+
+def filesystem(location: Location) -> tuple["AbstractFileSystem", str]:
+    """The file system of a path or URL, and the location's name within it."""
+    from fsspec import filesystem
+
+    url = plain(location)
+    if scheme_of(url) not in ("", "http", *CLOUDS):
+        raise ArtexError(
+            f"{redact(url)} has an unknown scheme: give a path, https://, s3://, gs:// or az://."
+        )
+    with os_errors(url):
+        url = signed(url)
+        options = _storage_options(url)
+        if scheme_of(url) == "az" and not (options["account_name"] or options["connection_string"]):
+            raise ArtexError(
+                f"{redact(url)} names no account: set AZURE_STORAGE_ACCOUNT_NAME or "
+                "AZURE_STORAGE_CONNECTION_STRING."
+            )
+        files = filesystem(scheme_of(url) or "file", **options)
+        return files, files._strip_protocol(url)
+
+
+@contextmanager
+def os_errors(location: Location) -> Iterator[None]:
+    """Turn the failures of a file system into an `OSError` that is safe to show."""
+    try:
+        yield
+    except ImportError as error:
+        raise ArtexError(
+            f"{redact(location)} needs the cloud extra ({error}): install artex-scale[cloud]."
+        ) from None
+    except Exception as error:  # each provider's library has a family of its own
+        is_safe = isinstance(error, OSError) and error.filename == redact(location)
+        if isinstance(error, ArtexError) or (is_safe and not error.__cause__):
+            raise
+        raise _as_os_error(error, location) from None
+
+
+def read_bytes(location: Location, limit: int | None = None) -> bytes:
+    """The whole of a small file, or the first `limit` bytes of any."""
+    if not is_remote(location := plain(location)):
+        with Path(location).open("rb") as file:
+            return file.read(limit)
+    files, path = filesystem(location)
+    with connection_to([location]), os_errors(location):
+        return files.cat_file(path, start=None if limit is None else 0, end=limit)[:limit]
+
+
+@contextmanager
+def open_file(location: Location) -> Iterator[IO[bytes]]:
+    """A file to read parts of. Errors that the caller makes of its content pass as they are."""
+    if not is_remote(location := plain(location)):
+        with Path(location).open("rb") as file:
+            yield file
+        return
+    files, path = filesystem(location)
+
+    def fetch(start: int, end: int) -> bytes:
+        with os_errors(location):
+            return files.cat_file(path, start=start, end=end)  # by name: s3fs has its own order
+
+    with connection_to([location]):
+        if is_http(location) or is_rationed([location]):  # which may not serve many ranges
+            with os_errors(location):
+                file = files.open(path, block_size=1 << 20)
+            file.read = os_errors(location)(file.read)  # type: ignore[method-assign]
+        else:
+            file = io.BufferedReader(RangeReader(fetch, identity(location)[1]))
+        with file:
+            yield file
+
+
+def names_from(start: str, most: int = 1000) -> list[str] | None:
+    """The names in a bucket's folder that begin as the URL `start` ends, for a single request.
+
+    None if there are more than `most`, or the provider is not S3. Folders' names end in a slash.
+    """
+    if scheme_of(start) != "s3":
+        return None
+    files, _ = filesystem(start)
+    bucket, _, prefix = start.partition("://")[2].partition("/")
+    query = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/", "MaxKeys": most}
+    with connection_to([start]), os_errors(start):
+        page = files.call_s3("list_objects_v2", **query, **files.req_kw)
+    keys = [entry["Key"] for entry in page.get("Contents", ())]
+    keys += [entry["Prefix"] for entry in page.get("CommonPrefixes", ())]
+    return None if page.get("IsTruncated") else [key[prefix.rfind("/") + 1 :] for key in keys]
+
+
+def identity(location: Location) -> tuple[str, int, str]:
+    """The name, size and version of a file, which change when it is replaced. Reads no content."""
+    if not is_remote(location := plain(location)):
+        status = Path(location).stat()
+        return os.path.realpath(location), status.st_size, str(status.st_mtime_ns)
+    files, path = filesystem(location)
+    with connection_to([location]), os_errors(location):
+        info = files.info(path)
+    return redact(location), info["size"] or 0, version_of(info)
+
+
+def version_of(info: Mapping[str, object]) -> str:
+    """What changes in fsspec's facts about a file when it is replaced."""
+    return next((str(info[key]) for key in _VERSIONS if info.get(key)), "")
+
+
+def _as_os_error(error: Exception, location: Location) -> OSError:
+    cause = error.__cause__ or error  # fsspec calls every HTTP failure a missing file
+    statuses = (getattr(cause, name, None) for name in ("status", "status_code", "code"))
+    status = next((each for each in statuses if isinstance(each, int)), None)
+    name = redact(location)
+    if status == 404 or isinstance(cause if is_http(location) else error, FileNotFoundError):
+        return FileNotFoundError(errno.ENOENT, "No such file", name)
+    if isinstance(error, FileExistsError):
+        return FileExistsError(errno.EEXIST, "It exists already", name)
+    is_refused = isinstance(error, PermissionError) or str(error).startswith("Forbidden")
+    if is_refused or status in (401, 403) or (status == 409 and is_http(location)):
+        return PermissionError(errno.EACCES, f"Access was refused: {_remedy(location)}", name)
+    reason = " ".join(redact(cause).split())[:300].rstrip(".") or type(cause).__name__
+    if type(cause).__name__ in _NO_ACCESS or type(error).__name__ in _NO_ACCESS:
+        return PermissionError(errno.EACCES, f"There are no usable credentials ({reason})", name)
+    if status is not None and status >= 400:
+        reason = f"The server answered with status {status}"
+    return OSError(errno.EIO, reason, name)
+
+
+def _remedy(location: Location) -> str:
+    if not is_http(location):
+        hint = ", or set AWS_NO_SIGN_REQUEST=YES if it is public" * (scheme_of(location) == "s3")
+        return f"check your credentials for this bucket{hint}"
+    if "?" in str(location):
+        return "its token may have expired, so get a new URL"
+    return "if it needs a login, as NASA Earthdata does, put that in ~/.netrc"

@@ -1,0 +1,83 @@
+"""A lock that works on a disk and in a bucket, and that a killed holder does not keep."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from artex_scale.core.errors import LostWorkError
+from artex_scale.storage.outputs import Storage
+
+#: The holder rewrites the lock this often. A waiter takes one that stays the same for `ABANDONED`.
+RENEWAL_SECONDS = 1.0
+ABANDONED_SECONDS = 10.0
+
+_RELEASED = b"released"  # stands in a lock that the bucket would not delete
+_SETTLING_SECONDS = 0.5
+
+
+@contextmanager
+def lease(storage: Storage, path: str) -> Iterator[Callable[[], None]]:
+    """Wait until no other process holds `path`, and hold it for the block.
+
+    A holder that is paused for long loses the lock. It is given a function that raises if it has.
+    """
+    holder, released = uuid.uuid4().bytes, threading.Event()
+
+    def is_held() -> bool:
+        return _content(storage, path).startswith(holder)
+
+    def confirm() -> None:
+        if not is_held():
+            raise LostWorkError(path)
+
+    def renew() -> None:
+        while not released.wait(RENEWAL_SECONDS):
+            with suppress(OSError):  # the holder's own work will meet the failure and report it
+                if not is_held():
+                    return
+                storage.write(path, [holder, uuid.uuid4().bytes])
+
+    _acquire(storage, path, holder)
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    try:
+        yield confirm
+    finally:
+        released.set()
+        renewer.join()
+        if is_held():
+            try:
+                storage.remove(path)
+            except PermissionError:
+                storage.write(path, [_RELEASED])
+
+
+def is_abandoned(storage: Storage, path: str) -> bool:
+    """Whether a lock stands that its holder may have left behind."""
+    return storage.size(path) not in (None, len(_RELEASED))
+
+
+def _content(storage: Storage, path: str) -> bytes:
+    with suppress(FileNotFoundError):
+        return storage.read(path)
+    return b""
+
+
+def _acquire(storage: Storage, path: str, holder: bytes) -> None:
+    # Only changes of content count, because the clocks of two machines may disagree.
+    seen, since = None, time.monotonic()
+    while True:
+        if not (content := _content(storage, path)):  # s3fs takes seconds to give up creating
+            with suppress(FileExistsError):
+                return storage.create(path, holder)
+        if content != seen:
+            seen, since = content, time.monotonic()
+        if content == _RELEASED or time.monotonic() - since > ABANDONED_SECONDS:
+            # Written over, since it may be undeletable. Of two takers, the later one stays.
+            storage.write(path, [holder])
+            time.sleep(_SETTLING_SECONDS)
+            if _content(storage, path) == holder:
+                return None
+        time.sleep(0.1)

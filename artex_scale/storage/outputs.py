@@ -1,0 +1,190 @@
+"""Files on a disk or in a bucket, written so that none stands under its name until it is whole."""
+
+import errno
+import os
+import shutil
+import stat
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import Location, is_http, is_remote, redact
+from artex_scale.storage.files import filesystem, names_from, os_errors
+
+Item = TypeVar("Item")
+
+_REQUESTS_AT_ONCE = 32
+
+
+class Storage:
+    """The file system of an output. Paths are never patterns, and every failure is an `OSError`."""
+
+    def __init__(self, location: Location) -> None:
+        if is_http(location):
+            raise ArtexError(f"{redact(location)} cannot be written to: give a path or a bucket.")
+        self._location, self.is_local = location, not is_remote(location)
+        if not self.is_local:
+            self._files = filesystem(location)[0]
+
+    def _os_errors(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.is_local else os_errors(self._location)
+
+    def require_writable(self, path: str) -> None:
+        """Fail before any work is done if nothing could be put at `path`."""
+        if self.is_local:
+            folder = next(parent for parent in Path(path).parents if parent.exists())
+            if not folder.is_dir() or not os.access(folder, os.W_OK):
+                raise ArtexError(
+                    f"{folder} is no folder that you can write in: choose another output."
+                )
+            return
+        bucket = "/".join(path.split("/")[:3])
+        with self._os_errors():
+            exists = self._files.exists(bucket)
+        if not exists:
+            cause = "The bucket does not exist, or these keys may not use it"
+            raise FileNotFoundError(errno.ENOENT, cause, redact(self._location))
+
+    def size(self, path: str) -> int | None:
+        """The bytes in a file, or None if there is no such file."""
+        with suppress(FileNotFoundError, NotADirectoryError), self._os_errors():
+            if self.is_local:
+                status = Path(path).stat()
+                return None if stat.S_ISDIR(status.st_mode) else status.st_size
+            info = self._files.info(path)
+            return None if info["type"] == "directory" else info["size"]
+        return None
+
+    def names(self, folder: str) -> set[str]:
+        """What a folder holds; nothing if it is not one."""
+        with suppress(FileNotFoundError, NotADirectoryError), self._os_errors():
+            if self.is_local:
+                return {entry.name for entry in Path(folder).iterdir()}
+            if (listed := names_from(f"{folder}/")) is not None:
+                return {name.rstrip("/") for name in listed if name}
+            inner = f"{self._files._strip_protocol(folder)}/"
+            paths = (path.rstrip("/") for path in self._files.ls(folder, detail=False))
+            return {path.removeprefix(inner) for path in paths if path.startswith(inner)}
+        return set()
+
+    def read(self, path: str, limit: int | None = None) -> bytes:
+        """A file's contents, or its first `limit` bytes."""
+        if self.is_local:
+            with Path(path).open("rb", buffering=0) as file:
+                return file.read(-1 if limit is None else limit)
+        with self._os_errors():
+            return self._files.cat_file(path, start=None if limit is None else 0, end=limit)
+
+    @contextmanager
+    def at_hand(self, paths: Sequence[str]) -> Iterator[Sequence[str]]:
+        """Local paths of these files, which in a bucket are copies that last for the block."""
+        if self.is_local:
+            yield paths
+            return
+        with self.scratch("", "") as folder:
+            copies = {path: str(folder / str(number)) for number, path in enumerate(paths)}
+            with self._os_errors():
+                _side_by_side(lambda path: self._files.get_file(path, copies[path]), paths)
+            yield list(copies.values())
+
+    def write(self, path: str, parts: Sequence[bytes]) -> None:
+        """Write a working file whole. Unlike `move_in`, this does not wait for the disk."""
+        if not self.is_local:
+            with self._os_errors():
+                return self._files.pipe_file(path, b"".join(parts))
+        draft = Path(f"{path}.{uuid.uuid4().hex}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with _blaming(path, str(draft)), draft.open("wb") as file:
+                file.writelines(parts)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def create(self, path: str, content: bytes) -> None:
+        """Write a small file, or raise `FileExistsError`."""
+        with _blaming(path, path), self._os_errors():
+            if self.is_local:
+                with Path(path).open("xb") as file:
+                    file.write(content)
+            else:
+                self._files.pipe_file(path, content, mode="create")
+
+    def remove(self, path: str) -> None:
+        """Remove a file, or a folder with all in it, if it is there."""
+        if self.is_local and Path(path).is_dir():
+            shutil.rmtree(path, ignore_errors=True)  # another run may be writing in it
+        elif self.is_local:
+            Path(path).unlink(missing_ok=True)
+        else:
+            # One by one, since S3 answers "OK" to a bulk delete that it refuses.
+            with suppress(FileNotFoundError), self._os_errors():
+                _side_by_side(self._files.rm_file, self._files.find(path))
+
+    @contextmanager
+    def scratch(self, within: str, path: str, prefix: str = "artex-") -> Iterator[Path]:
+        """A local folder in which to build what `move_in` will put at `path`."""
+        parent = within if self.is_local else tempfile.gettempdir()
+        with _blaming(path if self.is_local else parent, parent):
+            Path(parent).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(
+                prefix=prefix, dir=parent, ignore_cleanup_errors=True
+            ) as folder:
+                yield Path(folder)
+
+    def move_in(self, local: Path, path: str) -> None:
+        """Put a finished file or Zarr store in the place of whatever is at `path`."""
+        if not self.is_local:
+            with self._os_errors():
+                if local.is_file():
+                    self._files.put_file(str(local), path)
+                else:
+                    self._upload_store(local, path)
+            return
+        if local.is_file():
+            with local.open("rb+", buffering=0) as file:
+                os.fsync(file.fileno())
+        elif Path(path).exists():
+            Path(path).rename(local.with_name(f"{local.name}.replaced"))
+        local.replace(path)
+
+    def _upload_store(self, local: Path, path: str) -> None:
+        """A bucket cannot rename, so what makes a store open goes first and comes last.
+
+        Its attributes stay throughout, since they say whose it is.
+        """
+
+        def upload(name: str) -> None:
+            self._files.put_file(str(local / name), f"{path}/{name}")
+
+        first, last = ".zattrs", [".zgroup", ".zmetadata"]
+        held = [key for key in self._files.find(path) if not key.endswith(f".zarr/{first}")]
+        for is_metadata in (True, False):
+            keys = (key for key in held if key.rpartition("/")[2].startswith(".") == is_metadata)
+            _side_by_side(self._files.rm_file, keys)
+        upload(first)
+        names = {file.relative_to(local).as_posix() for file in local.rglob("*") if file.is_file()}
+        _side_by_side(upload, names - {first, *last})
+        for name in last:
+            upload(name)
+
+
+def _side_by_side(request: Callable[[Item], object], items: Iterable[Item]) -> None:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        list(pool.map(request, items))
+
+
+@contextmanager
+def _blaming(known: str, hidden: str) -> Iterator[None]:
+    """Make an error name a place that the user knows, where it names none or a `hidden` one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and str(error.filename or hidden).startswith(hidden):
+            error.filename = known
+        raise

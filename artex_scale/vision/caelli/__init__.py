@@ -1,1 +1,0 @@
-"""Caelli's model of texture segmentation: detectors, then impletion until it settles."""

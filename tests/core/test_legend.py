@@ -1,0 +1,16 @@
+from itertools import combinations
+
+import numpy as np
+
+from artex_scale.core.legend import Legend
+
+
+def test_fifteen_classes_get_colours_that_are_far_apart():
+    given = {3: (43, 108, 184)}
+    colours = Legend.of(dict.fromkeys(range(15), ""), given).colours
+    assert colours[3] == given[3]
+    assert min(np.linalg.norm(np.subtract(a, b)) for a, b in combinations(colours, 2)) > 50
+
+
+def test_no_two_of_the_most_classes_share_a_colour():
+    assert len(set(Legend.of(dict.fromkeys(range(250), "")).colours)) == 250

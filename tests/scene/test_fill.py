@@ -1,0 +1,153 @@
+"""Fill that no tag marks, the fringe beside it, and the dark or bright ground that is neither."""
+
+import numpy as np
+import pytest
+import xarray
+from numpy.testing import assert_allclose, assert_array_equal
+
+from artex_scale import ingest
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.window import Window
+from tests.support.scenes import in_tiles, opened, read, speckle, whole, write
+from tests.support.tiles import Corners, run
+from tests.support.tiles import read as read_map
+
+SHAPE = (200, 260)
+POWER = speckle(2, SHAPE)
+FORMS = {"power": POWER, "amplitude": np.sqrt(POWER), "db": 10 * np.log10(POWER)}
+ROW, COLUMN = np.indices(SHAPE)
+#: A wedge with a long thin tip, a strip, and a corner.
+BORDER = (5 * ROW + COLUMN < 110) | (ROW >= 197) | (ROW - COLUMN > 186)
+EDGE = np.random.default_rng(1).integers(5, 30, (SHAPE[0], 1))
+NAMES = ["VV", "VH"]
+
+
+def gaps(path, **options):
+    return np.isnan(read(path, **options)[0])
+
+
+@pytest.mark.parametrize("bands", [[0, 1], [1]], ids=["both", "one"])
+@pytest.mark.parametrize(
+    ("units", "fill"),
+    [("db", fill) for fill in (0, -50, -99, -100, -999, -32768, 255, 9999, 1e20)]
+    + [("power", fill) for fill in (-1, -99, -32768, 1, 1e-10, 255, 65535)]
+    + [("amplitude", fill) for fill in (-1, -9999, 32767)],
+)
+def test_a_constant_border_is_nodata_and_has_no_say_in_the_units(tmp_path, units, fill, bands):
+    values = FORMS[units].copy()
+    for band in bands:
+        values[band, BORDER] = fill
+    given = {"units": units} if units == "amplitude" else {}
+    planes = read(write(tmp_path / "a.tif", values, names=NAMES), **given)
+    assert_allclose(planes, np.where(BORDER, np.nan, FORMS["amplitude"]), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("units", "fill"), [("power", -32768), ("power", -7), ("db", 0), ("db", 77)]
+)
+def test_a_scene_that_is_mostly_fill_keeps_its_units(tmp_path, units, fill):
+    scene = opened(write(tmp_path / "a.tif", np.where(COLUMN > 60, np.float32(fill), FORMS[units])))
+    assert scene.units == units
+    assert_array_equal(np.isnan(whole(scene)[0]), COLUMN > 60)
+
+
+def test_a_usual_fill_value_is_nodata_even_in_one_pixel(tmp_path):
+    values = FORMS["db"].copy()
+    values[0, 70, 70], values[1, 90, 90] = -32768, -99
+    assert gaps(write(tmp_path / "a.tif", values, nodata=-9999)).sum() == 2
+
+
+@pytest.mark.parametrize("fill", [1, 65535])
+def test_the_extremes_of_raw_numbers_are_fill_only_in_patches(tmp_path, fill):
+    numbers = (500 * FORMS["amplitude"]).astype("u2")
+    numbers[:, BORDER], numbers[:, 100:103, 100:104] = fill, fill
+    assert_array_equal(gaps(write(tmp_path / "a.tif", numbers)), BORDER)
+
+
+@pytest.mark.parametrize("names", [None, ["before", "before x", "after", "after x"]])
+def test_the_zero_border_of_one_date_is_nodata_whatever_the_bands_are_called(tmp_path, names):
+    dates = np.concatenate([POWER, np.where(COLUMN < 40, 0, speckle(2, SHAPE, seed=1))])
+    assert_array_equal(gaps(write(tmp_path / "a.tif", dates, names=names)), COLUMN < 40)
+
+
+@pytest.mark.parametrize("units", ["power", "db"])
+@pytest.mark.parametrize(("width", "factor"), [(3, 1e-5), (25, 1e-4), (90, 1e-6)])
+def test_the_fringe_of_a_border_goes_with_it(tmp_path, units, width, factor):
+    power = np.where(EDGE + width > COLUMN, np.float32(factor) * POWER, POWER)
+    values = np.where(COLUMN < EDGE, 0, power if units == "power" else 10 * np.log10(power))
+    scene = opened(write(tmp_path / "a.tif", values))
+    masked, fill = np.isnan(whole(scene)[0]), EDGE + width > COLUMN
+    assert not (masked & ~fill).any()
+    assert (fill & ~masked).sum() < 3  # one or two stray pixels pass for speckle
+    assert_array_equal(in_tiles(scene, 23), whole(scene))
+
+
+def test_a_large_window_finds_the_patches_that_cross_each_of_its_sides(tmp_path):
+    values, window = 10 * np.log10(speckle(2, (1000, 1000))), Window(100, 110, 900, 890)
+    for row, column in (95, 500), (899, 500), (500, 105), (500, 889):
+        values[:, row : row + 6, column : column + 6] = 0
+    scene = opened(write(tmp_path / "a.tif", values))
+    planes = scene.read_date(window)
+    assert np.isnan(planes[0]).sum() == 4 * 6
+    assert_array_equal(planes, whole(scene)[:, *window.slices])
+
+
+def test_fill_does_not_depend_on_the_chunks_of_a_dask_array(tmp_path):
+    values = np.where(BORDER | (abs(ROW - 128) + abs(COLUMN - 128) < 5), 0, FORMS["db"])
+    array = xarray.DataArray(values, dims=("band", "y", "x"))
+    for name, source in {"whole": array, "chunked": array.chunk(50)}.items():
+        run(source, tmp_path / f"{name}.tif", Corners(), chunk=64).require_complete()
+    assert_array_equal(read_map(tmp_path / "whole.tif"), read_map(tmp_path / "chunked.tif"))
+
+
+def lakes():
+    random = np.random.default_rng(2)
+    noisy = random.gamma(4, 1 / 4, POWER.shape).astype("f4")
+    yield "calm", noisy * 3e-4
+    yield "single look", random.exponential(2e-3, POWER.shape).astype("f4")
+    yield "noise removed", (noisy - 1) * 2e-3
+    yield "at a floor", np.maximum((noisy - [[[0.2]], [[1.3]]]) * 2e-3, 1e-5).astype("f4")
+    yield "0 in one band", noisy * np.float32([[[3e-3]], [[0]]])
+
+
+@pytest.mark.parametrize("lake", dict(lakes()).values(), ids=dict(lakes()))
+def test_a_lake_that_meets_the_border_is_ground(tmp_path, lake):
+    values = np.where(COLUMN < EDGE, 0, np.where(COLUMN < 100, lake, POWER))
+    assert_array_equal(gaps(write(tmp_path / "a.tif", values)), COLUMN < EDGE)
+
+
+def test_decibels_that_were_clipped_or_rounded_have_no_fill(tmp_path):
+    town = FORMS["db"] + 16 * (abs(ROW - 100) < 30) * (abs(COLUMN - 130) < 30) + 5
+    for name, values in {"clipped": town.clip(-25, 0), "rounded": town.round()}.items():
+        assert not gaps(write(tmp_path / f"{name}.tif", values.astype("f4"))).any()
+
+
+def test_a_border_at_the_ceiling_of_clipped_decibels_is_ambiguous(tmp_path):
+    path = write(tmp_path / "a.tif", np.where(COLUMN < 9, 0, (FORMS["db"] + 7).clip(-25, 0)))
+    with pytest.raises(ArtexError, match=r"clipped at 0 dB.*--nodata 0"):
+        opened(path)
+    assert gaps(path, nodata=0)[:, :9].all()
+    assert not gaps(path, nodata="none").any()
+
+
+def test_flat_shapes_are_no_fill(tmp_path):
+    assert not gaps(write(tmp_path / "a.tif", np.where(BORDER, 1, 0.01).astype("f4"))).any()
+
+
+@pytest.mark.parametrize("name", ["copy.tif", "copy.zarr"])
+def test_a_copy_is_not_searched_for_fill_again(tmp_path, name):
+    ingest(write(tmp_path / "a.tif", np.where(BORDER, 1, POWER)), tmp_path / name, nodata="none")
+    assert not gaps(tmp_path / name).any()
+
+
+@pytest.mark.parametrize("fill", [0, -32768, -99])
+@pytest.mark.parametrize("date", [0, 2])
+def test_fill_on_one_date_of_a_cube_is_nodata_on_that_date_alone(fill, date):
+    values = np.stack([FORMS["db"]] * 3)
+    values[date, :, BORDER] = fill
+    times = np.array(["2024-05-01", "2024-05-13", "2024-05-25"], "datetime64[ns]")
+    cube = xarray.DataArray(values, {"time": times, "band": NAMES}, ("time", "band", "y", "x"))
+    scene = opened(cube)
+    assert_array_equal(
+        np.isnan(scene.read(scene.area)[:, 0]), [BORDER & (i == date) for i in range(3)]
+    )
