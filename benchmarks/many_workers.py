@@ -37,13 +37,14 @@ def serve(address: str, workers: int, ns: float, like: str) -> None:
     """Workers that give each map the record of the one at `like`."""
     record = read_record(like)
 
-    def wait(read, make, source, sink, windows, after) -> None:
-        time.sleep(1e-9 * ns * sum(window.size for window in windows))
-
-    def pretend(sink, windows, waiting, after, *written) -> dict:
+    def pretend(sink, windows, earlier, *saved) -> dict:
         Path(sink.target.location).parent.mkdir(exist_ok=True)
         Path(sink.target.location).touch()
         return copy.deepcopy(record) | {"pixels": sink.area.size}
+
+    def wait(sink, count, maker, windows, earlier=None) -> dict | None:
+        time.sleep(1e-9 * ns * sum(window.size for window in windows))
+        return pretend(sink, windows, earlier) if len(windows) == count else None
 
     async def main() -> None:
         options = {"nthreads": 1, "memory_limit": 0, "host": "127.0.0.1"}
@@ -55,7 +56,7 @@ def serve(address: str, workers: int, ns: float, like: str) -> None:
         first[:] = first or open_anew(opener, destination)
         return [replace(first[0], name=destination.name, target=destination.target)]
 
-    files._make_tiles, files._finish = wait, pretend
+    files._save, files._publish = wait, pretend
     if not ns:
         first, open_anew, Opener.__call__ = [], Opener.__call__, open_like_the_first
     # With so many in one process, the workers' watch on themselves would take all its time.

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from artex_scale.compute.opening import open_scheduler
+from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.stage import Output
 from artex_scale.geo.georef import ControlPoint, ControlPoints
 from artex_scale.geo.grid import Grid

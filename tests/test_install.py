@@ -11,7 +11,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 #: Imported only for objects that users bring, or only to name their types.
 OPTIONAL = {"_typeshed", "odc", "pandas", "azure"}
 #: What a declared package is built on, whose version that package decides.
-UNDERLYING = {"botocore", "llvmlite", "pydantic_core", "werkzeug", "xstatic"}
+UNDERLYING = {"botocore", "pydantic_core", "werkzeug", "xstatic"}
 
 
 def names(requirements):

@@ -1,38 +1,34 @@
 """Graphs on a Dask cluster. TLS and time-outs come from Dask's own configuration."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any
 
 import distributed
-from dask.task_spec import TaskRef
 from dask.typing import Key
 from distributed.comm import CommClosedError
 
 import artex_scale
 from artex_scale.compute.graph import Graph
-from artex_scale.compute.overlap import ahead
-from artex_scale.compute.scheduler import WORKERS_DIED, OnResult, Scheduler
-from artex_scale.core.errors import ArtexError, RunStoppedError
+from artex_scale.compute.scheduler import OnResult, Scheduler
+from artex_scale.core.errors import ArtexError, RunStoppedError, WorkersDiedError
 from artex_scale.core.locations import redact
 from artex_scale.core.options import SchedulerSpec
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 #: A run stops once workers have stood paused for this long, with no task running anywhere.
 STALLED_SECONDS = 15.0
 
 _SECONDS_BETWEEN_LOOKS = 2
+#: With fewer tasks left for each thread, the next graph is submitted.
+_TASKS_AHEAD = 4
 
 #: Assumed of workers that set no limit or have yet to start.
 _USUAL_MEMORY_PER_THREAD = 2 << 30
@@ -68,8 +64,6 @@ class Cluster(Scheduler):
     def __init__(self, client: distributed.Client) -> None:
         self._client, self._address = client, client.scheduler.address
         self._looked = -float("inf")
-        #: Set once nobody waits for the graphs that other threads are running.
-        self._abandoned = threading.Event()
         for worker, version in client.run(_version_probe()).items():
             if version != artex_scale.__version__:
                 has = f"artex-scale {version}" if version else "no artex-scale"
@@ -96,56 +90,45 @@ class Cluster(Scheduler):
         shares = (max(w["memory_limit"] - _WORKER_BYTES, 0) // w["nthreads"] for w in limited)
         return min(shares, default=_USUAL_MEMORY_PER_THREAD)
 
-    @contextmanager
-    def in_turn(
-        self, function: Callable[[Item], Result], items: Iterable[Item]
-    ) -> Iterator[Iterator[Result]]:
-        """The next graph is waiting as the last tasks of one end, so no worker stands idle."""
-        try:
-            with ahead(function, items, threads=2) as results:
-                try:
-                    yield results
-                except BaseException:
-                    self._abandoned.set()
-                    raise
-        finally:
-            self._abandoned.clear()
-
-    def run(
-        self, graph: Graph, wanted: Sequence[TaskRef], on_result: OnResult, killed: object = None
-    ) -> None:
+    def run(self, graphs: Iterable[Graph], on_result: OnResult, priority: int = 0) -> None:
+        """The next graph is submitted before the last has ended, so that no worker stands idle."""
         ended: SimpleQueue[distributed.Future] = SimpleQueue()
-        with self._stopping():
-            keys = [task.key for task in wanted]
-            futures = self._client.get(
-                graph.needed_for(keys),
-                keys,
-                sync=False,
-                priority=int(graph.is_urgent),
-                fifo_timeout="0s",  # or graphs that overlap would share the workers, and end as one
-            )
-        pending = set(futures)
-        try:
-            for future in pending:
-                future.add_done_callback(ended.put)
-            while pending:
+        pending: set[distributed.Future] = set()
+
+        def wait_until_left(count: int) -> None:
+            while len(pending) > count:
                 done = self._next_done(ended)
-                with self._stopping():
-                    results = self._results_of(done, killed)
-                for future in done:
-                    pending.discard(future)
-                    future.release()
-                    on_result(future.key, results.get(future.key))
+                pending.difference_update(done)
+                for key, result in self._results_of(done).items():
+                    on_result(key, result)
+
+        try:
+            for graph in graphs:
+                for future in self._submit(graph, priority):
+                    pending.add(future)
+                    future.add_done_callback(ended.put)
+                wait_until_left(_TASKS_AHEAD * self.threads)
+            wait_until_left(0)
         finally:
             if pending and self._client.status == "running":
                 self._client.cancel(list(pending))
 
-    def _results_of(self, done: list[distributed.Future], killed: object) -> dict[Key, object]:
-        """Those that are not None. Fetching one costs the scheduler as much as its task did."""
-        fatal = {future.key: killed for future in done if killed and _kills_workers(future)}
-        wanted = [f for f in done if f.key not in fatal and f.type is not NoneType]
-        fetched = self._client.gather(wanted) if wanted else []
-        return fatal | {future.key: each for future, each in zip(wanted, fetched, strict=True)}
+    def _submit(self, graph: Graph, priority: int) -> list[distributed.Future]:
+        with self._stopping():
+            # With no `fifo_timeout`, graphs would share the workers, and all end late.
+            return self._client.get(
+                graph.needed(), graph.wanted, sync=False, priority=priority, fifo_timeout="0s"
+            )
+
+    def _results_of(self, done: list[distributed.Future]) -> dict[Key, object]:
+        """None is not fetched, which would cost the scheduler as much as its task did."""
+        with self._stopping():
+            results = {f.key: _error_of(f) if f.status == "error" else None for f in done}
+            wanted = [f for f in done if f.status != "error" and f.type is not NoneType]
+            fetched = self._client.gather(wanted) if wanted else []
+        for future in done:
+            future.release()
+        return results | {future.key: each for future, each in zip(wanted, fetched, strict=True)}
 
     def _next_done(self, ended: "SimpleQueue[distributed.Future]") -> list[distributed.Future]:
         """Wait for some tasks, unless they never can end."""
@@ -171,18 +154,18 @@ class Cluster(Scheduler):
         lost = RunStoppedError(
             f"The scheduler at {self._address} was lost: run the command again to resume."
         )
-        if self._client.status != "running" or self._abandoned.is_set():
+        if self._client.status != "running":
             raise lost
         try:
             yield
         except (CancelledError, CommClosedError, distributed.client.ClosedClientError):
             raise lost from None
-        except distributed.KilledWorker:
-            raise RunStoppedError(WORKERS_DIED) from None
 
 
-def _kills_workers(future: distributed.Future) -> bool:
-    return future.status == "error" and isinstance(future.exception(), distributed.KilledWorker)
+def _error_of(future: distributed.Future) -> object:
+    if isinstance(error := future.exception(), distributed.KilledWorker):
+        return WorkersDiedError()
+    return error
 
 
 def _version_probe() -> Callable[[], str | None]:

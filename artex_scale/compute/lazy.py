@@ -1,73 +1,77 @@
-"""A stage over a scene as lazy arrays: the graph of a file, with no sink at its end."""
+"""Tiles as lazy arrays: the graph of a file, with no sink at its end."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 
 import dask.array
 import numpy as np
-import xarray
-from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 from dask.typing import Key
 from numpy.typing import NDArray
 
-from artex_scale.compute.graph import Graph, Tiling, scene_tiles
-from artex_scale.compute.tiles import run_tile
-from artex_scale.core.stage import Output, Stage
+from artex_scale.compute.graph import Graph
+from artex_scale.compute.tiles import Made, TileMaker, add_tiles, each_tile
+from artex_scale.core.stage import Output
+from artex_scale.core.window import Window, round_up
 from artex_scale.geo.coarsen import coarsen
-from artex_scale.scene import Scene
-from artex_scale.write.layout import as_dataset
 
 
-def map_scene(name: str, scene: Scene, stage: Stage, side: int, *, step: int = 1) -> xarray.Dataset:
-    """A lazy variable for each output. Classes keep their type; quantised values become floats."""
-    graph = Graph(tokenize(scene, scene.area, stage, side, step))
-    tiling = Tiling.over(scene, side, halo=stage.halo, step=step)
-    shared, columns = graph.share("model", stage), len(tiling.columns) - 1
-    tiles = {
-        (date, 0, *divmod(number, columns)): graph.add(name, run_tile, source, shared, window)
-        for date in range(len(scene.dates))
-        for number, (window, source) in enumerate(
-            scene_tiles(graph, scene.on(date), tiling).items()
-        )
+def lazy_arrays(
+    name: str,
+    dates: Sequence[TileMaker],
+    outputs: Sequence[Output],
+    area: Window,
+    side: int,
+    *,
+    step: int = 1,
+    token: str | None = None,
+) -> dict[Output, dask.array.Array]:
+    """A `(time, band, y, x)` array for each output. Quantised values become floats.
+
+    Arrays of one `token` are taken by Dask to be the same.
+    """
+    graph, side = Graph(token), round_up(side, step)
+    tiles, task = list(area.tiles(side)), partial(each_tile, partial(_decoded, outputs, step))
+    places = {
+        (date, 0, (tile.top - area.top) // side, (tile.left - area.left) // side): (made, tile)
+        for date, maker in enumerate(dates)
+        for made, own in add_tiles(graph, name, task, maker, tiles)
+        for tile in own
     }
-    upstream = graph.layers()
-    chunks = [
-        tuple(-((start - end) // step) for start, end in pairwise(edges))
-        for edges in (tiling.rows, tiling.columns)
-    ]
+    upstream, shape = graph.layers(), [-(-length // step) for length in area.shape]
+    beneath = {graph.token, *upstream.dependencies[graph.token]}
 
     def array_of(output: Output) -> dask.array.Array:
-        label, decode = f"{output.name}-{graph.token}", partial(_decoded, output, step)
+        label = f"{output.name}-{graph.token}"
         layer: dict[Key, Task] = {
-            (label, *at): Task((label, *at), decode, tile) for at, tile in tiles.items()
+            (label, *at): Task((label, *at), _chosen, *place, output.name)
+            for at, place in places.items()
         }
         return dask.array.Array(
             HighLevelGraph(
-                {**upstream.layers, label: layer}, {**upstream.dependencies, label: {graph.token}}
+                {**upstream.layers, label: layer}, {**upstream.dependencies, label: beneath}
             ),
             label,
-            ((1,) * len(scene.dates), (len(output.bands),), *chunks),
+            (1, -1, side // step, side // step),
+            shape=(len(dates), len(output.bands), *shape),
             meta=np.empty((0, 0, 0, 0), output.dtype if output.scale == 1 else np.float32),
         )
 
-    dataset = as_dataset(
-        {output: array_of(output) for output in stage.outputs},
-        scene.grid[scene.area].coarsen(step),
-        [date.time for date in scene.dates],
-        is_series=scene.season is not None,
-        time_axis=scene.is_cube or len(scene.dates) > 1,
-    )
-    for variable in dataset.data_vars.values():
-        if variable.attrs.pop("scale_factor", None):
-            del variable.attrs["_FillValue"]
-    return dataset
+    return {output: array_of(output) for output in outputs}
 
 
-def _decoded(output: Output, step: int, results: Mapping[str, NDArray]) -> NDArray:
-    stored = coarsen(results[output.name], output, step)[None]
-    if output.scale == 1:
-        return stored
-    return np.where(stored == output.nodata, np.float32("nan"), stored * np.float32(output.scale))
+def _decoded(outputs: Sequence[Output], step: int, tile: Window, made: Made) -> Made:
+    def decoded(output: Output) -> NDArray:
+        stored = coarsen(made[output.name], output, step)[None]
+        if output.scale == 1:
+            return stored
+        return np.where(
+            stored == output.nodata, np.float32("nan"), stored * np.float32(output.scale)
+        )
+
+    return {output.name: decoded(output) for output in outputs}
+
+
+def _chosen(made: dict[Window, Made], tile: Window, output: str) -> NDArray:
+    return made[tile][output]

@@ -1,39 +1,38 @@
 """Where graphs run: on Dask's threaded scheduler, or on a cluster when one is asked for."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-import dask.core
+import dask.config
+import dask.threaded
 from dask.base import get_scheduler
 from dask.callbacks import Callback
-from dask.local import get_async
-from dask.task_spec import TaskRef
+from dask.system import CPU_COUNT
 from dask.typing import Key
+from threadpoolctl import threadpool_limits
 
-from artex_scale.compute.graph import Graph, scene_window
-from artex_scale.compute.memory import memory_limit
+from artex_scale.compute.arrays import scene_argument
+from artex_scale.compute.graph import Graph
+from artex_scale.core.options import SchedulerSpec
 from artex_scale.core.window import Window
 from artex_scale.scene import Scene
+from artex_scale.storage.retries import forget_lost_servers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-#: Is told the key and the result of a task as soon as it ends.
+#: Is told the key of each wanted task as it ends, with its result or the error that stopped it.
 OnResult = Callable[[Key, Any], object]
-
-WORKERS_DIED = "Several workers died on one task: give them more memory or a smaller --chunk."
-
-_ITEMS_A_THREAD = 32  # so that little time is lost while the last tasks of a graph end
-_MOST_ITEMS = 1000
 
 
 class Scheduler(ABC):
-    """Runs graphs. Nothing here chooses which task runs when: that is left to Dask."""
+    """Hands graphs to Dask, which chooses what runs when and where."""
 
     #: Whether every task runs in this process.
     is_local = False
@@ -49,42 +48,27 @@ class Scheduler(ABC):
         """The bytes that a task may use."""
 
     @abstractmethod
-    def run(
-        self, graph: Graph, wanted: Sequence[TaskRef], on_result: OnResult, killed: object = None
-    ) -> None:
-        """Compute the `wanted` tasks. The first that raises ends the run with its error.
-
-        So does one that keeps killing its workers, unless `killed` is there to stand as its result.
-        """
-
-    def in_turn(
-        self, function: Callable[[Item], Result], items: Iterable[Item]
-    ) -> AbstractContextManager[Iterator[Result]]:
-        """The builtin `map`, for a `function` that runs graphs. On a cluster, calls overlap."""
-        return nullcontext(map(function, items))
+    def run(self, graphs: Iterable[Graph], on_result: OnResult, priority: int = 0) -> None:
+        """Compute each graph's wanted tasks. A graph is drawn only when there is room for it."""
 
     def batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         """As many items at a time as keep the threads busy, which bounds the size of a graph."""
         rest = iter(items)
-        while batch := list(islice(rest, min(_ITEMS_A_THREAD * self.threads, _MOST_ITEMS))):
+        while batch := list(islice(rest, max(min(32 * self.threads, 256), 8 * self.threads))):
             yield batch
 
     def map(
-        self,
-        name: str,
-        function: Callable[[Item], Result],
-        items: Iterable[Item],
-        *,
-        is_urgent: bool = False,
+        self, name: str, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[Result]:
         """`function` of each item, in order. A worker is sent the function once, so it may be big.
 
         `name` is what the dashboard calls the tasks.
         """
         for batch in self.batches(items):
-            graph = Graph(is_urgent=is_urgent)
+            graph = Graph()
             shared = graph.share(f"{name}-function", function)
-            yield from self._results(graph, [graph.add(name, shared, item) for item in batch])
+            graph.wanted = [graph.add(name, shared, item).key for item in batch]
+            yield from self.results(graph)
 
     def map_windows(
         self,
@@ -92,29 +76,35 @@ class Scheduler(ABC):
         function: Callable[[Scene, Item], Result],
         items: Iterable[tuple[Scene, Window, Item]],
     ) -> Iterator[Result]:
-        """`map` for a `function(scene, item)` that reads the scene, and only inside the window.
-
-        No task carries a copy of a scene's pixels, and a Dask array is computed in the same graph.
-        """
+        """`map` for a `function(scene, item)` that reads the scene, and only inside the window."""
         for batch in self.batches(items):
             graph = Graph()
             add = partial(graph.add, name, graph.share(f"{name}-function", function))
-            tasks = [add(scene_window(graph, scene, part), item) for scene, part, item in batch]
-            yield from self._results(graph, tasks)
+            graph.wanted = [
+                add(scene_argument(graph, scene, part), item).key for scene, part, item in batch
+            ]
+            yield from self.results(graph)
 
-    def _results(self, graph: Graph, wanted: Sequence[TaskRef]) -> list[Any]:
+    def results(self, graph: Graph) -> list[Any]:
+        """Those of its wanted tasks. The caller waits for them, so they go before other work."""
         results: dict[Key, object] = {}
-        self.run(graph, wanted, results.__setitem__)
-        return [results[task.key] for task in wanted]
+
+        def keep(key: Key, result: object) -> None:
+            if isinstance(result, BaseException):
+                raise result
+            results[key] = result
+
+        self.run([graph], keep, priority=1)
+        return [results[key] for key in graph.wanted]
 
 
-class Threads(Scheduler):
-    """Dask's threaded scheduler. Kernels release the GIL, and nothing is pickled or copied."""
+class Local(Scheduler):
+    """Dask's threads, or else its scheduler `get`. Kernels release the GIL."""
 
     is_local = True
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
+    def __init__(self, threads: int, get: Callable[..., Any] | None = None) -> None:
+        self._threads, self._get = threads, get
 
     @property
     def threads(self) -> int:
@@ -122,51 +112,62 @@ class Threads(Scheduler):
 
     @property
     def memory_per_thread(self) -> int:
-        return memory_limit() // self._threads
+        from distributed.system import MEMORY_LIMIT  # which knows of containers and batch jobs
 
-    def run(
-        self, graph: Graph, wanted: Sequence[TaskRef], on_result: OnResult, killed: object = None
-    ) -> None:
-        keys = {task.key for task in wanted}
+        return MEMORY_LIMIT // self._threads
 
-        def posttask(key: Key, result: object, *state: object) -> None:
-            if key in keys:
-                on_result(key, result)
+    def run(self, graphs: Iterable[Graph], on_result: OnResult, priority: int = 0) -> None:
+        for graph in graphs:
+            waiting = dict.fromkeys(graph.wanted)
+            try:
+                self._compute(graph, partial(_tell, waiting, on_result))
+            except Exception as error:  # here the first error stops the whole graph
+                if not waiting:
+                    raise
+                for key in waiting:
+                    on_result(key, error)
 
+    def _compute(self, graph: Graph, posttask: Callable[..., None]) -> None:
+        if self._get:
+            for ended in zip(graph.wanted, self._get(graph.needed(), graph.wanted), strict=True):
+                posttask(*ended)
+            return
         callbacks = [*Callback.active, (None, None, None, posttask, None)]
-        tasks = graph.needed_for(list(keys))
-        pool = ThreadPoolExecutor(self._threads, thread_name_prefix="artex")
-        try:
-            # With a task waiting for each thread, none stands idle while Dask picks the next.
-            get_async(pool.submit, 2 * self._threads, tasks, list(keys), callbacks=callbacks)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(self._threads, thread_name_prefix="artex") as pool:
+            dask.threaded.get(graph.needed(), graph.wanted, pool=pool, callbacks=callbacks)
 
 
-class Configured(Threads):
-    """Whatever the caller has set as Dask's `scheduler`, such as the synchronous one."""
-
-    def run(
-        self, graph: Graph, wanted: Sequence[TaskRef], on_result: OnResult, killed: object = None
-    ) -> None:
-        keys = [task.key for task in wanted]
-        for key, result in zip(keys, self._get(graph.needed_for(keys), keys), strict=True):
-            on_result(key, result)
-
-    def _get(self, tasks: Mapping[Key, object], keys: list[Key]) -> Sequence[object]:
-        return get_scheduler()(tasks, keys)
+def _tell(
+    waiting: dict[Key, None], on_result: OnResult, key: Key, result: object, *state: object
+) -> None:
+    if key in waiting:
+        del waiting[key]
+        on_result(key, result)
 
 
-class WithinTask(Configured):
-    """Runs a graph inside a task of another scheduler, on that task's thread and in its memory."""
+@contextmanager
+def open_scheduler(
+    workers: int | None = None, scheduler: SchedulerSpec = None
+) -> Iterator[Scheduler]:
+    """The cluster at `scheduler`, or `workers` threads, or else the caller's own choice.
 
-    def __init__(self, outer: Scheduler) -> None:
-        super().__init__(1)
-        self._memory = outer.memory_per_thread
+    `scheduler` is an address, a scheduler file, a `distributed.Client`, a cluster, or a `Scheduler`
+    that is open already. With none of the three, there is a thread for each core.
+    """
+    if isinstance(scheduler, Scheduler):
+        yield scheduler
+        return
+    forget_lost_servers()
+    if scheduler is None and workers is None and (distributed := sys.modules.get("distributed")):
+        with suppress(ValueError):  # there is none
+            scheduler = distributed.default_client()
+    if scheduler is not None:
+        from artex_scale.compute.cluster import connect
 
-    @property
-    def memory_per_thread(self) -> int:
-        return self._memory
-
-    def _get(self, tasks: Mapping[Key, object], keys: list[Key]) -> Sequence[object]:
-        return dask.core.get(tasks, keys)
+        with connect(scheduler) as cluster:
+            yield cluster
+        return
+    on_threads = workers or dask.config.get("scheduler", None) in (None, "threads", "threading")
+    threads = workers or dask.config.get("num_workers", None) or CPU_COUNT
+    with threadpool_limits(1):  # tasks are the parallelism
+        yield Local(threads, None if on_threads else get_scheduler())

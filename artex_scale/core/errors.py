@@ -1,8 +1,14 @@
 """The exceptions that users are meant to see, and how other failures are told."""
 
 import errno
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
 
 from artex_scale.core.locations import redact
+
+Result = TypeVar("Result")
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -17,6 +23,11 @@ class OutsideAreaError(ArtexError):
 
 class RunStoppedError(ArtexError):
     """A failure that every other scene would meet too."""
+
+
+class WorkersDiedError(ArtexError):
+    def __str__(self) -> str:
+        return "Several workers died on one task: give them more memory or a smaller --chunk."
 
 
 class LostWorkError(ArtexError):
@@ -50,3 +61,36 @@ def sentence(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror and error.filename:
         return redact(f"{error.filename}: {error.strerror}.")
     return redact(error)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a task gives in place of raising, so that the rest of its graph goes on."""
+
+    text: str
+    kind: Literal["failed", "outside", "lost"] = "failed"
+    #: For an error that is the program's own fault.
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        if isinstance(error, OutsideAreaError):
+            return cls(sentence(error), "outside")
+        if isinstance(error, EXPECTED):
+            return cls(sentence(error), "lost" if isinstance(error, LostWorkError) else "failed")
+        return cls(
+            redact(repr(error)), traceback=redact("".join(traceback.format_exception(error)))
+        )
+
+
+def guarded(function: Callable[..., Result], *arguments: object) -> Result | Failure:
+    """The result of `function`, or its failure, or that of the first argument that is one."""
+    for argument in arguments:
+        if isinstance(argument, Failure):
+            return argument
+    try:
+        return function(*arguments)
+    except RunStoppedError:
+        raise
+    except Exception as error:
+        return Failure.of(error)

@@ -1,76 +1,27 @@
 """How kernels are compiled, and the arithmetic that they share.
 
-Numba notices an edit only in a kernel's own file. So a kernel calls nothing but its neighbours
-and the helpers here, and the cache folder is named after this file's contents.
+Numba's cache notices an edit only in a kernel's own file. So a kernel calls nothing but its
+neighbours and the helpers here, and an edit of those needs the `__pycache__` folders cleared.
 """
 
-import hashlib
-import os
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import llvmlite.binding as llvm
 import numba
 import numpy as np
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.runtime import rtsys
-from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Only contraction: any other fast-math flag lets a pixel's value depend on its place in a loop.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-_CACHE = (
-    Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("artex-scale"))
-    / hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
-)
-
-
-class _MachineCode(CompileResultCacheImpl):
-    """Leaves unread what only the compiler needs, which is more than half the cost of loading."""
-
-    def reduce(self, cres: Any) -> tuple[object, ...]:
-        (name, kind, (code, bitcode)), *rest, environments = super().reduce(cres)
-        module = llvm.parse_bitcode(bitcode)
-        values = *module.functions, *module.global_variables
-        symbols = {value.name for value in values if not value.is_declaration}
-        library = name, kind, (code, llvm.parse_assembly("").as_bitcode())
-        # The empty environments of Numba's own functions would import their modules.
-        needed = [e for e in environments if e.consts or "numba." not in e.globals["__name__"]]
-        return symbols, bitcode, library, *rest, needed
-
-    def rebuild(self, target_context: Any, payload: Any) -> Any:
-        symbols, bitcode, *rest = payload
-        target_context.codegen()._engine._defined_symbols |= symbols
-        cres = super().rebuild(target_context, rest)
-        # For a kernel that calls this one, and is still to be compiled.
-        cres.library._get_module_for_linking = partial(llvm.parse_bitcode, bitcode)
-        return cres
-
-
-class _Cache(FunctionCache):
-    """Loads machine code without the compiler and SciPy, which would take half a second."""
-
-    _impl_class = _MachineCode
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, release the GIL, and keep the machine code in the user's cache."""
-    compiled: Any = numba.njit(**_OPTIONS)(function)
-    config: Any = numba.config
-    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(_CACHE)
-    with suppress(RuntimeError):  # nowhere to write: compile in each process instead
-        compiled._cache = _Cache(function)
-    config.CACHE_DIR = users_folder
-    return compiled
+    """Compile on first use, release the GIL, and keep the machine code in numba's cache."""
+    try:
+        return cast(Function, numba.njit(**_OPTIONS, cache=True)(function))
+    except RuntimeError:  # nowhere to write, so each process compiles
+        return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:

@@ -42,7 +42,7 @@ class _Checked:
             except ValueError as error:
                 raise ArtexError(f"The setting {name} cannot be used: {error}.") from None
 
-    def but(self, changes: Mapping[str, object]) -> Self:
+    def changed(self, changes: Mapping[str, object]) -> Self:
         """These settings with some changed, by name."""
         return replace(self, **changes)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from artex_scale.core.errors import ArtexError
@@ -12,6 +13,8 @@ from artex_scale.core.locations import Location, absolute, file_name, is_remote,
 from artex_scale.core.stage import SIDE_OUTPUTS
 from artex_scale.read import Series, Source, Stack, scene_name, source_paths
 from artex_scale.read.sources import absolute_source, is_location
+from artex_scale.storage.publish import refuse_inputs
+from artex_scale.storage.retries import with_retries
 from artex_scale.write.record import Record
 from artex_scale.write.target import Target, read_record
 
@@ -148,6 +151,16 @@ def destinations_for(
         )
         for source, name, spare in zip(sources, names, others, strict=True)
     ]
+
+
+def check_destinations(destinations: Sequence[Destination], protected: Iterable[object]) -> None:
+    """Raise before any work if nothing can be written, or an output would replace an input."""
+    inputs = [*protected, *(file for each in destinations for file in files_of(each.source))]
+    refuse_inputs(inputs, (place for each in destinations for place in each.target.places))
+    first = destinations[0].target
+    with_retries(partial(first.storage.require_writable, first.location), [first.location])
+    if destinations[0].other_names is None:
+        with_retries(first.require_replaceable, [first.location])
 
 
 def _names(source: Source) -> list[str]:

@@ -1,56 +1,40 @@
-"""The one route from a stage and any number of scenes to finished files, or to lazy arrays."""
+"""A job: one stage over any number of scenes, into files or into lazy arrays."""
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
-
-from dask.task_spec import TaskRef
-from dask.typing import Key
+from typing import TYPE_CHECKING, TypeAlias
 
 from artex_scale import __version__
-from artex_scale.compute.batch import File, make_files, make_here
-from artex_scale.compute.files import Failure, FileGraph, Tiles, guarded, overlap_bytes
-from artex_scale.compute.graph import Graph, Tiling, scene_tiles
-from artex_scale.compute.opening import open_scheduler
-from artex_scale.compute.overlap import aside
-from artex_scale.compute.scheduler import WORKERS_DIED, Scheduler, WithinTask
-from artex_scale.compute.tiles import SIDES, read_tile, scan_of, tile_bytes, tile_side
-from artex_scale.core.errors import ArtexError, RunStoppedError
+from artex_scale.compute.files import File, Tiles, write_files
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
+from artex_scale.compute.tiles import SIDES, Mapped, scan_of, tile_bytes, tile_side
+from artex_scale.core.errors import ArtexError, Failure, OutsideAreaError, guarded
 from artex_scale.core.fingerprint import fingerprint
-from artex_scale.core.locations import Location, is_remote
+from artex_scale.core.locations import Location
 from artex_scale.core.options import ComputeOptions, GridOptions
 from artex_scale.core.stage import BlockScan, Progress, Stage, silent
+from artex_scale.core.window import round_up
 from artex_scale.geo.mapgrid import map_grid
 from artex_scale.jobs.destinations import (
     Destination,
+    check_destinations,
     destinations_for,
     distinct_names,
-    files_of,
     is_on_file,
     without_repeats,
 )
 from artex_scale.jobs.opener import Opened, Opener
-from artex_scale.jobs.outcomes import outcomes_of
-from artex_scale.jobs.summary import Outcome, Summary
+from artex_scale.jobs.summary import Summary, outcomes_of
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
-from artex_scale.read import (
-    OutsideAreaError,
-    SceneOptions,
-    Source,
-    as_series,
-    open_scene,
-    with_baseline_read,
-)
-from artex_scale.read.formats.handles import close_idle
+from artex_scale.read import SceneOptions, Source, as_series, open_scene, with_baseline_read
 from artex_scale.read.multidate.baseline import NoBaselineError
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
-from artex_scale.storage.publish import refuse_inputs
-from artex_scale.storage.retries import with_retries
+from artex_scale.write.layout import as_dataset
 from artex_scale.write.sink import CubeSink, Sink
 from artex_scale.write.target import Target
 
@@ -135,268 +119,145 @@ def write_maps(
     overwritten. A scene that fails does not stop the others: see `Summary.require_complete`.
     """
     began = time.monotonic()
+
+    # 1. Name each scene's output.
     reading, named = with_baseline_read(job.reading).anchored()
     like = Target("", job.command, job.side_outputs)
     destinations = destinations_for(job.items(sources), out, like, suffix)
-    inputs = [*protect, *named, *(file for each in destinations for file in files_of(each.source))]
-    refuse_inputs(inputs, (place for each in destinations for place in each.target.places))
-    first = destinations[0].target
-    with_retries(partial(first.storage.require_writable, first.location), [first.location])
-    if destinations[0].other_names is None:
-        with_retries(first.require_replaceable, [first.location])
+    check_destinations(destinations, [*protect, *named])
+
+    # 2. Open each scene, unless its output is finished.
     opener = Opener(reading, job.expects, fingerprint(__version__, job), tidy=not dry_run)
-    planner = _Planner(job, len(destinations), chunk, dry_run)
-    told: set[str] = set()
-    #: By the id of its destination. What is here outlasts a batch that a lost server cuts short.
-    begun: dict[int, list[Opened] | _Made | Failure] = {}
+    opened = _open_each(opener, destinations, scheduler)
 
-    def tell(reading: _Reading) -> None:
-        if reading.how not in told:
-            told.add(reading.how)
-            log.info("%s: %s.", *reading)
+    # 3. Plan its tiles.
+    planner = _Planner(job, scheduler, len(destinations), chunk, dry_run)
+    planned = map(planner.file, opened)
 
-    def files_for(destination: Destination) -> list[File]:
-        opened = begun.pop(id(destination), None) or guarded(opener, destination)
-        if isinstance(opened, Failure):
-            return [File(destination.name, result=opened)]
-        if isinstance(opened, _Made):
-            return [opened.file]
-        for scene in filter(None, (each.scene for each in opened)):
-            tell(_Reading.of(scene))
-        return [planner.file(each, scheduler) for each in opened]
+    # 4. Map and publish them. This draws on steps 2 and 3, a batch of scenes at a time.
+    files = write_files(planned, len(destinations), scheduler, partial(progress, "Mapping"))
 
-    def unopened(batch: list[Destination]) -> list[Destination]:
-        """Files are opened by the workers. Arrays are the user's, and stay here."""
-        return [d for d in batch if is_on_file(d.source) and id(d) not in begun]
-
-    def plan(batch: list[Destination]) -> list[list[File]]:
-        todo = unopened(batch)
-        opened = scheduler.map("open", partial(_open, opener), todo, is_urgent=True)
-        begun.update(zip(map(id, todo), opened, strict=True))
-        return list(map(files_for, batch))
-
-    def eager_plan(
-        batch: list[Destination], most: int, report: Callable[[File], object]
-    ) -> list[list[File]]:
-        def note(key: Key, result: list[Opened] | _Made | Failure) -> None:
-            begun[id(tasks[key])] = result
-            if isinstance(result, _Made):
-                tell(result.reading)
-                report(result.file)
-
-        graph, maker = Graph(), _Maker(opener, planner, most, WithinTask(scheduler))
-        tasks = {
-            maker.add(graph, d, apart=_is_far(d) and not scheduler.is_local).key: d
-            for d in unopened(batch)
-        }
-        if tasks:
-            scheduler.run(graph, list(map(TaskRef, tasks)), note, Failure(WORKERS_DIED))
-        return list(map(files_for, batch))
-
-    made = make_files(
-        destinations,
-        plan,
-        scheduler,
-        locations=lambda destination: destination.locations,
-        progress=partial(progress, "Mapping"),
-        eager_plan=None if dry_run else eager_plan,
-    )
-    outcomes: list[Outcome] = []
-    with closing(made):
-        for destination, files in made:
-            outcomes += outcomes_of(destination.name, destination.label, files, len(destinations))
-            if not scheduler.is_local and destination is destinations[0]:
-                _require_shared(files)
+    outcomes = outcomes_of(files)
     if all(outcome.status == "outside" for outcome in outcomes):
         raise OutsideAreaError(outcomes[0].error)
-    return Summary(tuple(outcomes), round(time.monotonic() - began, 3))
+    return Summary(outcomes, round(time.monotonic() - began, 3))
+
+
+def _open_each(
+    opener: Opener, destinations: Sequence[Destination], scheduler: Scheduler
+) -> Iterator[Opened]:
+    """Files are opened by tasks. Arrays are the user's, and stay here."""
+    on_file = not opener.reading.holds_arrays and all(is_on_file(d.source) for d in destinations)
+    told = set()
+    for some in (
+        scheduler.map("open", opener, destinations) if on_file else map(opener, destinations)
+    ):
+        for opened in some:
+            if (scene := opened.scene) and (scene.bands, scene.reading) not in told:
+                told.add((scene.bands, scene.reading))
+                log.info("%s: %s read as %s.", scene.name, ", ".join(scene.bands), scene.reading)
+            yield opened
+
+
+@dataclass(frozen=True)
+class _Planner:
+    """Decides the tiles of each of so many `scenes`, and where they go."""
+
+    job: Job
+    scheduler: Scheduler
+    scenes: int
+    chunk: int | None
+    dry_run: bool
+
+    def file(self, opened: Opened) -> File:
+        file = File(opened.name, opened.source, opened.target, opened.result, pixels=opened.pixels)
+        planned = guarded(self._planned, file, opened) if opened.scene else file
+        return replace(file, result=planned) if isinstance(planned, Failure) else planned
+
+    def _planned(self, file: File, opened: Opened) -> File:
+        assert opened.scene
+        dates = opened.scene.each_date()
+        stage = self.job.make_stage(dates[0], scan_of(dates[0], self.scheduler))
+        side = self.chunk or tile_side(stage, dates[0], self.scheduler, scenes=self.scenes)
+        if self.dry_run:
+            return replace(file, memory=tile_bytes(stage, min(side, max(dates[0].area.shape))))
+        if opened.scene.is_cube or len(dates) > 1:
+            file = replace(file, cube=CubeSink(opened.target, opened.fingerprint, opened.facts))
+        sinks = (opened.sink(date, stage, self.job.step) for date in dates)
+        tiles = map(partial(self._tiles, stage, side), dates, sinks)
+        return replace(file, dates=list(tiles))
+
+    def _tiles(self, stage: Stage, side: int, date: Scene, sink: Sink) -> Tiles:
+        """Those of one date. A map that is to be warped is first made on its scene's own grid."""
+        own = sink
+        if self.job.warps(date):
+            unwarped = replace(sink.target, location=f"{sink.staging.folder}/unwarped.tif")
+            own = replace(sink, target=unwarped)
+        side = self.chunk or self._earlier_side(own, stage, side) or side
+        windows = list(date.area.tiles(round_up(side, self.job.step)))
+        tiles = Tiles(self.job.command, Mapped(date, stage), windows, own)
+        return tiles if own is sink else _warped(tiles, sink, self.job.grid)
+
+    def _earlier_side(self, sink: Sink, stage: Stage, side: int) -> int | None:
+        """A resumed scene keeps its tiles, even on other workers, as long as they fit."""
+        if side >= max(sink.area.shape):
+            return None
+        earlier = max((max(window.shape) for window in sink.left_over()), default=0)
+        usable = earlier >= SIDES[-1] and earlier % sink.step == 0
+        fits = usable and tile_bytes(stage, earlier) <= self.scheduler.memory_per_thread // 2
+        return earlier if fits else None
+
+
+def _warped(unwarped: Tiles, sink: Sink, options: GridOptions) -> Tiles:
+    """The tiles of a map on a map grid, which follow those on its scene's own."""
+    own = sink.written_grid
+    grid = map_grid([own], options.get("crs"), options.get("resolution"))
+    stored = StoredMap({o.name: unwarped.sink.target.place_of(o.name) for o in sink.outputs}, own)
+    mosaic, windows = Mosaic([stored], grid, sink.outputs), list(grid.window.tiles(MOSAIC_SIDE))
+    sink = replace(sink, grid=grid, area=grid.window, step=1)
+    return Tiles("warp", mosaic.read, windows, sink, unwarped)
 
 
 def lazy_maps(
     job: Job, sources: Sequence[Source], scheduler: Scheduler, *, chunk: int | None = None
 ) -> Lazy:
-    """The same graph with no sink. It runs wherever the caller computes it.
+    """The same tiles with no sink. They are made wherever the caller computes them.
 
     `scheduler` sizes the tiles, and serves a stage that scans its scene first.
     """
-    from artex_scale.compute.lazy import map_scene
-
     if job.is_warped:
         raise ArtexError("Only files are warped: give an output too, or use `.rio.reproject`.")
-
-    def lazy(source: Source) -> "xarray.DataArray | xarray.Dataset":
-        scene = open_scene(source, reading, expects=job.expects)
-        stage = job.make_stage(scene.on(0), scan_of(scene.on(0), scheduler))
-        side = chunk or tile_side(stage, scene.area, scheduler)
-        outputs = map_scene(job.command, scene, stage, side, step=job.step)
-        return outputs if len(outputs) > 1 else next(iter(outputs.data_vars.values()))
-
     reading, sources = with_baseline_read(job.reading), job.items(sources)
-    if len(sources) == 1:
-        return lazy(sources[0])
+    passed_over = (NoBaselineError,) if len(sources) > 1 else ()
     maps = {}
     for name, source in zip(distinct_names(sources), sources, strict=True):
-        with suppress(NoBaselineError):
-            maps[name] = lazy(source)
-    return maps
+        with suppress(*passed_over):
+            scene = open_scene(source, reading, expects=job.expects)
+            stage = job.make_stage(scene.on(0), scan_of(scene.on(0), scheduler))
+            side = chunk or tile_side(stage, scene.on(0), scheduler)
+            outputs = lazy_map(job.command, scene, stage, side, step=job.step)
+            maps[name] = outputs if len(outputs) > 1 else next(iter(outputs.data_vars.values()))
+    return maps if len(sources) > 1 else maps[name]
 
 
-class _Reading(NamedTuple):
-    """How a scene's values were taken, which is told once for all that are alike."""
+def lazy_map(
+    name: str, scene: Scene, stage: Stage, side: int, *, step: int = 1
+) -> "xarray.Dataset":
+    """A lazy variable for each output. Classes keep their type; quantised values become floats."""
+    from dask.base import tokenize
 
-    scene: str
-    how: str
+    from artex_scale.compute.lazy import lazy_arrays
 
-    @classmethod
-    def of(cls, scene: Scene) -> "_Reading":
-        return cls(scene.name, f"{', '.join(scene.bands)} read as {scene.reading}")
-
-
-class _Made(NamedTuple):
-    """A file that the task which opened its scene went on to make."""
-
-    file: File
-    reading: _Reading
-
-
-@dataclass(frozen=True)
-class _Planner:
-    """Turns open scenes, of so many `scenes` in all, into files and their graphs."""
-
-    job: Job
-    scenes: int
-    chunk: int | None
-    dry_run: bool
-
-    def file(self, opened: Opened, scheduler: Scheduler) -> File:
-        name, target, scene = opened.name, opened.target, opened.scene
-        if scene is None:
-            return File(name, target, opened.record)
-        stage = guarded(self.job.make_stage, scene.on(0), scan_of(scene.on(0), scheduler))
-        if isinstance(stage, Failure):
-            return File(name, result=stage)
-        is_far = any(map(is_remote, [target.location, *scene.paths]))
-        held = overlap_bytes(len(scene.channels), stage.outputs) if is_far else 0
-        side = self.chunk or tile_side(stage, scene.area, scheduler, scenes=self.scenes, held=held)
-        file = File(name, target, pixels=opened.pixels)
-        if self.dry_run:
-            return replace(file, memory=tile_bytes(stage, min(side, max(scene.area.shape))))
-        return replace(file, add=partial(self._add, opened, stage, side, scheduler))
-
-    def _add(
-        self, opened: Opened, stage: Stage, side: int, scheduler: Scheduler, graph: FileGraph
-    ) -> TaskRef:
-        """The graph of one file: for each date, read a tile, run the stage, warp, and write."""
-        assert opened.scene
-        job, read, dates = self.job, partial(read_tile, stage.halo), []
-        for date in opened.scene.each_date():
-            sink = opened.sink(date, stage, job.step)
-            unwarped = _unwarped(sink) if job.warps(date) else sink
-            kept = None if self.chunk else _earlier_side(unwarped, stage, side, scheduler)
-            tiling = Tiling.over(date, kept or side, halo=stage.halo, step=job.step)
-            readable, copied, is_one_task = date, None, False
-            if date.reads_slowly and not scheduler.is_local and len(tiling.windows) > 1:
-                is_one_task = self.scenes >= scheduler.threads or date.area.size < graph.task_pixels
-                if not is_one_task:
-                    readable, copied = _copied(graph, date, tiling, sink)
-            sources = scene_tiles(graph, readable, tiling)
-            make = graph.share("model", stage)
-            tiles = Tiles(job.command, make, sources, unwarped, copied, read, is_one_task)
-            dates.append(_warped(graph, tiles, sink, job.grid) if job.warps(date) else tiles)
-        if opened.scene.is_cube or len(dates) > 1:
-            return graph.add_cube(CubeSink(opened.target, opened.fingerprint, opened.facts), dates)
-        return graph.add_file(dates[0])
-
-
-def _is_far(destination: Destination) -> bool:
-    return any(map(is_remote, destination.locations))
-
-
-def _open(opener: Opener, destination: Destination) -> list[Opened] | Failure:
-    with aside() if _is_far(destination) else nullcontext():
-        return guarded(opener, destination)
-
-
-@dataclass(frozen=True)
-class _Maker:
-    """Makes a scene's file in one task, if it has just one, of at `most` so many pixels."""
-
-    opener: Opener
-    planner: _Planner
-    most: int
-    within: WithinTask
-
-    def open(self, destination: Destination) -> list[Opened] | Failure:
-        return _open(self.opener, destination)
-
-    def make(self, opened: list[Opened]) -> list[Opened] | _Made:
-        first, *others = opened
-        if others or not first.scene or first.pixels > self.most:
-            return opened
-        file = make_here(self.planner.file(first, self.within), self.within)
-        return _Made(file, _Reading.of(first.scene))
-
-    def open_and_make(self, destination: Destination) -> list[Opened] | _Made:
-        made = self.make(self.opener(destination))
-        close_idle(lambda name: name.path in files_of(destination.source))  # each holds a buffer
-        return made
-
-    def add(self, graph: Graph, destination: Destination, *, apart: bool) -> TaskRef:
-        """If the scene is opened `apart`, a worker can wait for several scenes' headers at once."""
-        name, shared = self.planner.job.command, graph.share("job", self)
-        if not apart:
-            return graph.add(name, guarded, _Maker.open_and_make, shared, destination)
-        opened = graph.add("open", _Maker.open, shared, destination)
-        return graph.add(name, guarded, _Maker.make, shared, opened)
-
-
-def _earlier_side(sink: Sink, stage: Stage, side: int, scheduler: Scheduler) -> int | None:
-    """A resumed scene keeps its tiles, even on other workers, as long as they fit."""
-    if side >= max(sink.area.shape):
-        return None
-    earlier = max((max(window.shape) for window in sink.left_over()), default=0)
-    usable = earlier >= SIDES[-1] and earlier % sink.step == 0
-    fits = usable and tile_bytes(stage, earlier) <= scheduler.memory_per_thread // 2
-    return earlier if fits else None
-
-
-def _copied(graph: FileGraph, scene: Scene, tiling: Tiling, sink: Sink) -> tuple[Scene, TaskRef]:
-    """A copy of a scene that reads slowly, for all workers to share, and the task that makes it."""
-    from artex_scale.compute.copy import Copy
-
-    log.info("%s reads slowly in windows, so one worker copies it for all.", scene.name)
-    copy, extent = (
-        Copy(f"{sink.staging.folder}/scene"),
-        scene.area.with_halo(tiling.halo, scene.shape),
+    dates, area = [Mapped(date, stage) for date in scene.each_date()], scene.area
+    token = tokenize(scene, area, stage, side, step)
+    dataset = as_dataset(
+        lazy_arrays(name, dates, stage.outputs, area, side, step=step, token=token),
+        scene.grid[area].coarsen(step),
+        [date.time for date in scene.dates],
+        is_series=scene.season is not None,
+        time_axis=scene.is_cube or len(scene.dates) > 1,
     )
-    return copy.in_place_of(scene), graph.add("copy", guarded, copy.fill, scene, extent)
-
-
-def _unwarped(sink: Sink) -> Sink:
-    """Where a map waits, on its scene's own grid, to be warped."""
-    target = replace(sink.target, location=f"{sink.staging.folder}/unwarped.tif")
-    return replace(sink, target=target)
-
-
-def _warped(graph: FileGraph, tiles: Tiles, sink: Sink, options: GridOptions) -> Tiles:
-    """The tiles of a map on a map grid, which follow those on its scene's own."""
-    unwarped, own = tiles.sink.target, sink.written_grid
-    grid = map_grid([own], options.get("crs"), options.get("resolution"))
-    earlier = unwarped.finished(sink.fingerprint) if sink.may_resume else None
-    finished = earlier or graph.add_file(tiles, is_output=False)
-    stored = StoredMap({o.name: unwarped.place_of(o.name) for o in sink.outputs}, own)
-    mosaic = Mosaic([stored], grid, sink.outputs)
-    sources = dict.fromkeys(Tiling.of(grid.window, MOSAIC_SIDE).windows, mosaic)
-    return Tiles(
-        "warp", Mosaic.read, sources, replace(sink, grid=grid, area=grid.window, step=1), finished
-    )
-
-
-def _require_shared(files: list[File] | Failure) -> None:
-    for file in () if isinstance(files, Failure) else files:
-        target = file.target if file.is_new and not isinstance(file.result, Failure) else None
-        if target and not with_retries(target.exists, [target.location]):
-            raise RunStoppedError(
-                f"The workers wrote {target.location} where this machine cannot see it: "
-                "write to a disk that all share, or to a bucket."
-            )
+    for variable in dataset.data_vars.values():
+        if variable.attrs.pop("scale_factor", None):
+            del variable.attrs["_FillValue"]
+    return dataset

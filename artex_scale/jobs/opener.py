@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from artex_scale.core.errors import ArtexError
+from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import redact
 from artex_scale.core.stage import Stage
@@ -25,12 +25,13 @@ from artex_scale.write.target import Target
 
 @dataclass(frozen=True)
 class Opened:
-    """A file whose `scene` is still to do, or else the `record` of one that is finished."""
+    """A file whose `scene` is still to do, or else its `result`: its record, or why it failed."""
 
     name: str
+    source: str
     target: Target
-    fingerprint: str
-    record: Record | None = None
+    fingerprint: str = ""
+    result: Record | Failure | None = None
     scene: Scene | None = None
     facts: Record = field(default_factory=Record)
     may_resume: bool = True
@@ -65,13 +66,16 @@ class Opener:
     tidy: bool
 
     def __call__(self, destination: Destination) -> list[Opened]:
-        return with_retries(partial(self._open, destination), destination.locations)
+        opened = guarded(with_retries, partial(self._open, destination), destination.locations)
+        if isinstance(opened, Failure):
+            return [Opened(destination.name, destination.label, destination.target, result=opened)]
+        return opened
 
     def _open(self, destination: Destination) -> list[Opened]:
         headers = read_headers(destination.source, self.reading, expects=self.expects)
         mark = fingerprint(self.job_fingerprint, headers.fingerprint)
         whole = self._look(destination, "", mark)
-        if whole.record:
+        if whole.result:
             return [whole]
         with _logged_warnings() as warnings:
             scene = headers.open()
@@ -93,14 +97,14 @@ class Opener:
             refuse_inputs(scene.paths, file.target.places)
             file.target.require_replaceable()
         facts: Record = {"scene": destination.marks(), "warnings": warnings}
-        return [f if f.record else replace(f, scene=own, facts=facts) for f, own in files]
+        return [f if f.result else replace(f, scene=own, facts=facts) for f, own in files]
 
     def _look(self, destination: Destination, ending: str, mark: str) -> Opened:
         name, target, held = destination.choose(ending)
         if (record := target.finished(mark, held)) and self.tidy:
             target.tidy(mark)
         may_resume = not record and bool(target.storage.names(target.work))
-        return Opened(name, target, mark, record, may_resume=may_resume)
+        return Opened(name, destination.label, target, mark, record, may_resume=may_resume)
 
 
 def _date_names(scene: Scene) -> list[str]:

@@ -9,15 +9,12 @@ from itertools import groupby
 
 import numpy as np
 from affine import Affine
-from dask.task_spec import TaskRef
 from rasterio.crs import CRS
 
 from artex_scale import __version__
-from artex_scale.compute.batch import File, make_files
-from artex_scale.compute.files import Failure, FileGraph, Tiles, guarded
-from artex_scale.compute.graph import Tiling
+from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.core.errors import ArtexError
+from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import Location, absolute, hidden_beside, redact
 from artex_scale.core.options import Period
@@ -26,8 +23,7 @@ from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import bounds_of_points, map_grid, outline
 from artex_scale.jobs.destinations import RASTER_SUFFIXES, is_on_file
-from artex_scale.jobs.outcomes import outcomes_of
-from artex_scale.jobs.summary import Outcome
+from artex_scale.jobs.summary import Outcome, outcomes_of
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.readers import open_product
@@ -158,22 +154,19 @@ def write_periods(
         for name, members in groups.items()
     }
 
-    def plan(batch: list[list[_Period]]) -> list[list[File]]:
-        files = (guarded(_cube if is_cube else _file, each, dry_run) for each in batch)
-        return [
-            [File(each[0].name, result=file) if isinstance(file, Failure) else file]
-            for each, file in zip(batch, files, strict=True)
-        ]
-
     items = [list(parts.values())] if is_cube else [[part] for part in parts.values()]
-    made = make_files(
-        items, plan, scheduler, locations=lambda _: [place], progress=partial(progress, "Joining")
-    )
+    planned = (_planned(each, redact(out), is_cube, dry_run) for each in items)
+    files = write_files(planned, len(items), scheduler, partial(progress, "Joining"))
     return [
-        replace(outcome, name=periods.name_of(outcome.date) or outcome.name)
-        for item, files in made
-        for outcome in outcomes_of(item[0].name, redact(out), files, len(items))
+        replace(each, name=periods.name_of(each.date) or each.name) for each in outcomes_of(files)
     ]
+
+
+def _planned(parts: "list[_Period]", source: str, is_cube: bool, dry_run: bool) -> File:
+    file = guarded(_cube if is_cube else _file, parts, dry_run)
+    if isinstance(file, Failure):
+        return File(parts[0].name, source, result=file)
+    return replace(file, source=source)
 
 
 def _open(side_outputs: tuple[str, ...], outcome: Outcome) -> tuple[StoredMap, object]:
@@ -264,10 +257,9 @@ class _Period:
         sink = Sink(target, mark, replace(grid, source=name), grid.window, written, facts)
         return cls(name, Mosaic(maps, grid, outputs), sink)
 
-    def tiles(self, graph: FileGraph) -> Tiles:
-        windows = Tiling.of(self.sink.area, MOSAIC_SIDE).windows
-        mosaic = graph.share("maps", self.mosaic) if len(windows) > 1 else self.mosaic
-        return Tiles("mosaic", Mosaic.read, dict.fromkeys(windows, mosaic), self.sink)
+    @property
+    def tiles(self) -> Tiles:
+        return Tiles("mosaic", self.mosaic.read, list(self.sink.area.tiles(MOSAIC_SIDE)), self.sink)
 
 
 def _file(parts: list[_Period], dry_run: bool) -> File:
@@ -275,9 +267,7 @@ def _file(parts: list[_Period], dry_run: bool) -> File:
     file = _unless_finished(part.name, part.sink.target, part.sink.fingerprint, dry_run)
     if file.result or dry_run:
         return file
-    return replace(
-        file, pixels=part.sink.area.size, add=lambda graph: graph.add_file(part.tiles(graph))
-    )
+    return replace(file, pixels=part.sink.area.size, dates=[part.tiles])
 
 
 def _unless_finished(name: str, target: Target, mark: str, dry_run: bool) -> File:
@@ -285,7 +275,7 @@ def _unless_finished(name: str, target: Target, mark: str, dry_run: bool) -> Fil
         target.tidy(mark)
     elif not record:
         target.require_replaceable()
-    return File(name, target, record)
+    return File(name, "", target, record)
 
 
 def _cube(parts: list[_Period], dry_run: bool) -> File:
@@ -299,15 +289,11 @@ def _cube(parts: list[_Period], dry_run: bool) -> File:
         return file
     if not any(isinstance(each, _Period) for each in dates):  # it was killed just before the end
         dates[-1] = parts[-1]
-
-    def add(graph: FileGraph) -> TaskRef:
-        cube = CubeSink(target, fingerprint(marks), {"grid": first.facts["grid"]})
-        return graph.add_cube(
-            cube, [d.tiles(graph) if isinstance(d, _Period) else d for d in dates]
-        )
-
     return replace(
-        file, pixels=first.area.size * sum(isinstance(d, _Period) for d in dates), add=add
+        file,
+        pixels=first.area.size * sum(isinstance(d, _Period) for d in dates),
+        dates=[d.tiles if isinstance(d, _Period) else d for d in dates],
+        cube=CubeSink(target, fingerprint(marks), {"grid": first.facts["grid"]}),
     )
 
 

@@ -15,8 +15,7 @@ from typing import Self, Unpack
 
 from dask.system import CPU_COUNT
 
-from artex_scale.compute.opening import open_scheduler
-from artex_scale.compute.scheduler import Scheduler
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, absolute, is_remote, redact
 from artex_scale.core.options import (

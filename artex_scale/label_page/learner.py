@@ -2,16 +2,15 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
-from dask.task_spec import TaskRef
 from dask.typing import Key
 
 from artex_scale.compute.graph import Graph
-from artex_scale.compute.scheduler import OnResult, Scheduler, Threads
+from artex_scale.compute.scheduler import Local, OnResult, Scheduler
 from artex_scale.core.errors import EXPECTED, sentence
 from artex_scale.label_page.document import Document, Snapshot
 from artex_scale.label_page.drafts import revised
@@ -37,22 +36,20 @@ class _OvertakenError(Exception):
     """The labels have changed since training began."""
 
 
-class _Interruptible(Threads):
+class _Interruptible(Local):
     """Calls `check`, which may raise, before each graph and after each of its results."""
 
     def __init__(self, threads: int, check: Callable[[], None]) -> None:
         super().__init__(threads)
         self._check = check
 
-    def run(
-        self, graph: Graph, wanted: Sequence[TaskRef], on_result: OnResult, killed: object = None
-    ) -> None:
+    def run(self, graphs: Iterable[Graph], on_result: OnResult, priority: int = 0) -> None:
         def checked(key: Key, result: object) -> None:
             self._check()
             on_result(key, result)
 
         self._check()
-        super().run(graph, wanted, checked, killed)
+        super().run(graphs, checked)
 
 
 class Learner:

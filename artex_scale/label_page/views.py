@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.compute.tiles import run_tile
+from artex_scale.compute.tiles import Made, Mapped, map_tiles
 from artex_scale.core.errors import sentence
 from artex_scale.core.stage import MapOutputs, Stage
 from artex_scale.core.window import Window
@@ -125,12 +125,12 @@ def map_view(scene: Scene, model: Model, view: View, scheduler: Scheduler) -> By
 def _map_windows(
     scene: Scene, stage: Stage, windows: list[Window], step: int, scheduler: Scheduler
 ) -> Iterator[Bytes]:
-    blocks = ((scene, window.with_halo(stage.halo, scene.shape), window) for window in windows)
-    return scheduler.map_windows("classify", partial(_map_window, stage, step), blocks)
+    finish = partial(_planes, stage, step)
+    return map_tiles("classify", Mapped(scene, stage), windows, finish, scheduler)
 
 
-def _map_window(stage: Stage, step: int, scene: Scene, window: Window) -> Bytes:
-    return stage_planes(stage, run_tile(scene, stage, window), step)
+def _planes(stage: Stage, step: int, tile: Window, made: Made) -> Bytes:
+    return stage_planes(stage, made, step)
 
 
 class WideMap:

@@ -11,9 +11,8 @@ from functools import partial
 from typing import Any
 
 from artex_scale import __version__
-from artex_scale.compute.files import Failure, guarded
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.core.errors import ArtexError
+from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import hidden_beside
 from artex_scale.core.stage import Progress, silent

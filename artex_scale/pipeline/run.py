@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from artex_scale.compute.opening import open_scheduler
-from artex_scale.compute.scheduler import Scheduler
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.errors import EXPECTED, ArtexError, sentence
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import Location, absolute

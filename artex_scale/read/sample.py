@@ -1,7 +1,6 @@
 """A bounded, fixed sample of a scene, and what it shows of each plane's values."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -9,7 +8,6 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.core.locations import is_remote
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Shape, Window
 from artex_scale.read.formats.arrays import prefetch
@@ -20,7 +18,6 @@ USUAL_FILL = (-32768.0, -32767.0, -9999.0, -999.0, -99.0, 9999.0, 32767.0, 65535
 
 _PATCH = 64
 _ENOUGH = 2000
-_READS_AT_ONCE = 4  # from a server. Each needs a dataset of its own, which costs a request
 _CHIP = 512 * 512  # so small that one read costs less than several
 
 
@@ -34,27 +31,17 @@ def sample(channels: Sequence[Channel], shape: Shape, *, widen: bool = True) -> 
     if is_chip := shape[0] * shape[1] <= _CHIP:
         prefetch(channels, [Window.whole(shape)])
         read = partial(_cut, read(Window.whole(shape)))
-    is_far = not is_chip and any(is_remote(getattr(c.pixels, "source", "")) for c in channels)
     corners = dict.fromkeys(product((0, shape[0] - height), (0, shape[1] - width)))
     for across in (3, 12) if widen else (3,):
         spread = product(_starts(shape[0], across), _starts(shape[1], across))
         patches = [Window(y, x, y + height, x + width) for y, x in (*spread, *corners)]
         prefetch(channels, [] if is_chip else patches)
-        stored = np.concatenate(_each(read, patches, at_once=is_far), axis=1)
+        stored = np.concatenate(list(map(read, patches)), axis=1)
         first = stored[0]
         varies = _holds_data(first, channels[0])[:, 1:] & (first[:, 1:] != first[:, :-1])
         if np.count_nonzero(varies) >= _ENOUGH or max(shape) <= across * _PATCH:
             break
     return stored
-
-
-def _each(
-    read: Callable[[Window], Planes], patches: list[Window], *, at_once: bool
-) -> list[Planes]:
-    if not at_once:
-        return list(map(read, patches))
-    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        return list(pool.map(read, patches))
 
 
 def sample_of(scene: Scene, channels: Sequence[Channel]) -> Planes:

@@ -71,6 +71,12 @@ class SceneOptions:
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def holds_arrays(self) -> bool:
+        """Whether a mask, a layer or a baseline is an xarray object."""
+        earlier = (entry for each in self.baseline for entry in getattr(each, "entries", ()))
+        return any(hasattr(each.source, "dims") for each in (*self.mask, *self.layers, *earlier))
+
     def anchored(self) -> tuple["SceneOptions", list[str]]:
         """The same options by absolute paths, which hold on any worker, and those paths."""
         files = []

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.compute.tiles import read_block, run_tile
+from artex_scale.compute.tiles import Made, Mapped, map_tiles, read_block
 from artex_scale.core.legend import Legend
 from artex_scale.core.stage import MapOutputs, Output, Progress, Stage, silent
 from artex_scale.core.window import Window
@@ -83,10 +83,8 @@ def of_model(
     stage = model.stage(MapOutputs(confidence=True, novelty=True))
     area, step = scene.area, step_for(scene.area)
     tiles, parts, covered, done = _tiles(area, step), [], 0, 0
-    blocks = ((scene, tile.with_halo(stage.halo, scene.shape), tile) for tile in tiles)
-    mapped = scheduler.map_windows(
-        "classify", partial(_map_tile, stage, model.legend, step), blocks
-    )
+    finish = partial(_shown, stage, model.legend, step, scene.grid)
+    mapped = map_tiles("classify", Mapped(scene, stage), tiles, finish, scheduler)
     for tile, (part, tile_coverage) in zip(tiles, mapped, strict=True):
         parts.append(part)
         covered, done = covered + tile_coverage, done + tile.size
@@ -134,12 +132,11 @@ def _assemble(tiles: list[Window], parts: Iterable[NDArray]) -> NDArray:
     return np.block(list(rows.values()))
 
 
-def _map_tile(
-    stage: Stage, legend: Legend, step: int, scene: Scene, tile: Window
+def _shown(
+    stage: Stage, legend: Legend, step: int, grid: Grid, tile: Window, made: Made
 ) -> tuple[Bytes, NDArray]:
-    made = run_tile(scene, stage, tile)
     classes = to_indices(made["classes"][0], {code: i for i, code in enumerate(legend.codes)})
-    return stage_planes(stage, made, step), coverage(classes, len(legend), scene.grid, tile)
+    return stage_planes(stage, made, step), coverage(classes, len(legend), grid, tile)
 
 
 def _average(step: int, scene: Scene, tile: Window) -> NDArray:

@@ -3,10 +3,10 @@
 import errno
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, is_http, is_remote, plain, redact, scheme_of
@@ -17,6 +17,8 @@ from artex_scale.storage.web import connection_to, http_options, is_rationed, si
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
     from zarr.storage import FsspecStore
+
+_REQUESTS_AT_ONCE = 32
 
 #: What each provider calls the mark that changes when a file is replaced, the surest first.
 _VERSIONS = ("ETag", "generation", "etag", "Last-Modified", "mtime")
@@ -105,9 +107,9 @@ def open_file(location: Location) -> Iterator[IO[bytes]]:
         return
     files, path = filesystem(location)
 
-    def fetch(start: int, end: int) -> bytes:
+    def fetch(starts: list[int], ends: list[int]) -> list[bytes]:
         with os_errors(location):
-            return files.cat_file(path, start=start, end=end)  # by name: s3fs has its own order
+            return at_once(files, "cat_file", [path] * len(starts), start=starts, end=ends)
 
     with connection_to([location]):
         if is_http(location) or is_rationed([location]):  # which may not serve many ranges
@@ -118,6 +120,35 @@ def open_file(location: Location) -> Iterator[IO[bytes]]:
             file = io.BufferedReader(RangeReader(fetch, identity(location)[1]))
         with file:
             yield file
+
+
+def at_once(
+    files: "AbstractFileSystem",
+    method: str,
+    *arguments: Iterable[object],
+    **named: Iterable[object],
+) -> list[Any]:
+    """As `map`, for a method of a bucket's file system. The requests wait in fsspec's own loop.
+
+    Its bulk methods would take the brackets in a name for a pattern.
+    """
+    import asyncio
+
+    from fsspec.asyn import sync
+
+    async def call(room: asyncio.Semaphore, *values: object) -> object:
+        keywords = dict(zip(named, values[len(arguments) :], strict=True))
+        async with room:
+            return await getattr(files, f"_{method}")(*values[: len(arguments)], **keywords)
+
+    async def gather() -> list[object]:
+        room, rows = (
+            asyncio.Semaphore(_REQUESTS_AT_ONCE),
+            zip(*arguments, *named.values(), strict=True),
+        )
+        return await asyncio.gather(*(call(room, *row) for row in rows))
+
+    return sync(files.loop, gather)
 
 
 def names_from(start: str, most: int = 1000) -> list[str] | None:

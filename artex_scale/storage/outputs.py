@@ -6,19 +6,13 @@ import shutil
 import stat
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, is_http, is_remote, redact
-from artex_scale.storage.files import filesystem, names_from, os_errors
-
-Item = TypeVar("Item")
-
-_REQUESTS_AT_ONCE = 32
+from artex_scale.storage.files import at_once, filesystem, names_from, os_errors
 
 
 class Storage:
@@ -81,7 +75,7 @@ class Storage:
             return self._files.cat_file(path, start=None if limit is None else 0, end=limit)
 
     @contextmanager
-    def at_hand(self, paths: Sequence[str]) -> Iterator[Sequence[str]]:
+    def local_copies(self, paths: Sequence[str]) -> Iterator[Sequence[str]]:
         """Local paths of these files, which in a bucket are copies that last for the block."""
         if self.is_local:
             yield paths
@@ -89,7 +83,7 @@ class Storage:
         with self.scratch("", "") as folder:
             copies = {path: str(folder / str(number)) for number, path in enumerate(paths)}
             with self._os_errors():
-                _side_by_side(lambda path: self._files.get_file(path, copies[path]), paths)
+                at_once(self._files, "get_file", copies, copies.values())
             yield list(copies.values())
 
     def write(self, path: str, parts: Sequence[bytes]) -> None:
@@ -124,7 +118,7 @@ class Storage:
         else:
             # One by one, since S3 answers "OK" to a bulk delete that it refuses.
             with suppress(FileNotFoundError), self._os_errors():
-                _side_by_side(self._files.rm_file, self._files.find(path))
+                at_once(self._files, "rm_file", self._files.find(path))
 
     @contextmanager
     def scratch(self, within: str, path: str, prefix: str = "artex-") -> Iterator[Path]:
@@ -158,25 +152,15 @@ class Storage:
 
         Its attributes stay throughout, since they say whose it is.
         """
-
-        def upload(name: str) -> None:
-            self._files.put_file(str(local / name), f"{path}/{name}")
-
         first, last = ".zattrs", [".zgroup", ".zmetadata"]
         held = [key for key in self._files.find(path) if not key.endswith(f".zarr/{first}")]
         for is_metadata in (True, False):
             keys = (key for key in held if key.rpartition("/")[2].startswith(".") == is_metadata)
-            _side_by_side(self._files.rm_file, keys)
-        upload(first)
+            at_once(self._files, "rm_file", keys)
         names = {file.relative_to(local).as_posix() for file in local.rglob("*") if file.is_file()}
-        _side_by_side(upload, names - {first, *last})
-        for name in last:
-            upload(name)
-
-
-def _side_by_side(request: Callable[[Item], object], items: Iterable[Item]) -> None:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        list(pool.map(request, items))
+        for some in [first], names - {first, *last}, last[:1], last[1:]:
+            sources, places = [str(local / n) for n in some], [f"{path}/{n}" for n in some]
+            at_once(self._files, "put_file", sources, places)
 
 
 @contextmanager

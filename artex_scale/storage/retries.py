@@ -17,6 +17,10 @@ REMOTE_WAITS = (0.5, 1, 2, 4, 8, 16)
 #: No new attempt starts after this long, since each may hold a library's own retries.
 _LONGEST_SECONDS = 35
 
+#: Servers that were found to be away. For a while, all that needs one fails without that wait.
+_lost_until: dict[str, float] = {}
+forget_lost_servers = _lost_until.clear
+
 
 def origin_of(location: object) -> str:
     """The `scheme://host` of a URL."""
@@ -29,6 +33,9 @@ def with_retries(action: Callable[[], Result], locations: Iterable[object]) -> R
     If the attempts run out because a whole server is away, this raises `UnreachableError`.
     """
     origins = dict.fromkeys(origin_of(each) for each in locations if is_remote(each))
+    for origin in origins:
+        if time.monotonic() < _lost_until.get(origin, 0):
+            raise UnreachableError(origin)
     waits, began = iter(REMOTE_WAITS if origins else LOCAL_WAITS), time.monotonic()
     while True:
         try:
@@ -38,6 +45,7 @@ def with_retries(action: Callable[[], Result], locations: Iterable[object]) -> R
                 raise
             if (wait := next(waits, None)) is None or time.monotonic() - began > _LONGEST_SECONDS:
                 for origin in filter(_is_away, origins):
+                    _lost_until[origin] = time.monotonic() + _LONGEST_SECONDS
                     raise UnreachableError(origin) from None
                 raise
         time.sleep(wait)

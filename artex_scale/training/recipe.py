@@ -58,10 +58,10 @@ class Recipe:
         members = tuple((each.sees, each.weight) for each in model.classifier.members if each.sees)
         return replace(recipe, members=members or recipe.members, chosen=model.chosen)
 
-    def but(self, changes: Mapping[str, object]) -> Self:
+    def changed(self, changes: Mapping[str, object]) -> Self:
         """With these settings changed, except those that the user fixed."""
         free = {name: value for name, value in changes.items() if name not in self.fixed}
-        return replace(self, settings=self.settings.but(free))
+        return replace(self, settings=self.settings.changed(free))
 
     def with_members(self, weights: Mapping[FeatureSet, float]) -> Self:
         """With this committee, and the settings that give it its features."""

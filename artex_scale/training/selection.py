@@ -56,13 +56,13 @@ def choose(validation: CrossValidation, start: Recipe) -> Recipe:
     if start.settings.preset == "paper" or held_out.n_units < _FEWEST_UNITS:
         return start
     by_area = training.exhaustive and "priors" not in start.fixed
-    recipe = start.but(_EXHAUSTIVE) if training.exhaustive else start
-    recipe = recipe if training.has_mixed_scenes else recipe.but(_SWATCHES)
-    recipe = recipe.but({"prior_strength": 2}) if by_area else recipe
+    recipe = start.changed(_EXHAUSTIVE) if training.exhaustive else start
+    recipe = recipe if training.has_mixed_scenes else recipe.changed(_SWATCHES)
+    recipe = recipe.changed({"prior_strength": 2}) if by_area else recipe
     # A class needs about one category for each other that it could border, and each costs time.
     enough = max(len(recipe.priors), _FEWEST_CATEGORIES)
-    recipe = recipe.but({"categories": min(recipe.settings.categories, enough)})
-    recipe = recipe.but({"adapt": _can_adapt(recipe, validation)})
+    recipe = recipe.changed({"categories": min(recipe.settings.categories, enough)})
+    recipe = recipe.changed({"adapt": _can_adapt(recipe, validation)})
     recipe = _smoothed(recipe.with_members(_committee(validation, recipe)), training)
 
     better = partial(_better, validation)
@@ -82,7 +82,7 @@ def _committee(validation: CrossValidation, recipe: Recipe) -> dict[FeatureSet, 
         alone = _smoothed(recipe.with_members({candidate: 1}), validation.training)
         # Adaptation can hide a candidate's faults on a few scenes, so it is tried without too.
         trials = {
-            replace(alone, settings=alone.settings.but({"detail": False, "adapt": adapt}))
+            replace(alone, settings=alone.settings.changed({"detail": False, "adapt": adapt}))
             for adapt in (False, recipe.settings.adapt)
         }
         error = sum(_errors(validation, trial).sum() for trial in trials) / len(trials)
@@ -149,11 +149,11 @@ def _smoothed(recipe: Recipe, training: TrainingSet) -> Recipe:
     if training.radiometry.steps:
         return recipe
     if training.exhaustive:
-        return recipe.but(_SHORT)
+        return recipe.changed(_SHORT)
     if not training.has_mixed_scenes and recipe.settings.scales:
-        return recipe.but(_UNGATED)
+        return recipe.changed(_UNGATED)
     textured = sum(weight for member, weight in recipe.members if member.scales)
-    return recipe.but(_WIDE if textured > 0.5 else _LONG)
+    return recipe.changed(_WIDE if textured > 0.5 else _LONG)
 
 
 def _shows_other_ground(validation: CrossValidation) -> bool:
@@ -184,7 +184,7 @@ def _better(
         gaps -= _errors(validation, current)
         return gaps.sum() + margin * math.sqrt(len(gaps)) * gaps.std(ddof=1)
 
-    return min(dict.fromkeys([current, *map(current.but, changes)]), key=pessimistic_change)
+    return min(dict.fromkeys([current, *map(current.changed, changes)]), key=pessimistic_change)
 
 
 def _errors(validation: CrossValidation, recipe: Recipe) -> NDArray:

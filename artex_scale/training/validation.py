@@ -126,7 +126,9 @@ class CrossValidation:
         return {fold: mixed(fold) for fold in members[0][0]}
 
     def _member_votes(self, candidate: FeatureSet, recipe: Recipe) -> dict[int, _Votes]:
-        learning = recipe.settings.but({name: getattr(Settings, name) for name in _NOT_OF_VOTES})
+        learning = recipe.settings.changed(
+            {name: getattr(Settings, name) for name in _NOT_OF_VOTES}
+        )
         key = candidate, replace(recipe, settings=learning, members=(), chosen=())
         if key not in self._votes:
             self._votes[key] = self._each_fold(partial(self._vote, *key, self._blocks))

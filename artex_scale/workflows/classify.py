@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import Unpack, overload
 
-from artex_scale.compute.opening import open_scheduler
+from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location
 from artex_scale.core.options import (

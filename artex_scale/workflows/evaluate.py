@@ -10,8 +10,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.compute.opening import open_scheduler
-from artex_scale.compute.scheduler import Scheduler
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.options import EvaluateOptions, PairingOptions, checked, pick

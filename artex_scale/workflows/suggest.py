@@ -3,20 +3,22 @@
 import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from itertools import compress
 from typing import NamedTuple, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
-from artex_scale.compute.opening import open_scheduler
-from artex_scale.compute.scheduler import Scheduler
-from artex_scale.compute.tiles import read_block, run_tile
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
+from artex_scale.compute.tiles import Made, Mapped, map_tiles
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
 from artex_scale.core.options import ReadOptions, SuggestOptions, checked, pick
-from artex_scale.core.stage import MapOutputs, Progress, Stage, silent
+from artex_scale.core.stage import MapOutputs, Planes, Progress, Stage, silent
 from artex_scale.core.window import Window
+from artex_scale.geo.grid import Grid
 from artex_scale.labels import day_of, scenes_of_date
 from artex_scale.labels.requests import (
     SUGGESTIONS,
@@ -119,10 +121,13 @@ def find_places(
     stage = model.stage(MapOutputs(probabilities=True, novelty=True))
     pool, done, total = None, 0, sum(tile.size for search in searches for tile in search.tiles)
     for number, (scene, tiles, regions) in enumerate(searches):
-        task = partial(_search_tile, number, stage, regions, size)
-        blocks = ((scene, tile.with_halo(stage.halo, scene.shape), tile) for tile in tiles)
+        if regions:
+            is_open = scheduler.map("regions", partial(_has_room, regions, scene.grid), tiles)
+            tiles = list(compress(tiles, is_open))
+        mapped = Mapped(scene, _WithAmplitude(stage, len(scene.bands)))
+        find = partial(_search_tile, number, stage, regions, size, scene.grid)
         for tile, squares in zip(
-            tiles, scheduler.map_windows("suggest", task, blocks), strict=True
+            tiles, map_tiles("suggest", mapped, tiles, find, scheduler), strict=True
         ):
             pool = pool if squares is None else squares.best(_POOL * count, pool)
             done += tile.size
@@ -133,20 +138,37 @@ def find_places(
     return [(home, _describe(pool, i, size, home, model.legend)) for i, home in homes.items()]
 
 
+class _WithAmplitude:
+    """A stage that also gives the scene's first so many planes."""
+
+    def __init__(self, stage: Stage, bands: int) -> None:
+        self.halo, self.outputs = stage.halo, stage.outputs
+        self.bytes_per_pixel, self._stage, self._bands = stage.bytes_per_pixel, stage, bands
+
+    def __call__(self, block: Planes, keep: Window) -> dict[str, NDArray]:
+        return {"amplitude": block[: self._bands, *keep.slices].copy()} | self._stage(block, keep)
+
+
+def _allowed(regions: Sequence[Region], grid: Grid, tile: Window) -> NDArray[np.bool_]:
+    return reduce(np.logical_and, (each(grid, tile) for each in regions), np.ones(tile.shape, bool))
+
+
+def _has_room(regions: Sequence[Region], grid: Grid, tile: Window) -> bool:
+    return bool(_allowed(regions, grid, tile).any())
+
+
 def _search_tile(
     number: int,
     stage: Stage,
     regions: Sequence[Region],
     size: int,
-    scene: Scene,
+    grid: Grid,
     tile: Window,
+    made: Made,
 ) -> Squares | None:
-    allowed = np.ones(tile.shape, bool)
-    for region in regions:
-        allowed &= region(scene.grid, tile)
-    if min(tile.shape) < size or not allowed.any():
+    if min(tile.shape) < size:
         return None
-    made, amplitude = run_tile(scene, stage, tile), read_block(scene, tile)[: len(scene.bands)]
+    amplitude, allowed = made["amplitude"], _allowed(regions, grid, tile)
     scale = next(output.scale for output in stage.outputs if output.name == "novelty")
     return find_squares(
         amplitude,

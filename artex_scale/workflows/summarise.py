@@ -1,33 +1,27 @@
 """How often, since when and for how long each pixel has had a class."""
 
 import time
-import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Unpack, overload
 
 import numpy as np
-from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 
 from artex_scale import __version__
-from artex_scale.compute.batch import File, make_files
-from artex_scale.compute.files import FileGraph, Tiles
-from artex_scale.compute.graph import Tiling
-from artex_scale.compute.opening import open_scheduler
+from artex_scale.compute.files import File, Tiles, write_files
+from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location, absolute, redact
 from artex_scale.core.options import ComputeOptions, checked
-from artex_scale.core.stage import Planes, Progress, silent
-from artex_scale.core.window import Window
+from artex_scale.core.stage import Progress, silent
 from artex_scale.geo.cf import coordinates
 from artex_scale.geo.grid import Grid
 from artex_scale.jobs.destinations import RASTER_SUFFIXES
-from artex_scale.jobs.outcomes import outcomes_of
-from artex_scale.jobs.summary import Summary
+from artex_scale.jobs.summary import Summary, outcomes_of
 from artex_scale.maps.classmap import MapSources, open_maps, versions_of
 from artex_scale.maps.days import Day, by_day, shared_grid
 from artex_scale.maps.occurrence import BANDS, OCCURRENCE, Occurrence
@@ -81,9 +75,9 @@ def summarise(
     groups = [[each] for each in opened] if is_undated else by_day(opened)
     grid, wanted = shared_grid(opened), _wanted(classes, opened[0].legend, opened[0].source)
     occurrence = Occurrence([Day.on(grid, group) for group in groups], wanted)
-    tiling = Tiling.of(grid.window, options["chunk"] or _SIDE)
+    side = options["chunk"] or _SIDE
     if output is None:
-        return _lazy(occurrence, grid, tiling)
+        return _lazy(occurrence, grid, side)
 
     target = Target(absolute(output), "summarise")
     if not target.location.lower().endswith(RASTER_SUFFIXES):
@@ -91,25 +85,13 @@ def summarise(
     check_outputs([(output, target.purpose)], [file for each in opened for file in each.files])
     mark = fingerprint(__version__, versions_of(opened), [each.day for each in opened], wanted)
     sink = Sink(target, mark, grid, grid.window, (OCCURRENCE,), {"maps": len(opened)})
-
-    def add(graph: FileGraph) -> TaskRef:
-        sources = dict.fromkeys(tiling.windows, graph.share("maps", occurrence))
-        return graph.add_file(Tiles("summarise", Occurrence.read, sources, sink))
-
-    def plan(_: list[Target]) -> list[list[File]]:
-        file = File("summary", target, target.finished(mark))
-        return [[file if file.result else replace(file, add=add, pixels=grid.window.size)]]
-
+    file = File("summary", opened[0].source, target, target.finished(mark))
+    if not file.result:
+        tiles = Tiles("summarise", occurrence.read, list(grid.window.tiles(side)), sink)
+        file = replace(file, dates=[tiles], pixels=grid.window.size)
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
-        ((_, files),) = make_files(
-            [target],
-            plan,
-            scheduler,
-            locations=lambda each: each.places,
-            progress=partial(progress, "Summarising"),
-        )
-    outcomes = tuple(outcomes_of("summary", opened[0].source, files, 1))
-    return Summary(outcomes, round(time.monotonic() - began, 3)).require_complete()
+        files = write_files([file], 1, scheduler, partial(progress, "Summarising"))
+    return Summary(outcomes_of(files), round(time.monotonic() - began, 3)).require_complete()
 
 
 def _wanted(classes: Classes, legend: Legend, source: str) -> NDArray[np.bool_]:
@@ -126,21 +108,13 @@ def _wanted(classes: Classes, legend: Legend, source: str) -> NDArray[np.bool_]:
     return wanted
 
 
-def _lazy(occurrence: Occurrence, grid: Grid, tiling: Tiling) -> "xarray.Dataset":
-    import dask.array
+def _lazy(occurrence: Occurrence, grid: Grid, side: int) -> "xarray.Dataset":
     import xarray
 
-    def block(block_id: tuple[int, int, int]) -> Planes:
-        _, row, column = block_id
-        (top, bottom), (left, right) = (
-            tiling.rows[row : row + 2],
-            tiling.columns[column : column + 2],
-        )
-        return occurrence.read(Window(top, left, bottom, right))[OCCURRENCE.name]
+    from artex_scale.compute.lazy import lazy_arrays
 
-    chunks = (len(BANDS),), *(tuple(np.diff(e).tolist()) for e in (tiling.rows, tiling.columns))
-    name, meta = f"summarise-{uuid.uuid4().hex}", np.empty((0, 0, 0), np.float32)
-    planes = dask.array.map_blocks(block, chunks=chunks, meta=meta, name=name)
+    arrays = lazy_arrays("summarise", [occurrence.read], [OCCURRENCE], grid.window, side)
+    planes = arrays[OCCURRENCE][0]
     coords, attrs = coordinates(grid.georef, grid.shape)
     variables = {band: (("y", "x"), planes[index], attrs) for index, band in enumerate(BANDS)}
     return xarray.Dataset(variables, coords)

@@ -6,7 +6,7 @@ from functools import partial
 
 from dask.system import CPU_COUNT
 
-from artex_scale.compute.opening import open_scheduler
+from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
@@ -126,7 +126,7 @@ def _starting_settings(
                 f"The caelli preset takes no {' or '.join(foreign)}: "
                 f"train it afresh with only {', '.join(of_caelli)}, or use another preset."
             )
-        return CaelliSettings().but(fixed)
+        return CaelliSettings().changed(fixed)
     if misplaced := [name for name in fixed if name in of_caelli]:
         raise ArtexError(f"Only Caelli's model has {misplaced[0]!r}: add --preset caelli.")
     if scene.season and (old.settings.preset if old else preset) != "paper":
@@ -134,11 +134,11 @@ def _starting_settings(
             raise ArtexError(f"A series is learned from levels alone: leave out {foreign[0]!r}.")
         fixed = {n: v for n, v in _OF_SERIES.items() if not (old and n in old.fixed)} | dict(fixed)
     if old is None:
-        return Settings.of(preset or "default", grey=scene.units == "grey").but(fixed)
+        return Settings.of(preset or "default", grey=scene.units == "grey").changed(fixed)
 
     kept = {name: getattr(old.settings, name) for name in old.fixed if name != "priors"}
     kept["coarse"] = old.settings.coarse
-    start = Settings.of(old.settings.preset, grey=scene.units == "grey").but({**kept, **fixed})
+    start = Settings.of(old.settings.preset, grey=scene.units == "grey").changed({**kept, **fixed})
     changed = ["preset"] if preset not in (None, start.preset) else []
     if start.preset == "paper":  # whose samples hold only the features that it uses
         changed += [n for n in _FEATURE_SETTINGS if getattr(start, n) != getattr(old.settings, n)]

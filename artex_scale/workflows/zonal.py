@@ -13,8 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from artex_scale import __version__
-from artex_scale.compute.opening import open_scheduler
-from artex_scale.compute.scheduler import Scheduler
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location, file_name, redact

@@ -76,7 +76,7 @@ class Staging:
     @contextmanager
     def loaded(self, windows: Sequence[Window]) -> Iterator[list[EncodedTile]]:
         """Tiles whose pieces hold no bytes yet, only what `fetch` needs within this block."""
-        with self.storage.at_hand([self._path(window) for window in windows]) as paths:
+        with self.storage.local_copies([self._path(window) for window in windows]) as paths:
             yield list(map(self._parse, paths))
 
     def _parse(self, path: str) -> EncodedTile:

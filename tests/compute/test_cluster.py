@@ -2,7 +2,6 @@ import gc
 import logging
 import os
 import subprocess
-import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -15,9 +14,8 @@ import pytest
 import xarray
 
 from artex_scale import ArtexError
-from artex_scale.compute.lazy import map_scene
-from artex_scale.compute.opening import open_scheduler
-from artex_scale.compute.overlap import aside
+from artex_scale.compute.scheduler import open_scheduler
+from artex_scale.jobs.job import lazy_map
 from artex_scale.read import SceneOptions, open_scene
 from artex_scale.storage.files import filesystem
 from tests.support.cluster import ROOT, Cluster, wait_until
@@ -78,32 +76,18 @@ def test_the_model_reaches_each_worker_once_and_no_pixel_the_client(cluster, tmp
 def test_python_functions_use_the_callers_client(cluster, scene):
     with distributed.Client(cluster.address), open_scheduler() as scheduler:
         pids = set(scheduler.map("test", lambda _: os.getpid(), range(4)))
-        lazy = map_scene("test", open_scene(scene[0]), Corners(), 64).classes.compute()
+        lazy = lazy_map("test", open_scene(scene[0]), Corners(), 64).classes.compute()
     assert pids <= {worker.pid for worker in cluster.workers}
     np.testing.assert_array_equal(lazy, scene[1][0])
 
 
-def test_a_slow_source_is_copied_once_for_all_workers(cluster, tmp_path, caplog):
-    values = write_scene(tmp_path / "scene.tif", (700, 600))
-    slow = replace(open_scene(tmp_path / "scene.tif"), reads_slowly=True)
-    with caplog.at_level(logging.INFO):
-        run(slow, tmp_path / "out", chunk=330, scheduler=cluster.address).require_complete()
-    assert "copies it" in caplog.text
-    assert everything_in(tmp_path / "out") == ["scene.qml", "scene.tif"]
-    np.testing.assert_array_equal(
-        read(tmp_path / "out/scene.tif"), Corners().untiled(values)["classes"]
-    )
-
-
-def test_slow_sources_enough_for_all_workers_are_not_copied(cluster, tmp_path, caplog):
+def test_a_slow_source_is_decoded_by_one_worker(cluster, tmp_path):
     slow, diary = [], tmp_path / "diary"
     for name in "ab":
         write_scene(tmp_path / f"{name}.tif")
         slow.append(replace(open_scene(tmp_path / f"{name}.tif"), reads_slowly=True))
     diary.mkdir()
-    with caplog.at_level(logging.INFO):
-        run(slow, tmp_path / "out", Corners(diary=diary), chunk=50, scheduler=cluster.address)
-    assert "copies it" not in caplog.text
+    run(slow, tmp_path / "out", Corners(diary=diary), chunk=50, scheduler=cluster.address)
     tiles = Counter(path.name.partition("-")[0] for path in diary.iterdir())  # by process
     assert sorted(tiles.values()) in ([24], [12, 12])
 
@@ -194,7 +178,7 @@ def test_a_persisted_array_is_mapped_where_it_lies(cluster, scene, tmp_path):
     values, options = read(scene[0])[0], SceneOptions(units="amplitude")
     with distributed.Client(cluster.address):
         persisted = xarray.DataArray(values, dims=("y", "x")).chunk(70).persist()
-        lazy = map_scene("test", open_scene(persisted, options), Corners(), 64).classes.compute()
+        lazy = lazy_map("test", open_scene(persisted, options), Corners(), 64).classes.compute()
         run(persisted, tmp_path / "map.tif", options=options, chunk=64).require_complete()
     np.testing.assert_array_equal(lazy, scene[1][0])
     np.testing.assert_array_equal(read(tmp_path / "map.tif"), scene[1])
@@ -222,8 +206,8 @@ def test_a_scene_that_kills_its_workers_stops_no_other(scene, tmp_path, monkeypa
 
     write_scene(tmp_path / "fatal.tif", (30, 30))
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
-    monkeypatch.setattr("artex_scale.compute.batch.MOST_TASKS", 1)
-    monkeypatch.setattr("artex_scale.compute.batch._TASKS_A_THREAD", 0)
+    monkeypatch.setattr("artex_scale.compute.files.MOST_TASKS", 1)
+    monkeypatch.setattr("artex_scale.compute.files._TASKS_A_THREAD", 0)
     with Cluster(tmp_path / "cluster") as own:
         scenes = [tmp_path / "fatal.tif", scene[0]]
         fatal, other = run(scenes, tmp_path / "maps", Fatal(), scheduler=own.address).scenes
@@ -235,17 +219,17 @@ def test_a_straggler_holds_up_no_later_batch(cluster, tmp_path):
     class Straggling(Corners):
         def __call__(self, block, keep):
             if keep.shape == (30, 30):
-                wait_until(lambda: any((tmp_path / "maps").glob("1[2-9].tif")))
+                wait_until(lambda: any((tmp_path / "maps").glob("7?.tif")))
             return super().__call__(block, keep)
 
-    paths = [tmp_path / f"{number}.tif" for number in range(20)]
+    paths = [tmp_path / f"{number}.tif" for number in range(80)]
     for number, path in enumerate(paths):
         write_scene(path, (40, 40) if number else (30, 30))
     summary = run(paths, tmp_path / "maps", Straggling(), scheduler=cluster.address)
     assert [(s.name, s.status) for s in summary.scenes] == [(p.stem, "made") for p in paths]
 
 
-def test_an_interrupted_archive_leaves_no_task_or_thread_behind(cluster, tmp_path):
+def test_an_interrupted_archive_leaves_no_task_behind(cluster, tmp_path):
     def interrupt(task, done, total):
         if done:
             raise KeyboardInterrupt
@@ -260,16 +244,4 @@ def test_an_interrupted_archive_leaves_no_task_or_thread_behind(cluster, tmp_pat
         wait_until(
             lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
         )
-    assert not [thread for thread in threading.enumerate() if "artex-ahead" in thread.name]
     assert len(list(tmp_path.glob("maps/*.tif"))) < len(paths)
-
-
-def test_a_worker_starts_another_task_while_one_waits_aside(cluster, tmp_path):
-    def meet(number):
-        with aside():
-            (tmp_path / str(number)).touch()
-            wait_until(lambda: len(list(tmp_path.iterdir())) == 6)
-        return number
-
-    with open_scheduler(scheduler=cluster.address) as two_threads:
-        assert list(two_threads.map("meet", meet, range(6))) == list(range(6))

@@ -1,6 +1,7 @@
 """Dask arrays that users bring, and scenes with a time axis."""
 
 import pickle
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -9,20 +10,29 @@ import dask.array
 import numpy as np
 import pytest
 import xarray
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+import artex_scale as artex
 from artex_scale import ArtexError
-from artex_scale.compute.graph import Graph, Tiling, scene_tiles
-from artex_scale.compute.lazy import map_scene
-from artex_scale.compute.opening import open_scheduler
-from artex_scale.core.window import Window
+from artex_scale.cli import artex as cli
+from artex_scale.compute.arrays import side_in_chunks
+from artex_scale.compute.graph import Graph
+from artex_scale.compute.scheduler import open_scheduler
+from artex_scale.compute.tiles import Mapped, add_tiles
+from artex_scale.core.window import ALIGNMENT, Window
 from artex_scale.geo.coarsen import coarsen
+from artex_scale.jobs.job import lazy_map
+from artex_scale.model.mapper import Mapper
 from artex_scale.read import SceneOptions, open_scene, scene_from_array
 from artex_scale.scene import Acquisition
+from artex_scale.scene.fill import MARGIN
+from artex_scale.simulate import simulate
 from tests.compute.test_lazy import areas
 from tests.support.maps import utm
 from tests.support.tiles import OUTPUTS, Corners, everything_in, read, run
+from tests.support.trained import trained  # noqa: F401
 
 AMPLITUDE = SceneOptions(units="amplitude")
 
@@ -41,7 +51,7 @@ def test_a_dask_array_gives_the_untiled_result(place, chunk, halo, step):
     values = values_of(shape)
     scene = replace(open_scene(chunked(values, 90), AMPLITUDE), area=area)
     expected = coarsen(stage.untiled(values)["classes"][:, *area.slices], OUTPUTS["classes"], step)
-    lazy = map_scene("test", scene, stage, chunk, step=step).classes
+    lazy = lazy_map("test", scene, stage, chunk, step=step).classes
     np.testing.assert_array_equal(lazy.compute(scheduler="synchronous"), expected[0], strict=True)
 
 
@@ -54,7 +64,7 @@ def test_a_dask_array_joins_the_graph_and_each_chunk_is_computed_once():
 
     source = chunked(values, 100)
     source = source.copy(data=source.data.map_blocks(count, meta=values[:0, :0]))
-    lazy = map_scene("test", open_scene(source, AMPLITUDE), Corners(), 128).classes
+    lazy = lazy_map("test", open_scene(source, AMPLITUDE), Corners(), 128).classes
     assert set(source.data.dask) <= set(lazy.data.dask)
     assert any("overlap" in name for name in lazy.data.dask.layers)
     calls.clear()
@@ -68,9 +78,9 @@ def test_a_dask_array_joins_the_graph_and_each_chunk_is_computed_once():
 def test_no_task_carries_a_copy_of_the_scene(wrap):
     values, graph = values_of((1000, 1000)), Graph()
     scene = open_scene(wrap(values), AMPLITUDE)
-    tiles = scene_tiles(graph, scene, Tiling.over(scene, 256, halo=20))
-    tasks = [graph.add("test", print, source) for source in tiles.values()]
-    sizes = [len(pickle.dumps(task)) for task in graph.needed_for([t.key for t in tasks]).values()]
+    tasks = add_tiles(graph, "test", print, Mapped(scene, Corners()), list(scene.area.tiles(256)))
+    graph.wanted = [task.key for task, _ in tasks]
+    sizes = [len(pickle.dumps(task)) for task in graph.needed().values()]
     assert len(tasks) == 16
     assert sum(sizes) < 1.5 * values.nbytes
 
@@ -110,7 +120,7 @@ def cube():
 def test_a_cube_gives_a_lazy_map_for_each_date(cube):
     scene, expected = cube
     assert scene.read(Window(0, 0, 30, 40)).shape == (3, 1, 30, 40)
-    classes = map_scene("test", scene, Corners(), 256).classes
+    classes = lazy_map("test", scene, Corners(), 256).classes
     assert classes.dims == ("time", "y", "x")
     assert classes.time.dt.day.values.tolist() == [1, 13, 25]
     np.testing.assert_array_equal(classes, expected)
@@ -143,8 +153,7 @@ def test_a_cube_gives_a_file_for_each_date_and_never_only_the_first(cube, tmp_pa
 
 def test_tiles_hold_whole_chunks_so_that_few_are_kept_at_once():
     scene = open_scene(chunked(values_of((750, 750)), (64, 96)), AMPLITUDE)
-    tiling = Tiling.over(scene, 256, halo=20)
-    assert (tiling.rows, tiling.columns) == ((0, 192, 384, 576, 750),) * 2
+    assert side_in_chunks(scene, 256) == 192
 
 
 def test_chosen_bands_are_cut_from_uneven_chunks():
@@ -155,3 +164,60 @@ def test_chosen_bands_are_cut_from_uneven_chunks():
     with open_scheduler(2) as scheduler:
         (block,) = scheduler.map_windows("test", type(scene).read_date, [(scene, window, window)])
     np.testing.assert_array_equal(block, values[::-2, *window.slices])
+
+
+@given(areas(), st.integers(1, 100), st.sampled_from([0, 20, 47]))
+def test_a_store_gives_the_untiled_result(tmp_path_factory, place, chunk, halo):
+    (shape, area), stage = place, Corners((), halo)
+    values, store = values_of(shape), tmp_path_factory.mktemp("store") / "a.zarr"
+    chunked(values, 50).to_dataset(name="VV").to_zarr(store, zarr_format=2)
+    scene = replace(open_scene(store, AMPLITUDE), area=area)
+    expected = stage.untiled(values)["classes"][0][area.slices]
+    np.testing.assert_array_equal(lazy_map("test", scene, stage, chunk).classes, expected)
+
+
+def test_the_command_runs_the_model_on_a_store_inside_map_overlap(trained, tmp_path, monkeypatch):  # noqa: F811
+    folder, depths, inside, calls = trained[0], [], threading.local(), []
+    map_overlap, mapper = dask.array.map_overlap, Mapper.__call__
+
+    def watched(function, *arrays, depth, **options):
+        def marked(*blocks, block_id=None):
+            inside.shape = blocks[0].shape
+            try:
+                return function(*blocks, block_id=block_id)
+            finally:
+                del inside.shape
+
+        depths.append(depth[0])
+        return map_overlap(marked, *arrays, depth=depth, **options)
+
+    def noted(self, block, keep):
+        calls.append((self.halo, getattr(inside, "shape", None)))
+        return mapper(self, block, keep)
+
+    scene = simulate((1000, 900), seed=2).write_scene(tmp_path / "scene.tif")
+    artex.ingest(scene, tmp_path / "scene.zarr")
+    artex.classify(folder / "default.artex", scene, tmp_path / "tiff.tif", confidence=True)
+    monkeypatch.setattr(dask.array, "map_overlap", watched)
+    monkeypatch.setattr(Mapper, "__call__", noted)
+    words = folder / "default.artex", tmp_path / "scene.zarr", "-o", tmp_path / "zarr.tif"
+    done = CliRunner().invoke(cli, ["classify", *map(str, words), "--confidence", "--chunk=512"])
+    assert done.exit_code == 0, done.output
+    (depth,), (halo,) = depths, {halo for halo, _ in calls}
+    assert halo <= depth[1] == depth[2] < halo + ALIGNMENT + MARGIN
+    assert len(calls) == 4
+    assert all(shape and max(shape) < 1000 for _, shape in calls)
+    for name in ("{}.tif", "{}.confidence.tif"):
+        maps = (read(tmp_path / name.format(kind)) for kind in ("zarr", "tiff"))
+        np.testing.assert_array_equal(*maps)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_damaged_store_stops_no_other_scene(tmp_path, workers):
+    values, stores = values_of((1000, 1000)), [tmp_path / f"{name}.zarr" for name in "abc"]
+    for store in stores:
+        chunked(values, 100).to_dataset(name="VV").to_zarr(store, zarr_format=2)
+    (stores[1] / "VV" / "3.7").write_bytes(b"cut")
+    summary = run(stores, tmp_path / "maps", options=AMPLITUDE, chunk=256, workers=workers)
+    assert [scene.status for scene in summary.scenes] == ["made", "failed", "made"]
+    assert "b.zarr is cut short or damaged" in summary.scenes[1].error

@@ -5,9 +5,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from artex_scale.compute.lazy import map_scene
 from artex_scale.core.window import Window
 from artex_scale.geo.coarsen import coarsen
+from artex_scale.jobs.job import lazy_map
 from artex_scale.read import open_scene, scene_from_array
 from tests.support.tiles import OUTPUTS, Corners, write_scene
 
@@ -29,7 +29,7 @@ def test_any_area_chunk_and_step_give_the_untiled_result(place, chunk, halo, ste
     shape, area = place
     values = np.random.default_rng(0).integers(0, 30, shape).astype(np.float32)
     function = Corners(("probabilities",), halo)
-    lazy = map_scene(
+    lazy = lazy_map(
         "test", replace(scene_from_array(values), area=area), function, chunk, step=step
     )
     computed = lazy.compute(scheduler="synchronous")
@@ -50,7 +50,7 @@ def test_nothing_runs_until_asked_and_then_once_for_all_products(tmp_path):
     write_scene(tmp_path / "scene.tif", (128, 192))
     function = Corners(("confidence", "probabilities"), diary=tmp_path)
     with dask.config.set(scheduler=refuse):
-        lazy = map_scene("test", open_scene(tmp_path / "scene.tif"), function, 64)
+        lazy = lazy_map("test", open_scene(tmp_path / "scene.tif"), function, 64)
     lazy.compute()
     assert len(list(tmp_path.glob("*.tile"))) == 6
 
@@ -58,6 +58,6 @@ def test_nothing_runs_until_asked_and_then_once_for_all_products(tmp_path):
 def test_two_scenes_in_one_graph_stay_apart():
     first, second = np.random.default_rng(0).integers(1, 30, (2, 70, 70)).astype(np.float32)
     cases = [(first, Corners()), (second, Corners()), (first, Corners(halo=19))]
-    maps = dask.compute(*(map_scene("test", scene_from_array(v), f, 32).classes for v, f in cases))
+    maps = dask.compute(*(lazy_map("test", scene_from_array(v), f, 32).classes for v, f in cases))
     for map_, (values, function) in zip(maps, cases, strict=True):
         np.testing.assert_array_equal(map_, function.untiled(values)["classes"][0])

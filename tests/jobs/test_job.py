@@ -247,33 +247,10 @@ def test_a_rerun_raises_no_warning(scene, tmp_path):
         assert run(scene[0], tmp_path / "out").scenes[0].status == status
 
 
-def test_scenes_made_in_one_task_have_the_same_files_and_summary(tmp_path, monkeypatch, caplog):
-    paths = [tmp_path / f"{number}.tif" for number in range(14)]
-    for number, path in enumerate(paths):
-        write_scene(path, (90, 100 + number), seed=number)
-    paths[1].write_text("not a raster")
-    seen, settings = [], {"chunk": 64, "crs": "EPSG:3035", "workers": 2}
-    with caplog.at_level(logging.INFO):
-        whole = run(paths, tmp_path / "whole", **settings, progress=lambda _, *n: seen.append(n))
-    monkeypatch.setattr("artex_scale.compute.batch._MOST_THREAD_PIXELS", 0)
-    tiled = run(paths, tmp_path / "tiled", **settings)
-
-    def rows(summary):
-        return [(s.name, s.status, s.pixels, s.classes, s.error) for s in summary.scenes]
-
-    assert rows(whole) == rows(tiled)
-    assert [s.name for s in whole.failed] == ["1"]
-    assert everything_in(tmp_path / "whole") == everything_in(tmp_path / "tiled")
-    for name in everything_in(tmp_path / "whole"):
-        assert (tmp_path / "whole" / name).read_bytes() == (tmp_path / "tiled" / name).read_bytes()
-    assert seen[-1][0] == seen[-1][1] > sum(s.pixels for s in whole.scenes)
-    assert caplog.text.count("read as") == 1
-
-
-def test_a_scene_made_in_one_task_resumes_at_the_tile(tmp_path):
-    paths = [tmp_path / f"{number}.tif" for number in range(9)]
+def test_how_scenes_were_read_is_told_once(tmp_path, caplog):
+    paths = [tmp_path / f"{number}.tif" for number in range(4)]
     for path in paths:
         write_scene(path)
-    assert len(run(paths, tmp_path / "out", Failing(allowed=5), chunk=50, workers=1).failed) == 9
-    run(paths, tmp_path / "out", Corners(diary=tmp_path), chunk=50).require_complete()
-    assert tiles_started(tmp_path) == 9 * 12 - 5
+    with caplog.at_level(logging.INFO):
+        run(paths, tmp_path / "out")
+    assert caplog.text.count("read as") == 1

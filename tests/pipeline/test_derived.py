@@ -8,7 +8,7 @@ import rasterio
 import shapely
 from rio_cogeo import cog_validate
 
-from artex_scale.compute.opening import open_scheduler
+from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.errors import EXPECTED, ArtexError
 from artex_scale.geo.georef import Unreferenced
 from artex_scale.jobs.periods import Periods, write_periods

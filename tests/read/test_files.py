@@ -203,8 +203,10 @@ def test_a_member_is_unpacked_only_if_it_is_what_the_zip_claims(tmp_path, method
 def test_two_threads_unpack_two_polarisations_at_once(tmp_path, monkeypatch):
     numbers = digital_numbers()
     scene = opened(write_safe(tmp_path, numbers, layout="zip"))
-    both_began, pieces = threading.Barrier(2, timeout=20), containers.Member.pieces
-    monkeypatch.setattr(containers.Member, "pieces", lambda m: (both_began.wait(), pieces(m))[1])
+    both_began, pieces = threading.Barrier(2, timeout=20), containers.ProductFile.pieces
+    monkeypatch.setattr(
+        containers.ProductFile, "pieces", lambda m: (both_began.wait(), pieces(m))[1]
+    )
     with ThreadPoolExecutor(2) as threads:
         first, second = threads.map(scene.read_date, [scene.area] * 2)
     assert_array_equal(first, second)

@@ -9,7 +9,7 @@ import rasterio
 from scipy import ndimage
 
 import artex_scale as artex
-from artex_scale.compute.opening import open_scheduler
+from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.window import Window
 from artex_scale.maps.classmap import open_maps
 from artex_scale.read import open_scene

@@ -48,9 +48,9 @@ def test_a_stream_gives_the_files_bytes_and_fetches_little_for_a_header():
     random, fetched = np.random.default_rng(0), []
     content = random.bytes(20_000_000)
 
-    def fetch(start, end):
-        fetched.append(end - start)
-        return content[start:end]
+    def fetch(starts, ends):
+        fetched.append(ends[-1] - starts[0])
+        return [content[start:end] for start, end in zip(starts, ends, strict=True)]
 
     with io.BufferedReader(RangeReader(fetch, len(content))) as file:
         assert file.read(100) == content[:100]

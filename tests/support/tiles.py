@@ -10,7 +10,7 @@ import numpy as np
 import rasterio
 from affine import Affine
 
-from artex_scale.compute.opening import open_scheduler
+from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.legend import Legend
 from artex_scale.core.stage import Output
 from artex_scale.core.window import ALIGNMENT, Window

@@ -3,9 +3,10 @@
 import hashlib
 import math
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -36,6 +37,8 @@ class ArrayPixels:
     #: Left out of fingerprints, which have the product's `files` to stand for it.
     array: "NDArray | Variable" = field(compare=False)
     source: str = field(default="the array", compare=False)
+    #: Whether it is read from a Zarr store, and not held by the user.
+    in_store: bool = field(default=False, compare=False)
     #: What `prefetch` has computed, by plane and window.
     patches: dict[tuple[int, Window], NDArray] = field(default_factory=dict, compare=False)
 
@@ -43,6 +46,13 @@ class ArrayPixels:
     def is_lazy(self) -> bool:
         """Whether it is backed by Dask."""
         return bool(getattr(self.array, "chunks", None))
+
+    @property
+    def chunk_side(self) -> int:
+        """The longer side of its chunks, in Dask or else in its store."""
+        chunks = getattr(self.array, "chunks", None) or ()
+        stored = getattr(self.array, "encoding", {}).get("preferred_chunks", {}).values()
+        return max([own[0] for own in chunks[-2:]] or stored, default=1)
 
     def plane(self, index: int, window: Window) -> "NDArray | Variable":
         place = tuple(map(int, np.unravel_index(index, self.array.shape[:-2])))
@@ -106,7 +116,8 @@ def open_xarray(
     dates = list(_dates(data, axis)) if axis else []
     if axis and not dates:
         raise ArtexError(f"{source} has no date left on its time axis; select a wider period.")
-    channels = [c for r in rasters for c in _channels(r, data.attrs, source, axis, dates)]
+    pixels = partial(ArrayPixels, source=source, in_store=version is not None)
+    channels = [c for r in rasters for c in _channels(r, data.attrs, pixels, axis, dates)]
     if version is None:
         from dask.base import tokenize
 
@@ -158,7 +169,7 @@ def _times(coordinate: "DataArray") -> list[datetime | None]:
 def _channels(
     raster: "DataArray",
     shared: Mapping[Hashable, object],
-    source: str,
+    pixels_of: Callable[["Variable"], ArrayPixels],
     axis: Hashable | None,
     dates: Sequence[Overpass],
 ) -> Iterator[Channel]:
@@ -167,10 +178,10 @@ def _channels(
     nodata = next((attrs[k] for k in ("_FillValue", "nodata", "missing_value") if k in attrs), None)
     along = raster.dims.index(axis) if axis in raster.dims else None
     if along is None:
-        one, pixels = raster, [ArrayPixels(raster.variable, source)]
+        one, pixels = raster, [pixels_of(raster.variable)]
     else:
         one = raster.isel({axis: 0}, drop=True)
-        pixels = [ArrayPixels(raster.variable.isel({axis: i}), source) for i in range(len(dates))]
+        pixels = [pixels_of(raster.variable.isel({axis: i})) for i in range(len(dates))]
     names, indexes = _band_names(one), {p: i for i, p in enumerate(np.ndindex(one.shape[:-2]))}
     for place in np.ndindex(leading):
         step = 0 if along is None else place[along]

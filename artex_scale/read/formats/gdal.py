@@ -124,7 +124,7 @@ class RasterFile:
             raise ArtexError(f"{self.source} {failure.format(' '.join(cause.split()))}.") from None
 
     def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
-        stream = self.path if self.access is Access.STREAM else None
+        stream = self.access is Access.STREAM
         if stream or (self.access is Access.STRIPS and window.shape[0] > _GLANCE):
             dtype = out.dtype if self.masked or "complex" in self.dtype else np.dtype(self.dtype)
             key, decode = (

@@ -9,7 +9,7 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from io import BufferedRandom
@@ -116,7 +116,7 @@ class LruCache(Generic[Value]):
 
 
 _stripes: LruCache[Scratch] = LruCache(MOST_STRIPES)
-_streams: LruCache[object] = LruCache(64)
+_streams: LruCache[list[Scratch]] = LruCache(64)
 
 
 @dataclass(frozen=True)
@@ -132,21 +132,29 @@ class Stripes:
     dtype: np.dtype
     shape: Shape
     block_rows: int
-    #: Names a stream, at which threads take turns: a second reader would start from the top.
-    stream: str | None = None
+    #: Whether a row can be reached only by decoding all those above it, which are then kept.
+    is_stream: bool = False
 
     def read(self, window: Window, out: NDArray) -> None:
-        height, width = self.shape
-        rows = STRIPE_BYTES // (self.count * width * self.dtype.itemsize)
-        rows = round_up(rows or 1, self.block_rows)
-        for top in range(window.top // rows * rows, window.bottom, rows):
-            stripe = Window(top, 0, min(top + rows, height), width)
-            with _stripes.hold((self.key, top), partial(self._store, stripe)) as stored:
-                self._load(stored.file, stripe, window, out)
+        rows = STRIPE_BYTES // (self.count * self.shape[1] * self.dtype.itemsize)
+        stripes = list(Window.whole(self.shape).strips(round_up(rows or 1, self.block_rows)))
+        for number, stripe in enumerate(stripes):
+            if stripe.intersection(window).size:
+                with self._stored(stripes, number) as stored:
+                    self._load(stored.file, stripe, window, out)
+
+    @contextmanager
+    def _stored(self, stripes: list[Window], number: int) -> Iterator[Scratch]:
+        if not self.is_stream:
+            with _stripes.hold((self.key, number), partial(self._store, stripes[number])) as stored:
+                yield stored
+            return
+        with _streams.hold(self.key, list) as above:
+            above.extend(map(self._store, stripes[len(above) : number + 1]))
+            yield above[number]
 
     def _store(self, stripe: Window) -> Scratch:
-        with _streams.hold(self.stream, object) if self.stream else nullcontext():
-            values = self.decode(stripe)
+        values = self.decode(stripe)
         panels = (values[..., left : left + _PANEL] for left in range(0, stripe.right, _PANEL))
         return Scratch(np.ascontiguousarray(panel).data for panel in panels)
 
