@@ -24,7 +24,7 @@ This page is made from the docstrings by `python docs/make_api.py`.
 
 def call(name: str, function: object) -> str:
     """A signature without its types, which are too long to read in a list."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = inspect.signature(inspect.unwrap(function)).parameters.values()
     plain = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "cls")]
     return name + re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(plain)))
 

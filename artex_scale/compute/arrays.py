@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _MOST_LOADED = 1 << 25  # values of all the arrays for one task, but for its halo
+_TILES_A_PART, _LEAST_PART = 2, 4096
 
 
 def overlap_tasks(
@@ -41,8 +42,26 @@ def overlap_tasks(
 ) -> list[tuple[TaskRef, list[Window]]]:
     """Map `function(scene, tiles)` over the scene's chunks. Gives each task with its tiles.
 
-    A chunk is one tile, or several if they are smaller than the overlap.
+    A chunk stays in memory until its neighbours are read. So a large scene is taken in parts of a
+    few tiles a side, or whole rows of chunks would be held.
     """
+    side = max(_TILES_A_PART * max(tiles[0].shape), _LEAST_PART)
+    parts: dict[tuple[int, int], list[Window]] = {}
+    for tile in tiles:
+        parts.setdefault((tile.top // side, tile.left // side), []).append(tile)
+    overlap = partial(_map_overlap, graph, name, function, scene, halo)
+    return [task for part in parts.values() for task in overlap(part)]
+
+
+def _map_overlap(
+    graph: Graph,
+    name: str,
+    function: Callable[[Scene, list[Window]], object],
+    scene: Scene,
+    halo: int,
+    tiles: Sequence[Window],
+) -> list[tuple[TaskRef, list[Window]]]:
+    """A chunk is one tile, or several if they are smaller than the overlap."""
     import dask.array
 
     arrays, halo = chunked_arrays(scene), halo + scene.margin

@@ -470,8 +470,9 @@ def checked(
     """
     known = declared(kind)
     for name in sorted(given.keys() - {*known, *besides}):
-        nearest = get_close_matches(name, [*known, *besides], 1, 0)[0]
-        raise ArtexError(f"There is no option {name!r}: did you mean {nearest!r}?")
+        near = get_close_matches(name, [*known, *besides], 1, 0.75)
+        advice = f"did you mean {near[0]!r}?" if near else f"choose among {', '.join(known)}."
+        raise ArtexError(f"There is no option {name!r}: {advice}")
     values = {}
     for name, option in known.items():
         try:

@@ -16,6 +16,7 @@ from typing import Self, Unpack
 from dask.system import CPU_COUNT
 
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, absolute, is_remote, redact
 from artex_scale.core.options import (
@@ -72,6 +73,7 @@ class LabelPage:
         self.close()
 
 
+@command
 def label(
     scenes: Source,
     labels: Location,

@@ -1,5 +1,7 @@
 """A trained model: all that is needed to repeat the processing, and to learn more later."""
 
+import os
+
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, redact
 from artex_scale.model.artex import ArtexModel
@@ -18,6 +20,8 @@ def load_model(source: Location | Model) -> Model:
     """Open a model file, from a disk or a URL. Nothing in it is ever run."""
     if isinstance(source, Model):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise ArtexError(f"A {type(source).__name__} is no model: give one that artex trained.")
     header, arrays, version = read_model_file(source)
     try:
         if header["kind"] not in _KINDS:

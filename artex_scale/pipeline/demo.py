@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location
 from artex_scale.core.stage import Progress, silent
@@ -69,6 +70,7 @@ class Demo:
     flood_accuracy: dict[date, float]
 
 
+@command
 def demo(folder: Location = "artex-demo", *, seed: int = 0, progress: Progress = silent) -> Demo:
     """Simulate a scene and a few polygons in `folder`, then train, classify and score.
 

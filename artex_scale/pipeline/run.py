@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import EXPECTED, ArtexError, sentence
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import Location, absolute
@@ -93,6 +94,7 @@ class IncompleteRunError(IncompleteError):
         return next(product.error for product in self.summary.products if product.error)
 
 
+@command
 def run(
     pipeline: Location, *, progress: Progress = silent, **given: Unpack[RunOptions]
 ) -> RunSummary:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Polygon
 from matplotlib.patheffects import withStroke
 
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend, to_hex
 from artex_scale.core.locations import Location
@@ -67,6 +68,7 @@ def new_axes() -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
+@command
 def plot(result: Any, ax: Axes | None = None, *, layer: str = "classes") -> Axes:
     """Draw a map with its legend, or the confusion matrix of a model or an evaluation.
 

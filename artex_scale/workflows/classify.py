@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Unpack, overload
 
 from artex_scale.compute.scheduler import open_scheduler
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location
 from artex_scale.core.options import (
@@ -44,6 +45,7 @@ def classify(
     progress: Progress = silent,
     **given: Unpack[ClassifyOptions],
 ) -> Summary: ...
+@command
 def classify(
     model: Location | Model,
     scenes: Source,

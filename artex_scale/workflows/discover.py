@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Unpack, overload
 
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location
 from artex_scale.core.options import DiscoverOptions, GridOptions, ReadOptions, checked, pick
@@ -32,6 +33,7 @@ def discover(
     progress: Progress = silent,
     **given: Unpack[DiscoverOptions],
 ) -> Summary: ...
+@command
 def discover(
     scene: Source,
     output: Location | None = None,

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.options import EvaluateOptions, PairingOptions, checked, pick
@@ -142,6 +143,7 @@ class Evaluation:
         }
 
 
+@command
 def evaluate(
     maps: MapSources,
     labels: LabelSources,

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Unpack, overload
 
+from artex_scale.core.arguments import command
 from artex_scale.core.locations import Location
 from artex_scale.core.options import FeaturesOptions, GridOptions, ReadOptions, checked, pick
 from artex_scale.core.stage import Progress, silent
@@ -29,6 +30,7 @@ def features(
     progress: Progress = silent,
     **given: Unpack[FeaturesOptions],
 ) -> Summary: ...
+@command
 def features(
     scenes: Source,
     output: Location | None = None,

@@ -7,6 +7,7 @@ from typing import Any, Unpack, cast
 import numpy as np
 from rasterio.crs import CRS
 
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location, file_name, redact
@@ -32,6 +33,7 @@ Facts = dict[str, Any]
 _FEW_VALUES = 32
 
 
+@command
 def info(source: Source | Model, **given: Unpack[InfoOptions]) -> Facts:
     """Facts that JSON can hold. Their `kind` is "scene", "labels" or "model".
 

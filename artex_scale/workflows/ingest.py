@@ -7,6 +7,7 @@ from typing import Unpack, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.arguments import command
 from artex_scale.core.locations import Location
 from artex_scale.core.options import (
     GridOptions,
@@ -29,6 +30,7 @@ from artex_scale.scene.times import iso
 from artex_scale.write.layout import ScenePlanes
 
 
+@command
 def ingest(
     scenes: Source, output: Location, *, progress: Progress = silent, **given: Unpack[IngestOptions]
 ) -> Summary:

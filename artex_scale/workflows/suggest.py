@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.compute.tiles import Made, Mapped, map_tiles
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
@@ -60,6 +61,7 @@ class SearchArea(NamedTuple):
     regions: Sequence[Region]
 
 
+@command
 def suggest(
     model: Location | Model,
     scenes: Source,

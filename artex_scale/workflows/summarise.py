@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from artex_scale import __version__
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import open_scheduler
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.legend import Legend
@@ -55,6 +56,7 @@ def summarise(
     progress: Progress = silent,
     **given: Unpack[ComputeOptions],
 ) -> Summary: ...
+@command
 def summarise(
     maps: MapSources,
     classes: Classes,

@@ -7,6 +7,7 @@ from functools import partial
 from dask.system import CPU_COUNT
 
 from artex_scale.compute.scheduler import open_scheduler
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
@@ -38,6 +39,7 @@ _NOT_OF_SERIES = ("scales", "invariant", "brightness", "background", "adapt", "d
 _OF_SERIES: dict[str, object] = {"scales": (), "detail": False, "region": 0, "diffusion": 6}
 
 
+@command
 def train(
     scenes: Source,
     labels: LabelSources,

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from artex_scale import __version__
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
+from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location, file_name, redact
@@ -61,6 +62,7 @@ def zonal(
     progress: Progress = silent,
     **given: Unpack[SchedulerOptions],
 ) -> int: ...
+@command
 def zonal(
     maps: MapSources,
     zones: ShapeSource,

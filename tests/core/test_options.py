@@ -1,4 +1,9 @@
+import inspect
+import shutil
+from pathlib import Path
+
 import click
+import numpy as np
 import pytest
 
 import artex_scale as artex
@@ -36,3 +41,39 @@ def test_a_bad_value_gets_one_sentence_by_every_route(seed, tmp_path):
 def test_a_misspelt_keyword_gets_the_nearest():
     with pytest.raises(ArtexError, match="did you mean 'confidence'"):
         artex.classify("model.artex", "scene.tif", confidense=True)
+
+
+def test_a_keyword_that_is_like_none_gets_the_list():
+    with pytest.raises(ArtexError, match=r"no option 'model': choose among .*update"):
+        artex.train("scene.tif", "labels.gpkg", model="model.artex")
+
+
+def test_options_are_keywords_of_the_signature():
+    assert inspect.signature(artex.classify).parameters["step"].default == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "told"),
+    [
+        (lambda: artex.classify(object(), "a.tif"), "type object as model"),
+        (lambda: artex.classify("m", np.ones((9, 9))), "type ndarray as scenes"),
+        (lambda: artex.classify("m", "a.tif", 3), "3 as output"),
+        (lambda: artex.classify("m", "a.tif", progress=True), "True as progress"),
+        (lambda: artex.train("a.tif", None), "None as labels"),
+        (lambda: artex.evaluate([1.5], "a.gpkg"), "a list of float as maps"),
+    ],
+)
+def test_a_wrong_argument_gets_a_sentence(call, told):
+    with pytest.raises(ArtexError, match=f"{told}: give"):
+        call()
+
+
+def test_a_tilde_works_in_every_path(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parents[1] / "stored/format-1", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    artex.train(Path("~/scene.tif"), ["~/labels.geojson"], "~/new.artex", update="~/default.artex")
+    artex.classify("~/new.artex", "~/sc*.tif", "~/map.tif", mask="~/labels.geojson")
+    artex.zonal("~/map.tif", "~/labels.geojson", "~/zones.csv")
+    planes = artex.features("~/scene.tif+~/scene.tif", layers="height=~/default.tif")
+    assert "height" in planes.band
+    assert (tmp_path / "zones.csv").exists()
