@@ -43,7 +43,7 @@ _GABOR = {1: (1, 6, 2), 2: (1, 12, 4), 4: (2, 12, 2), 8: (4, 13, 1)}
 def least_work(model: ArtexModel) -> dict[str, tuple[float, float]]:
     """Each stage's operations, and floats moved, for one pixel. A cell has 16 of those."""
     settings, context = model.settings, model.stage(MapOutputs()).refinement.context
-    bands, classes = len(model.training.radiometry.used), len(model.legend)
+    bands, classes = len(model.radiometry.used), len(model.legend)
     filtering = sum(
         (5 * taps / step + 8 * taps / step**2) / cell**2 + 4 * (20 + _LOG) / 16
         for cell, taps, step in map(_GABOR.get, settings.scales)

@@ -14,12 +14,13 @@ import artex_scale
 from artex_scale import classify, load_model, train
 from artex_scale.model import ArtexModel, CaelliModel
 from artex_scale.model.file import read_model_file
-from artex_scale.model.migration import from_format_1
+from artex_scale.model.migration import from_format_1, from_format_2
 from artex_scale.model.schema import restore
 from tests.support.tiles import read
 
 FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
 FORMAT_2 = FORMAT_1.with_name("format-2")
+FINGERPRINTS = dict(map(str.split, FORMAT_1.with_name("fingerprints.txt").read_text().splitlines()))
 
 
 @pytest.mark.parametrize("preset", ["default", "paper", "caelli"])
@@ -61,7 +62,7 @@ def test_a_model_of_format_1_with_oriented_texture_keeps_the_meaning_of_its_metr
     for metric in header["classifier"]["metric"], header["novelty"]["summary"]:
         for name in metric.values():
             arrays[name] = np.resize(np.arange(1, 12, dtype="f4"), (*arrays[name].shape[:-1], 11))
-    model = restore(ArtexModel, from_format_1(header, arrays), arrays)
+    model = restore(ArtexModel, from_format_2(from_format_1(header, arrays), arrays), arrays)
     centre = model.classifier.members[0].classifier.metric.centre
     seen = [plane.name for plane, value in zip(model.features.planes, centre, strict=True) if value]
     assert seen[3:] == [f"sigma{scale}_k{k}" for scale in (1, 4) for k in range(4)]
@@ -86,6 +87,15 @@ def test_a_baseline_model_gives_the_days_that_it_gave(tmp_path):
     for day, stored in zip((7, 13, 19), store.classes.values, strict=True):
         assert (read(flood / f"days/2024-05-{day:02}.tif")[0] == stored).all()
         assert (read(tmp_path / f"2024-05-{day:02}.tif")[0] == stored).mean() > 0.998
+
+
+@pytest.mark.parametrize("path", FINGERPRINTS)
+def test_a_model_keeps_its_fingerprint_in_every_release_that_keeps_its_maps(path, tmp_path):
+    model = load_model(FORMAT_1.parent / path)
+    model.save(tmp_path / "whole")
+    model.without_samples().save(tmp_path / "small")
+    for each in model, load_model(tmp_path / "whole"), load_model(tmp_path / "small"):
+        assert each.fingerprint[:16] == FINGERPRINTS[path]
 
 
 def keys_of(kind, path):

@@ -391,6 +391,9 @@ class LearningOptions(PresetOption, PairingOptions, SeriesOption, SeedOption, to
             multiple=True,
         ),
     ]
+    no_samples: Annotated[
+        bool, flag("Make a small model, with none of the imagery in it. It cannot be updated.")
+    ]
 
 
 class TrainOptions(LearningOptions, ReadOptions, ComputeOptions, ReportOption):

@@ -128,9 +128,6 @@ class Settings(_Checked):
     detail: Annotated[
         bool, _switch("Whether to sharpen edges and restore thin things.", "--detail/--no-detail")
     ] = True
-    #: Whether brightness is filled in on cells of 4 pixels rather than 2, and diffusion stops at
-    #: twice its length rather than thrice. It is faster, but a model keeps what it learned with.
-    coarse: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -168,7 +165,6 @@ class Settings(_Checked):
             softness=1,
             rounds=0,
             detail=False,
-            coarse=False,
         )
 
 

@@ -1,7 +1,5 @@
 """The features that a model's settings call for."""
 
-from typing import Literal
-
 import numpy as np
 
 from artex_scale.core.settings import Settings
@@ -13,13 +11,8 @@ from artex_scale.feature.radiometry import Radiometry
 from artex_scale.feature.series import SeriesFeatures
 from artex_scale.vision.paper import FrontEnd
 
-#: Which background a model's samples hold, if any.
-Background = Literal["quantiles", "mean"] | None
 
-
-def features_for(
-    settings: Settings, radiometry: Radiometry, background: Background = None
-) -> Features:
+def features_for(settings: Settings, radiometry: Radiometry) -> Features:
     """What a model with these settings computes when it maps a scene."""
     if settings.preset == "paper":
         alpha = float(np.mean(radiometry.amplitudes)) if radiometry.amplitudes else radiometry.white
@@ -34,21 +27,17 @@ def features_for(
         settings.scales,
         not settings.invariant,
         settings.brightness,
-        background if settings.background else None,
+        relative=settings.background,
         overview=settings.adapt,
-        coarse=settings.coarse,
     )
     return _with_layers(radar, radiometry)
 
 
-def sampled_features(
-    settings: Settings, radiometry: Radiometry, background: Background
-) -> Features:
+def sampled_features(settings: Settings, radiometry: Radiometry) -> Features:
     """What training samples: for the default preset, every plane that it could choose."""
     if settings.preset == "paper" or radiometry.steps:
         return features_for(settings, radiometry)
-    radar = RadarFeatures(radiometry, background=background, coarse=settings.coarse)
-    return _with_layers(radar, radiometry)
+    return _with_layers(RadarFeatures(radiometry, relative=True), radiometry)
 
 
 def _with_layers(features: Features, radiometry: Radiometry) -> Features:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 
@@ -49,24 +49,25 @@ _ORIENTED = {f"k{k}": Role.ORIENTED for k in range(4)}
 class RadarFeatures:
     """Brightness at three widths, the background, and texture at each of the `scales`.
 
-    The background is the quantiles of a wide neighbourhood or, in models of format 1, a local
-    mean. With `overview`, a block carries its overview even if no plane needs it.
+    With `overview`, a block carries its overview even if no plane needs it.
     """
 
     radiometry: Radiometry
     scales: tuple[int, ...] = SCALES
     oriented: bool = True
     brightness: bool = True
-    background: Literal["quantiles", "mean"] | None = None
+    relative: bool = False
     overview: bool = False
-    #: Whether brightness is filled in on the cells themselves, or on ones half as wide.
-    coarse: bool = True
 
     cell: ClassVar[int] = 4
 
     @property
     def halo(self) -> int:
         return background.HALO if self._is_wide else self._filter_halo
+
+    @property
+    def background(self) -> str | None:
+        return self.radiometry.background if self.relative else None
 
     @property
     def _is_wide(self) -> bool:
@@ -136,10 +137,10 @@ class RadarFeatures:
         if self.brightness:
             level = halve(present, missing=missing_2)
             broad = blur(present, _BROAD / 2, missing=missing_2, step=2)
-            if self.coarse:
-                filled = _FILLING_IN.coarser()(level, gates)
-            else:
+            if self.radiometry.is_legacy:
                 filled = _finely_filled(fine, gates_of(edges), missing_2)
+            else:
+                filled = _FILLING_IN.coarser()(level, gates)
             planes = [each[:, *cells] for each in (level, broad, filled)]
         del steps, edges
 

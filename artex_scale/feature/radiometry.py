@@ -7,7 +7,7 @@ features away from what was learned.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,8 @@ class Radiometry:
     slopes: tuple[float, ...] | None = None
     #: For a series, the day of each step. Its bands are all those of each step in turn.
     steps: tuple[float, ...] = ()
+    #: How the brightness far around is measured, if at all. A mean marks the front end of format 1.
+    background: Literal["quantiles", "mean"] | None = None
 
     def __post_init__(self) -> None:
         weights = self.weights or (1.0,)
@@ -72,6 +74,11 @@ class Radiometry:
             bytes_more = round(math.log(rounded(typical.mean()) / 100, 256))
             return cls(scene.bands, scene.layers, None, 255 * 256.0**bytes_more, steps=steps)
         return cls(scene.bands, scene.layers, tuple(map(rounded, typical)), steps=steps)
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether brightness is filled in, and probabilities diffuse, as finely as in format 1."""
+        return self.background == "mean"
 
     @property
     def physical_slopes(self) -> tuple[float, ...]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
+from artex_scale.feature.presets import sampled_features
 from artex_scale.label_page.document import Snapshot
 from artex_scale.labels import Labels
 from artex_scale.labels.vector import LabelShapes
@@ -37,6 +38,7 @@ def revised(
     It keeps the model's settings, its calibration and its samples of unchanged labels, so only
     the new ones are sampled. It has no scores.
     """
+    assert model.training
     legend, training = next(iter(after.labels.values())).legend, model.training
     gone = np.isin(before.keys, after.keys, invert=True)
     new = np.isin(after.keys, before.keys, invert=True)
@@ -60,12 +62,12 @@ def revised(
         served, labels_added = [scenes[number] for number in added], list(added.values())
         counts = count_labels(served, labels_added, seed, scheduler)
         if counts.pixels.any():
+            sampled = sampled_features(model.settings, model.radiometry)
             sampler = Sampler(served, labels_added, counts, seed, scheduler, old=training)
-            training = _joined(training, sampler.training_set(model.settings))
+            training = _joined(training, sampler.sample(sampled))
     if len(np.unique(training.samples.classes)) < max(len(legend), 2):
         raise ArtexError("Some class has no labelled pixel.")  # `train` will say which
-    priors = Recipe.of(training, model.settings).priors
-    recipe = replace(Recipe.of_model(model, seed=seed), priors=priors)
+    recipe = Recipe.of_model(model, training, seed=seed)
     draft = fit_model(training, recipe, legend, model.expects)
     confusion = model.confusion if legend.names == model.legend.names else draft.confusion
     return replace(draft, sharpness=model.sharpness, confusion=confusion)

@@ -8,7 +8,7 @@ from artex_scale.model.artex import ArtexModel
 from artex_scale.model.base import Model
 from artex_scale.model.caelli import CaelliModel
 from artex_scale.model.file import read_model_file
-from artex_scale.model.migration import from_format_1, with_extrapolation
+from artex_scale.model.migration import from_format_1, from_format_2, with_extrapolation
 from artex_scale.model.schema import restore
 
 __all__ = ["ArtexModel", "CaelliModel", "Model", "load_model"]
@@ -26,8 +26,8 @@ def load_model(source: Location | Model) -> Model:
     try:
         if header["kind"] not in _KINDS:
             raise ValueError("it is of an unknown kind")
-        if version == 1:
-            header = from_format_1(header, arrays)
+        for migrate in (from_format_1, from_format_2)[version - 1 :]:
+            header = migrate(header, arrays)
         model: Model = restore(_KINDS[header["kind"]], header, arrays)
         if version == 1 and isinstance(model, ArtexModel) and model.settings.preset == "default":
             model = with_extrapolation(model)

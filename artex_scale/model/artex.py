@@ -1,7 +1,8 @@
 """The model of the default and paper presets."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from artex_scale.core.settings import Settings
 from artex_scale.core.stage import MapOutputs
 from artex_scale.feature.base import Features
 from artex_scale.feature.presets import features_for, sampled_features
+from artex_scale.feature.radiometry import Radiometry
 from artex_scale.model.adaptation import Adaptation
 from artex_scale.model.base import Model
 from artex_scale.model.classifier import Committee
@@ -25,27 +27,29 @@ class ArtexModel(Model):
     """Features, a committee of Gaussian ARTMAP classifiers, and the refinement of their votes."""
 
     settings: Settings
+    radiometry: Radiometry
     classifier: Committee
     confusion: NDArray[np.float32] | None
     adaptation: Adaptation | None
     detail: Detail | None
     novelty: Novelty
-    training: TrainingSet
-    #: The names of the settings that the user gave, and of those that training changed.
-    fixed: tuple[str, ...]
-    chosen: tuple[str, ...]
     #: The error that is expected for each unit of doubt.
     distrust_scale: float = 1.0
+    #: What an update needs, and a map does not.
+    training: TrainingSet | None = field(default=None, compare=False)
+    #: The names of the settings that the user gave, and of those that training changed.
+    fixed: tuple[str, ...] = field(default=(), compare=False)
+    chosen: tuple[str, ...] = field(default=(), compare=False)
 
     kind = "artex"
 
     def _is_whole(self) -> bool:
-        training, radiometry = self.training, self.training.radiometry
+        training, radiometry = self.training, self.radiometry
         n_classes, n_bands = len(self.legend), len(radiometry.used)
-        sampled = sampled_features(self.settings, radiometry, training.background)
+        sampled = sampled_features(self.settings, radiometry)
         return (
             (radiometry.bands, radiometry.layers) == (self.expects.bands, self.expects.layers)
-            and training.fits(len(sampled.planes), n_classes, sampled.cell)
+            and (training is None or training.fits(sampled, radiometry, n_classes))
             and self.classifier.fits(len(self.features.planes), n_classes)
             and 0 < self.distrust_scale < 100
             and self.novelty.takes(len(self.features.planes))
@@ -57,22 +61,25 @@ class ArtexModel(Model):
 
     @cached_property
     def features(self) -> Features:
-        return features_for(self.settings, self.training.radiometry, self.training.background)
+        return features_for(self.settings, self.radiometry)
 
     def stage(self, outputs: MapOutputs) -> Mapper:
-        refinement = Refinement(
-            self.features, self.settings, self.confusion, self.adaptation, self.detail
-        )
+        parts = self.confusion, self.adaptation, self.detail
+        refinement = Refinement(self.features, self.settings, *parts, self.radiometry.is_legacy)
         scales = self.sharpness, self.distrust_scale
         return Mapper(self.classifier, refinement, self.novelty, self.legend, outputs, *scales)
 
+    def without_samples(self) -> Self:
+        return replace(super().without_samples(), training=None)
+
     def describe(self) -> Json:
-        radiometry = self.training.radiometry
+        radiometry = self.radiometry
         return {
             "preset": self.settings.preset,
             "classes": dict(zip(self.legend.codes, self.legend.names, strict=True)),
-            "labelled_pixels": self.training.pixels.tolist(),
-            "scenes": list(self.training.scenes),
+            "labelled_pixels": self.pixels and list(self.pixels),
+            "scenes": list(self.training.scenes if self.training else ()),
+            "samples": len(self.training.samples) if self.training else 0,
             "features": len(self.features.planes),
             "unused_bands": [n for i, n in enumerate(radiometry.bands) if i not in radiometry.used],
             "committee": [

@@ -3,9 +3,9 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     from artex_scale.report.model_facts import ModelFacts
 
+#: Raised only when a release changes what a stored model computes, so that its maps are remade.
+REVISION = 1
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model(ABC):
@@ -30,7 +33,9 @@ class Model(ABC):
     legend: Legend
     expects: Expectation
     sharpness: float
-    assessment: Json | None
+    assessment: Json | None = field(default=None, compare=False)
+    #: The labelled pixels of each class, where they are known.
+    pixels: tuple[int, ...] | None = field(default=None, compare=False)
 
     kind: ClassVar[str]
 
@@ -40,6 +45,7 @@ class Model(ABC):
             all(0 <= code < 2**32 - 2 for code in self.legend.codes)
             and all(0 <= part < 256 for colour in self.legend.colours for part in colour)
             and 0 < self.sharpness < 100
+            and len(self.pixels or self.legend) == len(self.legend)
         )
         if not (sound and self._is_whole()):
             raise ValueError("its parts do not fit together")
@@ -57,13 +63,22 @@ class Model(ABC):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for models that give equal maps of the same scenes."""
+        """A digest of what decides the maps. It changes with a release only if the maps do."""
         arrays: Arrays = {}
-        header = flatten((self.expects, self.stage(MapOutputs())), arrays)
-        digest = hashlib.sha256(json.dumps(header).encode())
-        for array in arrays.values():
-            digest.update(array.tobytes())
+        content = flatten(self, arrays, decisive=True)
+        layouts = {name: (array.dtype.name, array.shape) for name, array in arrays.items()}
+        text = json.dumps([REVISION, self.kind, content, layouts], sort_keys=True)
+        digest = hashlib.sha256(text.encode())
+        for name in sorted(arrays):
+            digest.update(arrays[name].tobytes())
         return digest.hexdigest()
+
+    def without_samples(self) -> Self:
+        """A small model that makes the same maps, and holds nothing of the training scenes'
+        pixels, names or places. It cannot be updated.
+        """
+        scores = self.assessment and self.assessment | {"polygons": [], "errors": []}
+        return replace(self, assessment=scores)
 
     def save(self, path: Location) -> None:
         """Write the model's file, whole or not at all."""

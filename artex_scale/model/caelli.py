@@ -62,8 +62,6 @@ class CaelliModel(Model):
     weighted: bool
     strengths: NDArray[np.float64]
     novelty_limit: float
-    #: The labelled pixels of each class, where they are known.
-    pixels: tuple[int, ...] | None = None
 
     kind = "caelli"
 
@@ -75,7 +73,6 @@ class CaelliModel(Model):
             centroids.spreads.shape == (n_bands * DETECTORS,),
             np.isfinite(centroids.means).all() and (centroids.spreads > 0).all(),
             centroids.temperature > 0,
-            len(self.pixels or self.legend) == n_classes,
             self.strengths.shape == (n_classes, n_classes),
             len(self.equilibrium.changes) == len(self.equilibrium.network.iterations) > 0,
             self.equilibrium.eigenvalues.shape == (n_bands, DETECTORS),

@@ -23,7 +23,7 @@ from artex_scale.storage.publish import Purpose, publishing
 Json = dict[str, Any]
 
 FORMAT = "artex-scale model"
-VERSION = 2
+VERSION = 3
 
 MAX_FILE_BYTES = 1 << 30
 MAX_HEADER_BYTES = 1 << 24

@@ -37,6 +37,7 @@ class Refinement:
     confusion: NDArray[np.float32] | None = None
     adaptation: Adaptation | None = None
     detail: Detail | None = None
+    is_legacy: bool = False
 
     @property
     def context(self) -> Context:
@@ -46,7 +47,8 @@ class Refinement:
             diffusion = PROBABILITY_DIFFUSION
         else:
             openness = PROBABILITY_DIFFUSION.openness if is_paper else 1.0
-            diffusion = Diffusion.over(s.diffusion / cell, openness, reach=2 if s.coarse else 3)
+            reach = 3 if is_paper or self.is_legacy else 2
+            diffusion = Diffusion.over(s.diffusion / cell, openness, reach=reach)
         softness = 1.0 if is_paper else s.softness
         return Context(diffusion, s.rounds, softness, s.region / cell)
 

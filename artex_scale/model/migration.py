@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from artex_scale.feature.presets import sampled_features
 from artex_scale.model.artex import ArtexModel
 from artex_scale.model.classifier import Committee, texture_limits
 from artex_scale.model.file import Json
@@ -34,11 +35,21 @@ def from_format_1(model: Json, arrays: Arrays) -> Json:
         "label_files": [],
     }
     return model | {
-        "settings": model["settings"] | {"coarse": False},
         "classifier": {"members": [{"classifier": classifier}]},
         "confusion": classifier["confusion"],
         "adaptation": None,
         "training": training,
+    }
+
+
+def from_format_2(model: Json, arrays: Arrays) -> Json:
+    """The header of format 3, in which the training set holds nothing that a map needs."""
+    if model["kind"] == "caelli":
+        return model
+    training = model["training"]
+    return model | {
+        "radiometry": training["radiometry"] | {"background": training["background"]},
+        "pixels": arrays[training["pixels"]].tolist(),
     }
 
 
@@ -47,9 +58,14 @@ def with_extrapolation(model: ArtexModel) -> ArtexModel:
 
     As it was stored, it gives a lake darker than any that it has seen to its broadest class.
     """
-    (member,), planes = model.classifier.members, model.features.planes
+    assert model.training
+    (member,), sampled = (
+        model.classifier.members,
+        sampled_features(model.settings, model.radiometry),
+    )
+    samples = model.training.samples.seen_by(model.features, sampled)
     member = replace(member, classifier=replace(member.classifier, tail=_TAIL))
-    limits = texture_limits(model.training.values_of(planes, model.settings), planes)
+    limits = texture_limits(samples.features, model.features.planes)
     if detail := model.detail:
         detail = replace(detail, classifier=replace(detail.classifier, tail=_TAIL))
     return replace(model, classifier=Committee((member,), limits), detail=detail)

@@ -2,14 +2,15 @@
 
 Each part is a dataclass, and each field is stored under its own name. So those names are the
 format: to change one, raise `file.VERSION` and add a step to `migration.py`. A field that has a
-default may be added freely. `tests/stored/keys.txt` lists every key.
+default may be added freely, but a default may not change, since the fingerprint leaves it out.
+`tests/stored/keys.txt` lists every key.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime
-from functools import cache
+from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -21,16 +22,21 @@ Arrays = dict[str, NDArray]
 _hints = cache(get_type_hints)
 
 
-def flatten(value: object, arrays: Arrays, name: str = "") -> Any:
-    """JSON for `value`, in which each array is the name under which it is added to `arrays`."""
+def flatten(value: object, arrays: Arrays, name: str = "", *, decisive: bool = False) -> Any:
+    """JSON for `value`, in which each array is the name under which it is added to `arrays`.
+
+    With `decisive`, fields that have `compare=False` or their default value are left out.
+    """
     if isinstance(value, np.ndarray):
         arrays[name.lstrip(".")] = value
         return name.lstrip(".")
+    inner = partial(flatten, arrays=arrays, decisive=decisive)
     if is_dataclass(value):
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
-        return {key: flatten(part, arrays, f"{name}.{key}") for key, part in parts.items()}
+        kept = (field for field in fields(value) if field.compare or not decisive)
+        parts = {f: inner(getattr(value, f.name), name=f"{name}.{f.name}") for f in kept}
+        return {f.name: p for f, p in parts.items() if not (decisive and p == inner(f.default))}
     if isinstance(value, tuple):
-        return [flatten(item, arrays, f"{name}.{i}") for i, item in enumerate(value)]
+        return [inner(item, name=f"{name}.{i}") for i, item in enumerate(value)]
     if isinstance(value, date):
         return value.isoformat()
     return value.item() if isinstance(value, np.generic) else value

@@ -1,16 +1,14 @@
 """What a model keeps of its training scenes, so that it can learn more without them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.core.settings import Settings
 from artex_scale.feature.background import Overview
-from artex_scale.feature.base import FeatureBlock, Plane
-from artex_scale.feature.presets import Background, sampled_features
+from artex_scale.feature.base import FeatureBlock, Features
 from artex_scale.feature.radiometry import Radiometry
 from artex_scale.vision.diffusion import Gates
 
@@ -41,6 +39,11 @@ class Samples:
 
     def __getitem__(self, which: NDArray | slice) -> "Samples":
         return Samples(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    def seen_by(self, features: Features, sampled: Features) -> "Samples":
+        """With only the planes of `features`, out of those that were `sampled`."""
+        columns = [sampled.planes.index(plane) for plane in features.planes]
+        return replace(self, features=self.features[:, columns])
 
     @classmethod
     def joined(cls, parts: Sequence["Samples"], *, per_class: int) -> "Samples":
@@ -122,8 +125,6 @@ class Patch:
 class TrainingSet:
     """Samples of the labelled pixels, the patches round them, and what was counted on the way."""
 
-    radiometry: Radiometry
-    background: Background
     samples: Samples
     patches: tuple[Patch, ...]
     scenes: tuple[str, ...]
@@ -160,18 +161,10 @@ class TrainingSet:
         small, large = np.unique(samples.regions[~is_large]), np.unique(blocks[:, is_large], axis=1)
         return len(small) + large.shape[1]
 
-    def values_of(self, planes: Sequence[Plane], settings: Settings) -> NDArray[np.float32]:
-        """`(samples, planes)`: the features that a model with these settings and planes uses."""
-        sampled = sampled_features(settings, self.radiometry, self.background).planes
-        return self.samples.features[:, [sampled.index(plane) for plane in planes]]
-
-    def fits(self, n_features: int, n_classes: int, cell: int) -> bool:
+    def fits(self, sampled: Features, radiometry: Radiometry, n_classes: int) -> bool:
         """Whether the arrays fit one another and a model's features, as a file's might not."""
-        samples, n_bands, n_used = (
-            self.samples,
-            len(self.radiometry.bands),
-            len(self.radiometry.used),
-        )
+        samples, n_features, cell = self.samples, len(sampled.planes), sampled.cell
+        n_bands, n_used = len(radiometry.bands), len(radiometry.used)
         columns = (getattr(samples, field.name) for field in fields(samples)[2:])
         return (
             all(column.shape == (samples.classes.size,) for column in columns)

@@ -124,7 +124,7 @@ def _locate(
 def _sampled_outline(dispute: Dispute, model: Model) -> shapely.Geometry:
     """The outline of the pixels that the model keeps of a label, for want of the label itself."""
     rows, columns = np.array([dispute.row]), np.array([dispute.column])
-    if isinstance(model, ArtexModel):
+    if isinstance(model, ArtexModel) and model.training:
         samples = model.training.samples
         samples = samples[samples.scenes == model.training.scenes.index(dispute.scene)]
         region = samples.regions[(samples.rows == rows) & (samples.columns == columns)][:1]

@@ -32,7 +32,7 @@ def learn_caelli(sampler: Sampler, settings: CaelliSettings, expects: Expectatio
     if equilibrium.changes[-1] > SETTLED:
         log.warning("The network had not settled after %d iterations.", MAX_ITERATIONS)
 
-    training = sampler.sample(CaelliFeatures(equilibrium.network, radiometry.bands), radiometry)
+    training = sampler.sample(CaelliFeatures(equilibrium.network, radiometry.bands))
     samples, held_out = training.samples, HeldOut.of(training)
 
     def centroids(rows: NDArray | slice) -> Centroids:
@@ -62,7 +62,7 @@ def learn_caelli(sampler: Sampler, settings: CaelliSettings, expects: Expectatio
         settings.weighted,
         segmentation_strengths(samples, training.pixels),
         novelty.limit,
-        tuple(training.pixels.tolist()),
+        pixels=tuple(training.pixels.tolist()),
         legend=legend,
         expects=replace(expects, level_range=training.level_range),
         sharpness=sharpness,

@@ -12,6 +12,7 @@ from artex_scale.artmap.learning import MAX_CATEGORIES, teach
 from artex_scale.artmap.metric import Metric, class_moments, whitener
 from artex_scale.artmap.prediction import TAIL, XI
 from artex_scale.feature.base import FeatureSet, Plane, Role, columns_of
+from artex_scale.feature.radiometry import Radiometry
 from artex_scale.model.adaptation import Adaptation
 from artex_scale.model.classifier import Classifier
 from artex_scale.model.detail import TEMPERATURE, Detail, sharpened
@@ -63,7 +64,7 @@ def fit_classifier(
     Every class is presented `per_class` times, so that a rare one is learned as well as any.
     """
     settings, random = recipe.settings, np.random.default_rng(recipe.seed)
-    radiometry = training.radiometry
+    radiometry = recipe.radiometry
     is_paper, n_classes = settings.preset == "paper", len(recipe.priors)
     samples = samples[_each_class(samples.classes, n_classes, per_class)]
     features, classes = samples.features, samples.classes
@@ -88,7 +89,7 @@ def fit_classifier(
             features,
             classes,
             shrinkage=settings.shrinkage,
-            noise=_unseen_variation(seen, training),
+            noise=_unseen_variation(seen, training, radiometry),
             keep_last=len(radiometry.layers),
             least=_DIMENSIONS,
         )
@@ -120,14 +121,16 @@ def _each_class(classes: NDArray, n_classes: int, count: int) -> NDArray[np.intp
     return np.concatenate([np.resize(members, count) for members in np.split(order, ends[:-1])])
 
 
-def _unseen_variation(planes: Sequence[Plane], training: TrainingSet) -> NDArray:
+def _unseen_variation(
+    planes: Sequence[Plane], training: TrainingSet, radiometry: Radiometry
+) -> NDArray:
     """The covariance of what changes the levels from place to place, and the labels do not show.
 
     Wind, moisture and incidence move all bands together, which the fewer polygons show the less.
     """
     is_absolute = np.array([plane.role in _ABSOLUTE for plane in planes])
     is_level = np.array([plane.role in _BRIGHTNESS for plane in planes])
-    radiometry, own = training.radiometry, _LEVEL_NOISE * is_level
+    own = _LEVEL_NOISE * is_level
     if len(training.scenes) == 1:  # where only many bands are fitted more finely than labels allow
         own *= 0.5 * (len(radiometry.used) > _FEW_BANDS and not radiometry.steps)
     # With one polygon a class, nothing could show that what is left besides the gain is mere noise.

@@ -29,10 +29,9 @@ def fit_model(
     validation: CrossValidation | None = None,
 ) -> ArtexModel:
     """Learn from all the samples. With `validation` the model is also calibrated and scored."""
-    settings, radiometry, samples = recipe.settings, training.radiometry, training.samples
-    sampled = sampled_features(settings, radiometry, training.background).planes
-    planes = features_for(settings, radiometry, training.background).planes
-    used = replace(samples, features=training.values_of(planes, settings))
+    settings, radiometry, samples = recipe.settings, recipe.radiometry, training.samples
+    sampled, features = sampled_features(settings, radiometry), features_for(settings, radiometry)
+    used, planes = samples.seen_by(features, sampled), features.planes
 
     per_class = min(_PER_CLASS[settings.preset], _MOST_SAMPLES // len(legend))
     members = []
@@ -59,17 +58,19 @@ def fit_model(
     folds = validation.held_out.all_folds if validation else deal_folds(training).folds
     return ArtexModel(
         settings,
+        radiometry,
         committee,
         confusion,
-        fit_adaptation(samples, sampled, training, recipe) if settings.adapt else None,
+        fit_adaptation(samples, sampled.planes, training, recipe) if settings.adapt else None,
         fit_detail(samples, len(legend)) if has_detail(settings, training) else None,
         fit_novelty(planes, used.features, used.classes, folds),
+        distrust_scale,
         training,
         recipe.fixed,
         recipe.chosen,
-        distrust_scale,
         legend=legend,
         expects=replace(expects, level_range=training.level_range),
         sharpness=sharpness,
         assessment=assessment,
+        pixels=tuple(training.pixels.tolist()),
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from artex_scale.core.settings import SETTINGS, Settings
 from artex_scale.feature.base import FeatureSet, Levels
+from artex_scale.feature.radiometry import Radiometry
 from artex_scale.model import ArtexModel
 from artex_scale.model.training_set import TrainingSet
 
@@ -18,6 +19,7 @@ class Recipe:
     """Settings, the members of the committee with their weights, and the classes' priors."""
 
     settings: Settings
+    radiometry: Radiometry
     members: tuple[tuple[FeatureSet, float], ...]
     priors: tuple[float, ...]
     seed: int
@@ -31,6 +33,7 @@ class Recipe:
         cls,
         training: TrainingSet,
         settings: Settings,
+        radiometry: Radiometry,
         *,
         fixed: Collection[str] = (),
         priors: Sequence[float] | None = None,
@@ -46,15 +49,16 @@ class Recipe:
         member = FeatureSet(
             levels if settings.brightness else None, settings.scales, settings.invariant
         )
-        return cls(
-            settings, ((member, 1.0),), tuple((weights / weights.sum()).tolist()), seed, given
-        )
+        shares = tuple((weights / weights.sum()).tolist())
+        return cls(settings, radiometry, ((member, 1.0),), shares, seed, given)
 
     @classmethod
-    def of_model(cls, model: ArtexModel, *, seed: int = 0) -> Self:
-        """The recipe that a model was learned by, for other labels of the same classes."""
+    def of_model(cls, model: ArtexModel, training: TrainingSet, *, seed: int = 0) -> Self:
+        """The recipe that a model was learned by, for these labels."""
         priors = model.classifier.priors.tolist() if "priors" in model.fixed else None
-        recipe = cls.of(model.training, model.settings, fixed=model.fixed, priors=priors, seed=seed)
+        recipe = cls.of(
+            training, model.settings, model.radiometry, fixed=model.fixed, priors=priors, seed=seed
+        )
         members = tuple((each.sees, each.weight) for each in model.classifier.members if each.sees)
         return replace(recipe, members=members or recipe.members, chosen=model.chosen)
 

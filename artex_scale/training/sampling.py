@@ -16,7 +16,6 @@ from artex_scale.core.settings import Settings
 from artex_scale.core.stage import Progress, silent
 from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Features, cells_around
-from artex_scale.feature.presets import Background, sampled_features
 from artex_scale.feature.radar import RadarFeatures
 from artex_scale.feature.radiometry import Radiometry, band_scatter, band_weights, rounded
 from artex_scale.feature.series import SeriesFeatures
@@ -62,19 +61,14 @@ class Sampler:
     progress: Progress = silent
     old: TrainingSet | None = None
 
-    def training_set(self, settings: Settings) -> TrainingSet:
-        """The samples from which a model with these settings, or any that it may choose, learns."""
-        background: Background = None
-        if self.old:
-            radiometry, background = self.old.radiometry, self.old.background
-        elif settings.preset == "paper":
-            radiometry = self.radiometry
-        else:
-            radiometry = self._measured(self.radiometry.correcting_incidence())
-            few = len(radiometry.used) <= _MOST_BACKGROUND_BANDS and not radiometry.steps
-            background = "quantiles" if few or settings.background or settings.adapt else None
-        features = sampled_features(settings, radiometry, background)
-        return self.sample(features, radiometry, background)
+    def radiometry_for(self, settings: Settings) -> Radiometry:
+        """What the features of these settings, or of any that training may choose, need to know."""
+        if settings.preset == "paper":
+            return self.radiometry
+        radiometry = self._measured(self.radiometry.correcting_incidence())
+        few = len(radiometry.used) <= _MOST_BACKGROUND_BANDS and not radiometry.steps
+        is_wide = few or settings.background or settings.adapt
+        return replace(radiometry, background="quantiles" if is_wide else None)
 
     @property
     def radiometry(self) -> Radiometry:
@@ -82,9 +76,7 @@ class Sampler:
         levels = self.counts.levels[self.counts.pixels > 0]
         return Radiometry.of(self.scenes[0], levels.mean(axis=0))
 
-    def sample(
-        self, features: Features, radiometry: Radiometry, background: Background = None
-    ) -> TrainingSet:
+    def sample(self, features: Features) -> TrainingSet:
         """The training set of these features."""
         counts, parts, patches = self.counts, list[Samples](), list[Patch]()
         per_class = samples_per_class(len(counts.pixels))
@@ -103,8 +95,6 @@ class Sampler:
             self.progress("Sampling", done, total)
         scenes, signatures, _ = self._known_scenes
         return TrainingSet(
-            radiometry,
-            background,
             Samples.joined(parts, per_class=per_class),
             tuple(patches),
             scenes,

@@ -67,7 +67,7 @@ def choose(validation: CrossValidation, start: Recipe) -> Recipe:
 
     better = partial(_better, validation)
     recipe = better(recipe, [{"adapt": False}], 1 if held_out.kind == "scenes" else _RIGIDITY_RISK)
-    smoothing = [] if training.radiometry.steps else [_SHORT, _LONG, _WIDE]
+    smoothing = [] if recipe.radiometry.steps else [_SHORT, _LONG, _WIDE]
     recipe = better(recipe, [_NO_SMOOTHING, *smoothing])
     recipe = better(recipe, [{"detail": False}])
     recipe = better(recipe, [{"prior_strength": 1}]) if by_area else recipe
@@ -86,7 +86,7 @@ def _committee(validation: CrossValidation, recipe: Recipe) -> dict[FeatureSet, 
             for adapt in (False, recipe.settings.adapt)
         }
         error = sum(_errors(validation, trial).sum() for trial in trials) / len(trials)
-        errors[candidate] = _with_risks(error, candidate, validation)
+        errors[candidate] = _with_risks(error, candidate, validation, recipe)
     ranked = sorted(errors, key=errors.__getitem__)
     weights = {each: (errors[ranked[0]] / errors[each]) ** _SELECTIVITY for each in ranked}
     # Candidates that see brightness alike make alike errors, so they share their best one's weight.
@@ -103,7 +103,7 @@ def _committee(validation: CrossValidation, recipe: Recipe) -> dict[FeatureSet, 
 def _candidates(training: TrainingSet, recipe: Recipe) -> Iterator[FeatureSet]:
     """Every set of features that the fixed settings allow, the plainest first."""
     settings, fixed = recipe.settings, recipe.fixed
-    if training.radiometry.steps:
+    if recipe.radiometry.steps:
         yield from (FeatureSet(levels, ()) for levels in ("absolute", "peak"))
         return
     sizes = [settings.scales]
@@ -116,16 +116,20 @@ def _candidates(training: TrainingSet, recipe: Recipe) -> Iterator[FeatureSet]:
         levels: Levels | None = "absolute" if settings.brightness else None
         yield from (FeatureSet(levels, *texture) for texture in textures)
     # In a scene of one class, the background would only give the answer away.
-    is_fair = training.background and training.has_mixed_scenes and "background" not in fixed
+    is_fair = (
+        recipe.radiometry.background and training.has_mixed_scenes and "background" not in fixed
+    )
     if settings.brightness and (settings.background or is_fair):
         yield FeatureSet("both", *textures[0])
-        if training.background == "quantiles":
+        if recipe.radiometry.background == "quantiles":
             yield FeatureSet("relative", *textures[0])
 
 
-def _with_risks(error: float, candidate: FeatureSet, validation: CrossValidation) -> float:
+def _with_risks(
+    error: float, candidate: FeatureSet, validation: CrossValidation, recipe: Recipe
+) -> float:
     training = validation.training
-    is_picture = training.radiometry.amplitudes is None
+    is_picture = recipe.radiometry.amplitudes is None
     if candidate.scales and not training.exhaustive:
         error += _TEXTURE_RISK / validation.held_out.n_units
     if max(SCALES) in candidate.scales and training.has_mixed_scenes:
@@ -146,7 +150,7 @@ def _smoothed(recipe: Recipe, training: TrainingSet) -> Recipe:
 
     Polygons avoid boundaries and so stand for whole regions, over which noisy texture is pooled.
     """
-    if training.radiometry.steps:
+    if recipe.radiometry.steps:
         return recipe
     if training.exhaustive:
         return recipe.changed(_SHORT)
@@ -163,8 +167,8 @@ def _shows_other_ground(validation: CrossValidation) -> bool:
 
 def _can_adapt(recipe: Recipe, validation: CrossValidation) -> bool:
     training = validation.training
-    terms = len(recipe.priors) * (len(training.radiometry.used) + 1)
-    has_overview = training.background == "quantiles" and recipe.settings.brightness
+    terms = len(recipe.priors) * (len(recipe.radiometry.used) + 1)
+    has_overview = recipe.radiometry.background == "quantiles" and recipe.settings.brightness
     is_testable = _shows_other_ground(validation) and training.has_mixed_scenes
     return has_overview and is_testable and terms <= _MOST_ADAPTED_TERMS
 
@@ -177,7 +181,7 @@ def _better(
     A series is only offered less smoothing, which costs nothing there, and needs none.
     """
     training = validation.training
-    margin = 0 if training.radiometry.steps else 1 if training.exhaustive else 2
+    margin = 0 if current.radiometry.steps else 1 if training.exhaustive else 2
 
     def pessimistic_change(other: Recipe) -> float:
         gaps = (1 if other == current else risk) * _errors(validation, other)

@@ -52,9 +52,9 @@ class Mapped(NamedTuple):
 class CrossValidation:
     """Maps each fold of a training set with a model of the others. Results are remembered."""
 
-    def __init__(self, training: TrainingSet, settings: Settings, scheduler: Scheduler) -> None:
+    def __init__(self, training: TrainingSet, recipe: Recipe, scheduler: Scheduler) -> None:
         self.training, self.held_out = training, HeldOut.of(training)
-        self.features = sampled_features(settings, training.radiometry, training.background)
+        self.features = sampled_features(recipe.settings, recipe.radiometry)
         self._scheduler = scheduler
         self._votes: dict[tuple[FeatureSet, Recipe], dict[int, _Votes]] = {}
         self._maps: dict[Recipe, Mapped] = {}
@@ -163,7 +163,8 @@ class CrossValidation:
             if fold not in self._details:
                 self._details[fold] = fit_detail(self._others(fold), n_classes)
             detail = self._details[fold]
-        return Refinement(self.features, settings, confusion, adaptation, detail)
+        parts = confusion, adaptation, detail, recipe.radiometry.is_legacy
+        return Refinement(self.features, settings, *parts)
 
     def _map_fold(
         self, recipe: Recipe, votes: dict[int, _Votes], blocks: dict[int, FeatureBlock], fold: int

@@ -14,6 +14,7 @@ from artex_scale.core.locations import Location
 from artex_scale.core.options import PairingOptions, ReadOptions, TrainOptions, checked, pick
 from artex_scale.core.settings import SETTINGS, CaelliSettings, Settings, options_of
 from artex_scale.core.stage import Progress, silent
+from artex_scale.feature.presets import sampled_features
 from artex_scale.labels import Labels, LabelSources, label_files, report_problems
 from artex_scale.model import ArtexModel, Model, load_model
 from artex_scale.model.file import MODEL
@@ -85,33 +86,42 @@ def train(
         if isinstance(settings, CaelliSettings):
             model = learn_caelli(sampler, settings, expects)
         else:
-            training, legend = sampler.training_set(settings), paired[0].legend
-            if old:
-                training, legend = merge(old.training, old.legend, training, sampler)
+            radiometry = old.radiometry if old else sampler.radiometry_for(settings)
+            training = sampler.sample(sampled_features(settings, radiometry))
+            legend = paired[0].legend
+            if old and earlier:
+                training, legend = merge(earlier, old.legend, training, sampler)
             start = Recipe.of(
                 training,
                 settings,
+                radiometry,
                 fixed={*fixed, *(old.fixed if old else ())},
                 priors=[priors[code] for code in legend.codes] if priors else None,
                 seed=options["seed"],
             )
             local = scheduler if scheduler.is_local else None  # the samples are small, and are here
             with open_scheduler(options["workers"] or CPU_COUNT, local) as here:
-                validation = CrossValidation(training, settings, here)
+                validation = CrossValidation(training, start, here)
                 model = fit_model(training, choose(validation, start), legend, expects, validation)
+        result = model.without_samples() if options["no_samples"] else model
         if output is not None:
-            model.save(output)
+            result.save(output)
         if options["report"] is not None:
             from artex_scale.report.training import report_training
 
             report_training(options["report"], model, opened, paired, scheduler, progress=progress)
-    return model
+    return result
 
 
 def _model_to_update(source: Location | Model | None) -> ArtexModel | None:
     old = None if source is None else load_model(source)
     if not isinstance(old, ArtexModel | None):
         raise ArtexError("The caelli preset takes no update: train it afresh with all the labels.")
+    if old and not old.training:
+        raise ArtexError(
+            "The model to update was saved without its samples: update one that has them, "
+            "or train afresh with all the labels."
+        )
     return old
 
 
@@ -139,13 +149,12 @@ def _starting_settings(
         return Settings.of(preset or "default", grey=scene.units == "grey").changed(fixed)
 
     kept = {name: getattr(old.settings, name) for name in old.fixed if name != "priors"}
-    kept["coarse"] = old.settings.coarse
     start = Settings.of(old.settings.preset, grey=scene.units == "grey").changed({**kept, **fixed})
     changed = ["preset"] if preset not in (None, start.preset) else []
     if start.preset == "paper":  # whose samples hold only the features that it uses
         changed += [n for n in _FEATURE_SETTINGS if getattr(start, n) != getattr(old.settings, n)]
-    changed += ["background"] * (start.background and not old.training.background)
-    changed += ["adapt setting"] * (start.adapt and old.training.background != "quantiles")
+    changed += ["background"] * (start.background and not old.radiometry.background)
+    changed += ["adapt setting"] * (start.adapt and old.radiometry.background != "quantiles")
     if changed:
         raise ArtexError(
             f"An update cannot change the {', '.join(changed)} of this model: "

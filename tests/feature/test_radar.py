@@ -8,7 +8,7 @@ from artex_scale.feature.radiometry import Radiometry
 from artex_scale.vision.energy import invariants, oriented_energy
 
 FEATURES = RadarFeatures(
-    Radiometry(("VV",), (), (0.2,), typical_step=0.005), background="quantiles"
+    Radiometry(("VV",), (), (0.2,), typical_step=0.005, background="quantiles"), relative=True
 )
 NAMES = [plane.name for plane in FEATURES.planes]
 

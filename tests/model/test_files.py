@@ -1,5 +1,6 @@
 import copy
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,6 +19,19 @@ def test_a_model_is_saved_again_byte_for_byte(trained, tmp_path, preset):  # noq
     original = trained[0] / f"{preset}.artex"
     load_model(original).save(tmp_path / "again.artex")
     assert (tmp_path / "again.artex").read_bytes() == original.read_bytes()
+
+
+def test_whatever_changes_a_map_changes_the_fingerprint(trained):  # noqa: F811
+    model = load_model(trained[0] / "default.artex")
+    changes = [
+        {"sharpness": 1.01 * model.sharpness},
+        {"confusion": model.confusion.T.copy()},
+        {"settings": model.settings.changed({"rounds": 3})},
+        {"legend": replace(model.legend, names=model.legend.names[::-1])},
+        {},
+    ]
+    assert len({replace(model, **change).fingerprint for change in changes}) == len(changes)
+    assert replace(model, assessment=None, chosen=()).fingerprint == model.fingerprint
 
 
 def leaves(tree, path=()):

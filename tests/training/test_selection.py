@@ -21,6 +21,8 @@ def test_a_models_own_recipe_learns_the_same_classifier_again():
     truth = 1 + COLUMNS // 128
     scene = speckled(np.choose([truth - 1] * 2, [-14, -12]))
     model = train(scene, raster(squares(truth)), priors={"1": 1, "2": 3}, workers=1)
-    again = fit_model(model.training, Recipe.of_model(model), model.legend, model.expects)
+    again = fit_model(
+        model.training, Recipe.of_model(model, model.training), model.legend, model.expects
+    )
     features = model.training.samples.features[:, : len(model.features.planes)].T
     np.testing.assert_allclose(again.classifier(features), model.classifier(features), atol=1e-5)

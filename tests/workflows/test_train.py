@@ -51,6 +51,19 @@ def test_the_command_tells_its_choices_and_a_held_out_score(files, simulation, t
     assert error(model, simulate((384, 384), seed=4, bands=2)) < 0.06
 
 
+def test_a_model_without_samples_is_small_maps_alike_and_refuses_an_update(files, tmp_path):
+    (scene, labels), small = files, tmp_path / "small.artex"
+    run("train", scene, "--labels", labels, "-o", small, "--no-samples")
+    whole = train(scene, labels)
+    assert small.stat().st_size < 30_000
+    assert not any(name in small.read_bytes() for name in (b'"scene"', b"labels.geojson"))
+    assert load_model(small).fingerprint == whole.fingerprint
+    assert classify(small, scene, confidence=True).equals(classify(whole, scene, confidence=True))
+    assert "class 1" in run("info", small).stdout
+    with pytest.raises(ArtexError, match="without its samples"):
+        train(scene, labels, update=small)
+
+
 def test_the_seed_changes_the_model_and_the_workers_do_not(files, tmp_path):
     runs = {"one": {"workers": 1}, "three": {"workers": 3, "chunk": 50}, "seed": {"seed": 1}}
     for name, options in runs.items():
