@@ -1,6 +1,7 @@
 """The flags of a command, made from its declared options."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeVar
 
 import click
@@ -10,22 +11,25 @@ from artex_scale.core.options import Option, declared
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def flags(options: type | Mapping[str, Option]) -> Callable[[Command], Command]:
+def flags(
+    options: type | Mapping[str, Option], *, hidden: bool = False
+) -> Callable[[Command], Command]:
     """A decorator that adds a flag for each option. Each arrives as a keyword of its own name."""
 
     def decorate(command: Command) -> Command:
         named = declared(options) if isinstance(options, type) else options
         for name, option in reversed(list(named.items())):
-            command = _flag(name, option)(command)
+            command = _flag(name, option, hidden)(command)
         return command
 
     return decorate
 
 
-def _flag(name: str, option: Option) -> Callable[[Command], Command]:
+def _flag(name: str, option: Option, hidden: bool) -> Callable[[Command], Command]:
     spelling = option.flag or f"--{name.replace('_', '-')}"
+    flag = partial(click.option, spelling, name, hidden=hidden)
     if option.type is click.BOOL:
-        return click.option(spelling, name, is_flag=True, default=option.default, help=option.help)
+        return flag(is_flag=True, default=option.default, help=option.help)
 
     def convert(context: click.Context, parameter: click.Parameter, text: object) -> object:
         try:
@@ -33,9 +37,7 @@ def _flag(name: str, option: Option) -> Callable[[Command], Command]:
         except ValueError as error:
             raise click.BadParameter(f"{error}.") from None
 
-    return click.option(
-        spelling,
-        name,
+    return flag(
         type=option.type if isinstance(option.type, click.Choice) else None,
         metavar=option.metavar,
         multiple=option.multiple,

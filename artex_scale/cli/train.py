@@ -1,7 +1,7 @@
 """`artex train`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,14 @@ from artex_scale.core.settings import SETTINGS
 
 if TYPE_CHECKING:
     from artex_scale.model import Model
+
+
+def _show_settings(context: click.Context, _: click.Parameter, is_asked: bool) -> None:
+    if is_asked:
+        about = "The method's settings. One that you give stays fixed, in later updates too."
+        page = click.command(help=about, add_help_option=False)(flags(SETTINGS)(lambda: None))
+        click.echo(page.get_help(context))
+        context.exit()
 
 
 @click.command()
@@ -25,12 +33,19 @@ if TYPE_CHECKING:
 )
 @output_flag("The model file to write.", "MODEL")
 @flags(TrainOptions)
-@flags(SETTINGS)
-def train(scenes: tuple[str, ...], labels: tuple[str, ...], output: str, **given: object) -> None:
+@flags(SETTINGS, hidden=True)
+@click.option(
+    "--help-settings",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_settings,
+    help="Show the method's settings, which few need, and exit.",
+)
+def train(scenes: tuple[str, ...], labels: tuple[str, ...], output: str, **given: Any) -> None:
     """Learn a model from scenes and labels.
 
-    The default preset chooses its own settings by mapping held-out labels. Any that you give,
-    from --scales on, stays fixed.
+    The default preset chooses its own settings by mapping held-out labels.
     """
     from artex_scale.workflows.train import train
 

@@ -6,7 +6,7 @@ each key's `Option` gives the flag, the help, the default, and the check that al
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
@@ -464,16 +464,11 @@ def declared(kind: type) -> dict[str, Option]:
     return {name: hint.__metadata__[0] for name, hint in kind.__annotations__.items()}
 
 
-def checked(
-    kind: type[Options], given: Mapping[str, object], *, besides: Collection[str] = ()
-) -> Options:
-    """Every option of `kind`: the given value, checked, or else its default.
-
-    Names in `besides` are let pass, and left out.
-    """
+def checked(kind: type[Options], given: Mapping[str, object]) -> Options:
+    """Every option of `kind`: the given value, checked, or else its default."""
     known = declared(kind)
-    for name in sorted(given.keys() - {*known, *besides}):
-        near = get_close_matches(name, [*known, *besides], 1, 0.75)
+    for name in sorted(given.keys() - known.keys()):
+        near = get_close_matches(name, known, 1, 0.75)
         advice = f"did you mean {near[0]!r}?" if near else f"choose among {', '.join(known)}."
         raise ArtexError(f"There is no option {name!r}: {advice}")
     values = {}

@@ -4,13 +4,13 @@ The default and paper presets are two sets of values for one pipeline.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self, TypedDict
 
 import click
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.options import Option, Parsed, number, one_of, whole
+from artex_scale.core.options import Option, Parsed, TrainOptions, declared, number, one_of, whole
 
 SCALES = (1, 2, 4, 8)
 
@@ -24,21 +24,90 @@ def _scales(given: str | Iterable[int]) -> tuple[int, ...]:
 
 
 def _switch(help: str, flag: str) -> Option:
-    return Option(help, click.BOOL, flag=flag)
+    return Option(help, click.BOOL, flag=f"--{flag}/--no-{flag}" if "/" not in flag else flag)
 
 
-def _distance(help: str, most: float) -> Option:
-    return Option(help, number(0, most), "PIXELS")
+def _number(help: str, least: float, most: float, metavar: str = "X") -> Option:
+    return Option(help, number(least, most), metavar)
+
+
+def _whole(help: str, least: int, most: int) -> Option:
+    return Option(help, whole(least, most), "N")
+
+
+class MethodOptions(TypedDict, total=False):
+    """The `Settings` that a user can fix."""
+
+    scales: Annotated[
+        str | Iterable[int],
+        Option(
+            "Texture scales, as σ in pixels.",
+            Parsed(_scales, "a list from 1, 2, 4 and 8, or none"),
+            "1,2,4,8|none",
+        ),
+    ]
+    invariant: Annotated[
+        bool, _switch("Whether to ignore a texture's direction.", "--invariant/--variant")
+    ]
+    brightness: Annotated[bool, _switch("Whether to use brightness.", "brightness")]
+    background: Annotated[
+        bool, _switch("Whether to set brightness against the ground far around.", "background")
+    ]
+    resolution: Annotated[int, _whole("Paper preset: learn 8, 16, 32 or 64 times coarser.", 1, 64)]
+    shrinkage: Annotated[
+        float, _number("How far the metric's covariance is drawn to its diagonal.", 0.001, 1)
+    ]
+    joins: Annotated[float, _number("Made-up boundary samples for each real sample.", 0, 4)]
+    jitter: Annotated[float, _number("Spread added to the samples' log texture contrast.", 0, 2)]
+    gamma: Annotated[float, _number("A new category's standard deviation.", 0.001, 1000)]
+    vigilance: Annotated[float, _number("The baseline match that a category needs.", 0, 1, "0..1")]
+    voters: Annotated[int, _whole("Networks that learn in different orders and vote.", 1, 32)]
+    epochs: Annotated[int, _whole("Passes over the samples.", 1, 100)]
+    categories: Annotated[int, _whole("The most that a voter grows, for each class.", 1, 4096)]
+    variance_floor: Annotated[float, _number("Added to the categories' variances.", 0, 100)]
+    prior_strength: Annotated[float, _number("The power to which the priors are raised.", 0, 4)]
+    adapt: Annotated[bool, _switch("Whether to refit the classes to each neighbourhood.", "adapt")]
+    region: Annotated[
+        float, _number("How widely the prevailing class settles known confusions.", 0, 64, "PIXELS")
+    ]
+    diffusion: Annotated[float, _number("How far probabilities spread.", 0, 32, "PIXELS")]
+    softness: Annotated[float, _number("Higher lets more through edges in brightness.", 0.1, 100)]
+    rounds: Annotated[int, _whole("Times that the diffused map is fed back as the prior.", 0, 4)]
+    detail: Annotated[bool, _switch("Whether to sharpen edges and restore thin things.", "detail")]
+
+
+class CaelliOptions(TypedDict, total=False):
+    """The `CaelliSettings` that a user can fix."""
+
+    coupling: Annotated[
+        str,
+        Option(
+            "Caelli preset: how the detectors act on one another.",
+            one_of("adaptive", "none", "mass-action"),
+        ),
+    ]
+    window: Annotated[int, _whole("Caelli preset: the odd side of the averaging window.", 3, 63)]
+    power: Annotated[int, _whole("Caelli preset: the even power of the correlations.", 0, 64)]
+    weighted: Annotated[
+        bool, _switch("Caelli preset: allow for the detectors' variability.", "--weighted/--plain")
+    ]
+
+
+class TrainKeywords(TrainOptions, MethodOptions, CaelliOptions):
+    """All that `train` takes: its options, and the settings of every preset."""
+
+
+SETTINGS = declared(MethodOptions) | declared(CaelliOptions)
 
 
 @dataclass(frozen=True)
 class _Checked:
-    """Settings whose values pass the checks that their annotations declare."""
+    """Settings whose values pass the checks of their options."""
 
     def __post_init__(self) -> None:
-        for name, option in options_of(type(self)).items():
+        for name in filter(SETTINGS.__contains__, list(vars(self))):
             try:
-                object.__setattr__(self, name, option.convert(getattr(self, name)))
+                object.__setattr__(self, name, SETTINGS[name].convert(getattr(self, name)))
             except ValueError as error:
                 raise ArtexError(f"The setting {name} cannot be used: {error}.") from None
 
@@ -52,82 +121,29 @@ class Settings(_Checked):
     """The values shown are the default preset's, before training has chosen among them."""
 
     preset: Literal["default", "paper"] = "default"
-
-    scales: Annotated[
-        tuple[int, ...],
-        Option(
-            "Texture scales, as σ in pixels.",
-            Parsed(_scales, "a list from 1, 2, 4 and 8, or none"),
-            "1,2,4,8|none",
-        ),
-    ] = (1, 2, 4)
-    invariant: Annotated[
-        bool, _switch("Whether to ignore a texture's direction.", "--invariant/--variant")
-    ] = True
-    brightness: Annotated[
-        bool, _switch("Whether to use brightness.", "--brightness/--no-brightness")
-    ] = True
-    background: Annotated[
-        bool,
-        _switch(
-            "Whether to set brightness against that of the ground far around.",
-            "--background/--no-background",
-        ),
-    ] = False
-    resolution: Annotated[
-        int, Option("Paper preset: learn at 8, 16, 32 or 64 times coarser.", whole(1, 64), "N")
-    ] = 1
-
+    scales: tuple[int, ...] = (1, 2, 4)
+    invariant: bool = True
+    brightness: bool = True
+    background: bool = False
+    resolution: int = 1
     #: None only standardises the features, as the paper does.
-    shrinkage: Annotated[
-        float | None,
-        Option("How far the metric's covariance is drawn to its diagonal.", number(0.001, 1), "X"),
-    ] = 0.03
-    joins: Annotated[
-        float, Option("Made-up boundary samples for each real sample.", number(0, 4), "X")
-    ] = 1.3
-    jitter: Annotated[
-        float, Option("Spread added to the samples' log texture contrast.", number(0, 2), "X")
-    ] = 0.15
-
-    gamma: Annotated[
-        float, Option("A new category's standard deviation.", number(0.001, 1000), "X")
-    ] = 2.0
-    vigilance: Annotated[
-        float, Option("The baseline match that a category needs.", number(0, 1), "0..1")
-    ] = 0.0
-    voters: Annotated[
-        int, Option("Networks that learn in different orders and vote.", whole(1, 32), "N")
-    ] = 2
-    epochs: Annotated[int, Option("Passes over the samples.", whole(1, 100), "N")] = 1
-    categories: Annotated[
-        int, Option("The most that a voter grows, for each class.", whole(1, 4096), "N")
-    ] = 12
-    variance_floor: Annotated[
-        float, Option("Added to the categories' variances.", number(0, 100), "X")
-    ] = 0.25
-    prior_strength: Annotated[
-        float, Option("The power to which the priors are raised.", number(0, 4), "X")
-    ] = 1.0
-
-    adapt: Annotated[
-        bool,
-        _switch("Whether to refit the classes to each neighbourhood.", "--adapt/--no-adapt"),
-    ] = False
-    region: Annotated[
-        float, _distance("How widely the prevailing class settles known confusions.", 64)
-    ] = 26.0
+    shrinkage: float | None = 0.03
+    joins: float = 1.3
+    jitter: float = 0.15
+    gamma: float = 2.0
+    vigilance: float = 0.0
+    voters: int = 2
+    epochs: int = 1
+    categories: int = 12
+    variance_floor: float = 0.25
+    prior_strength: float = 1.0
+    adapt: bool = False
+    region: float = 26.0
     #: None is the paper's equation 23.
-    diffusion: Annotated[float | None, _distance("How far probabilities spread.", 32)] = 12.0
-    softness: Annotated[
-        float, Option("Higher lets more through edges in brightness.", number(0.1, 100), "X")
-    ] = 2.5
-    rounds: Annotated[
-        int, Option("Times that the diffused map is fed back as the prior.", whole(0, 4), "N")
-    ] = 1
-    detail: Annotated[
-        bool, _switch("Whether to sharpen edges and restore thin things.", "--detail/--no-detail")
-    ] = True
+    diffusion: float | None = 12.0
+    softness: float = 2.5
+    rounds: int = 1
+    detail: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -172,29 +188,7 @@ class Settings(_Checked):
 class CaelliSettings(_Checked):
     """The settings of the caelli preset."""
 
-    coupling: Annotated[
-        Literal["adaptive", "none", "mass-action"],
-        Option(
-            "Caelli preset: how the detectors act on one another.",
-            one_of("adaptive", "none", "mass-action"),
-        ),
-    ] = "adaptive"
-    window: Annotated[
-        int, Option("Caelli preset: the odd side of the averaging window.", whole(3, 63), "N")
-    ] = 7
-    power: Annotated[
-        int, Option("Caelli preset: the even power of the correlations.", whole(0, 64), "N")
-    ] = 8
-    weighted: Annotated[
-        bool, _switch("Caelli preset: allow for the detectors' variability.", "--weighted/--plain")
-    ] = True
-
-
-def options_of(kind: type[_Checked]) -> dict[str, Option]:
-    """The settings of `kind` that users can give, by name."""
-    hints = {field.name: getattr(field.type, "__metadata__", None) for field in fields(kind)}
-    return {name: metadata[0] for name, metadata in hints.items() if metadata}
-
-
-#: Every setting that `train` takes.
-SETTINGS = options_of(Settings) | options_of(CaelliSettings)
+    coupling: Literal["adaptive", "none", "mass-action"] = "adaptive"
+    window: int = 7
+    power: int = 8
+    weighted: bool = True

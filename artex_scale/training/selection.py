@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from artex_scale.core.settings import SCALES, Settings, options_of
+from artex_scale.core.settings import SCALES
 from artex_scale.feature.base import FeatureSet, Levels
 from artex_scale.model.training_set import TrainingSet
 from artex_scale.training.recipe import Recipe
@@ -72,7 +72,7 @@ def choose(validation: CrossValidation, start: Recipe) -> Recipe:
     recipe = better(recipe, [{"detail": False}])
     recipe = better(recipe, [{"prior_strength": 1}]) if by_area else recipe
     before, after = vars(start.settings), vars(recipe.settings)
-    return replace(recipe, chosen=tuple(n for n in options_of(Settings) if before[n] != after[n]))
+    return replace(recipe, chosen=tuple(n for n in before if before[n] != after[n]))
 
 
 def _committee(validation: CrossValidation, recipe: Recipe) -> dict[FeatureSet, float]:

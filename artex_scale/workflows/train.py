@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Unpack
 
 from dask.system import CPU_COUNT
 
@@ -11,8 +12,21 @@ from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
-from artex_scale.core.options import PairingOptions, ReadOptions, TrainOptions, checked, pick
-from artex_scale.core.settings import SETTINGS, CaelliSettings, Settings, options_of
+from artex_scale.core.options import (
+    PairingOptions,
+    ReadOptions,
+    TrainOptions,
+    checked,
+    declared,
+    pick,
+)
+from artex_scale.core.settings import (
+    SETTINGS,
+    CaelliOptions,
+    CaelliSettings,
+    Settings,
+    TrainKeywords,
+)
 from artex_scale.core.stage import Progress, silent
 from artex_scale.feature.presets import sampled_features
 from artex_scale.labels import Labels, LabelSources, label_files, report_problems
@@ -47,7 +61,7 @@ def train(
     output: Location | None = None,
     *,
     progress: Progress = silent,
-    **given: object,
+    **given: Unpack[TrainKeywords],
 ) -> Model:
     """Learn the classes of `labels` in `scenes`, and return the model.
 
@@ -55,8 +69,8 @@ def train(
     options of `artex train`. Those that are settings of the model fix what training would otherwise
     choose. Samples come from a fixed grid, so `chunk` is accepted and changes nothing.
     """
-    options = checked(TrainOptions, given, besides=SETTINGS)
-    fixed = {name: given[name] for name in SETTINGS if given.get(name) is not None}
+    options = checked(TrainKeywords, given)
+    fixed = {n: value for n, value in options.items() if n in SETTINGS and value is not None}
     old = _model_to_update(options["update"])
     reading = SceneOptions(**pick(ReadOptions, options))
     if old and (extra := {name for name, _ in reading.layers} - set(old.expects.layers)):
@@ -128,7 +142,7 @@ def _model_to_update(source: Location | Model | None) -> ArtexModel | None:
 def _starting_settings(
     options: TrainOptions, fixed: Mapping[str, object], old: ArtexModel | None, scene: Scene
 ) -> Settings | CaelliSettings:
-    preset, of_caelli = options["preset"], options_of(CaelliSettings)
+    preset, of_caelli = options["preset"], declared(CaelliOptions)
     if preset == "caelli":
         others = {"update": old, "priors": options["priors"], "layers": scene.layers}
         if foreign := [name for name in fixed if name not in of_caelli] + [

@@ -1,15 +1,18 @@
 import inspect
+import re
 import shutil
 from pathlib import Path
 
 import click
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import artex_scale as artex
 from artex_scale import ArtexError
 from artex_scale.cli import artex as command_line
 from artex_scale.core import options
+from artex_scale.core.settings import SETTINGS
 from artex_scale.pipeline.file import read_pipeline
 
 
@@ -50,6 +53,17 @@ def test_a_keyword_that_is_like_none_gets_the_list():
 
 def test_options_are_keywords_of_the_signature():
     assert inspect.signature(artex.classify).parameters["step"].default == 1
+    assert {"seed", *SETTINGS} <= inspect.signature(artex.train).parameters.keys()
+
+
+def test_the_settings_of_train_have_a_help_of_their_own():
+    usual, settings = (
+        re.findall(r"^  (?:-\w, )?--([\w-]+)", CliRunner().invoke(command_line, words).output, re.M)
+        for words in ("train --help", "train --help-settings")
+    )
+    assert "help-settings" in usual
+    assert len(usual) <= 24
+    assert settings == [name.replace("_", "-") for name in SETTINGS]
 
 
 @pytest.mark.parametrize(
