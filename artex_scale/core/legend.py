@@ -1,5 +1,6 @@
 """The classes of a map: their codes, names and colours."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -7,7 +8,11 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.errors import ArtexError
+
 Colour = tuple[int, int, int]
+#: One class or several, each by its name or its code.
+Classes = str | int | Iterable[str | int]
 
 _FIRST_COLOUR = (46, 118, 184)
 
@@ -47,6 +52,10 @@ def _oklab(colours: NDArray) -> NDArray:
     return np.cbrt((colours / 255) ** 2.2 @ np.transpose(cones)) @ np.transpose(axes)
 
 
+def _spelling(name: str | int) -> str:
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()
+
+
 @dataclass(frozen=True)
 class Legend:
     """Classes in order of code. A class's index is its position here."""
@@ -69,6 +78,19 @@ class Legend:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def among(self, classes: Classes, source: str) -> NDArray[np.bool_]:
+        """Whether each class is one of these: by its name in any letter case, or else its code."""
+        indices = {str(code): index for index, code in enumerate(self.codes)}
+        indices |= {_spelling(name): index for index, name in enumerate(self.names)}
+        chosen = np.zeros(len(self), bool)
+        for name in [classes] if isinstance(classes, str | int | np.integer) else classes:
+            if (index := indices.get(_spelling(name))) is None:
+                raise ArtexError(
+                    f"{source} has no class {name!r}: choose among {', '.join(self.names)}."
+                )
+            chosen[index] = True
+        return chosen
 
     @property
     def dtype(self) -> np.dtype:
