@@ -141,13 +141,13 @@ def write_layer(
         try:
             count = 0
             for number, (geometries, columns) in enumerate(batches):
-                fields = [_as_array(values) for values in columns.values()]
+                fields = [as_array(values) for values in columns.values()]
                 write(
                     draft,
                     shapely.to_wkb(np.asarray(geometries, object)),
-                    [values for values, _ in fields],
+                    list(map(np.ma.getdata, fields)),
                     list(columns),
-                    field_mask=[empty for _, empty in fields],
+                    field_mask=[getattr(field, "mask", None) for field in fields],
                     layer=layer,
                     driver=driver,
                     geometry_type=geometry_type,
@@ -230,14 +230,16 @@ def _as_list(column: NDArray, dtype: str) -> list[object]:
     return [None if value != value else kind(value) if kind else value for value in values]
 
 
-def _as_array(values: Sequence[object] | NDArray) -> tuple[NDArray, NDArray[np.bool_] | None]:
-    """A field's values in the type that they share, or else as text, and which are empty."""
+def as_array(values: Sequence[object] | NDArray) -> NDArray:
+    """A field's values in the type that they share, with the empty ones masked, or else as text."""
     if isinstance(values, np.ndarray) and values.dtype != object:
-        return values, None
+        return values
     kinds = {type(value) for value in values if value is not None}
     empty = np.array([value is None for value in values], bool)
     if kinds and (kinds <= {date} or kinds <= {datetime}):
-        return np.array(values, "datetime64[D]" if date in kinds else "datetime64[ms]"), empty
+        return np.ma.array(
+            values, "datetime64[D]" if date in kinds else "datetime64[ms]", mask=empty
+        )
     if kinds and all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
-        return np.array([False if value is None else value for value in values]), empty
-    return np.array([None if value is None else str(value) for value in values], object), None
+        return np.ma.array([False if value is None else value for value in values], mask=empty)
+    return np.array([None if value is None else str(value) for value in values], object)
