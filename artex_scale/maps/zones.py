@@ -5,24 +5,34 @@ and a running sum along each row fills the inside. So polygons may overlap, have
 smaller than a pixel.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from rasterio.crs import CRS
+from scipy.sparse import coo_array
 
 from artex_scale.core.jit import inline, kernel
 from artex_scale.core.window import Window
 from artex_scale.geo.areas import CELL_COLUMNS, CELL_ROWS, area_unit, cell_areas
+from artex_scale.geo.geodesy import Pair
+from artex_scale.geo.georef import reproject
 from artex_scale.geo.grid import Grid
 from artex_scale.maps.days import Day
-from artex_scale.read.formats.shapes import Shapes, place
+from artex_scale.read.formats.shapes import PlacedShapes, Shapes, place
+from artex_scale.scores.accuracy import ratio
 
 #: Sums over other tiles would round otherwise, so no setting changes this.
 _SIDE = 1024
 _LEAST_SHARE = 1e-9  # of a pixel; less is rounding
+
+#: A cylindrical projection of the whole ellipsoid, and how far its x and y reach.
+_EQUAL_AREA, _HALF_TURN, _POLE = "EPSG:6933", 17_367_530.445161, 7_342_230.136499
+_SEGMENTS = 512  # of an outline, each of which is taken to be straight there
 
 
 class ZoneTile(NamedTuple):
@@ -40,62 +50,75 @@ class ZoneTile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Zones:
-    """Polygons on a grid. `pixels` is each one's whole area, on the grid and off it."""
+    """Polygons on a grid. `within` has the share of each one's area that is on the grid."""
 
     grid: Grid
-    numbers: NDArray[np.intp]
-    tree: shapely.STRtree
-    pixels: NDArray[np.float64]
+    placed: PlacedShapes
+    within: NDArray[np.float64]
 
     @classmethod
     def on(cls, grid: Grid, shapes: Shapes) -> Self:
-        placed, pixels = place(shapes, grid), np.zeros(len(shapes.geometries))
-        pixels[placed.numbers] = shapely.area(placed.tree.geometries)
-        bounds = shapely.bounds(placed.tree.geometries)
-        beyond = ((bounds[:, :2] < 0) | (bounds[:, 2:] > grid.shape[::-1])).any(axis=1)
+        placed, within = place(shapes, grid), np.ones(len(shapes.geometries))
+        outline = shapely.box(0, 0, *grid.shape[::-1])
+        beyond = ~shapely.covers(outline, placed.tree.geometries)
+        inside = shapely.intersection(shapely.make_valid(placed.tree.geometries[beyond]), outline)
+        crs = (shapes.crs or grid.crs) if grid.pixel_size else None
+        part = _areas(inside, partial(grid.georef.to_world, crs=crs and _EQUAL_AREA), crs)
+        whole = shapes.geometries[placed.numbers[beyond]]
+        whole = _areas(whole, partial(reproject, source=crs, target=_EQUAL_AREA), crs)
+        within[placed.numbers[beyond]] = ratio(part, whole)
+        return cls(grid, placed, within)
 
-        def to_pixels(points: NDArray) -> NDArray:
-            x, y = points.T
-            return np.column_stack(grid.georef.to_pixels(x, y, grid.crs and shapes.crs))
-
-        # These may have been cut short where they reach far from the grid.
-        numbers = placed.numbers[beyond]
-        whole = shapely.area(shapely.transform(shapes.geometries[numbers], to_pixels))
-        pixels[numbers] = np.fmax(pixels[numbers], whole)
-        return cls(grid, placed.numbers, placed.tree, pixels)
-
-    def tiles(self) -> Iterator[ZoneTile]:
+    def tiles(self, most: int) -> Iterator[ZoneTile]:
+        """A window that more than the `most` zones touch comes several times."""
         for window in self.grid.window.tiles(_SIDE):
-            box = shapely.box(window.left, window.top, window.right, window.bottom)
-            if (near := np.sort(self.tree.query(box))).size:
-                yield self._tile(window, near)
+            near = self.placed.near(window)
+            yield from (self._tile(window, near[i : i + most]) for i in range(0, len(near), most))
 
     def _tile(self, window: Window, near: NDArray[np.intp]) -> ZoneTile:
-        polygons, owners = self.tree.geometries[near], np.arange(len(near))
-        while (shapely.get_type_id(polygons) >= shapely.GeometryType.MULTIPOINT).any():
-            polygons, wholes = shapely.get_parts(polygons, return_index=True)
-            owners = owners[wholes]
-        rings, of_polygon = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
-        points, of_ring = shapely.get_coordinates(rings, return_index=True)
-        starts = np.searchsorted(owners[of_polygon][of_ring], np.arange(len(near) + 1))
-        return ZoneTile(
-            window, self.numbers[near], starts, points, np.diff(of_ring, append=-1) == 0
-        )
+        points, of_ring, owners = _rings(self.placed.tree.geometries[near])
+        starts = np.searchsorted(owners[of_ring], np.arange(len(near) + 1))
+        joined = np.diff(of_ring, append=-1) == 0
+        return ZoneTile(window, self.placed.numbers[near], starts, points, joined)
 
 
-def sums_in(days: Sequence[Day], confidence: bool, tile: ZoneTile) -> tuple[NDArray, NDArray]:
-    """The numbers of a tile's zones, and their `(zones, days, classes, 3)` sums.
+def _rings(polygons: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The points of all rings, each one's ring, and each ring's owner. Holes run the other way."""
+    owners = np.arange(len(polygons))
+    while (shapely.get_type_id(polygons) >= shapely.GeometryType.MULTIPOINT).any():
+        polygons, wholes = shapely.get_parts(polygons, return_index=True)
+        owners = owners[wholes]
+    rings, of_polygon = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
+    return *shapely.get_coordinates(rings, return_index=True), owners[of_polygon]
 
-    Those are pixels, square metres (0 on a grid that is not on the Earth), and confidence.
+
+def _areas(polygons: NDArray, to_plane: Callable[..., Pair], crs: CRS | None) -> NDArray:
+    """Their areas on a plane. With a `crs` that is `_EQUAL_AREA`, which they may wrap round."""
+    lengths = np.fmax(shapely.length(polygons) / _SEGMENTS, 1e-9)
+    points, of_ring, owners = _rings(shapely.segmentize(polygons, lengths))
+    x, y = to_plane(*points.T)
+    across = np.diff(x, append=0) * (np.diff(of_ring, append=-1) == 0)
+    if crs:  # counted from the nearer pole, a ring round that pole has its area too
+        across = (across + _HALF_TURN) % (2 * _HALF_TURN) - _HALF_TURN
+        y = y - np.copysign(_POLE, np.bincount(of_ring, y))[of_ring]
+    return abs(np.bincount(owners[of_ring], across * (y + np.roll(y, -1)) / 2, len(polygons)))
+
+
+def sums_in(days: Sequence[Day], confidence: bool, zones: int, tile: ZoneTile) -> coo_array:
+    """A tile's part of the `(days, classes + 1, 2)` sums of all `zones`, with a row for each.
+
+    Nodata is the last class. The sums are the area, in square metres or off the Earth in pixels,
+    and the area times the confidence.
     """
     window, grid = tile.window, days[0].grid
     classes, sure = zip(*(day.read(window, confidence=confidence) for day in days), strict=True)
-    areas = cell_areas(grid, window, unit := area_unit(grid)) * (unit or 0.0)
-    sums = np.zeros((len(tile.numbers), len(days), len(days[0].maps[0].legend), 3))
+    areas = cell_areas(grid, window, unit := area_unit(grid)) * (unit or 0.0) + (not unit)
+    sums = np.zeros((len(tile.numbers), len(days), len(days[0].maps[0].legend) + 1, 2))
     confidences = np.stack(sure) if confidence else np.empty((0, 0, 0), np.float32)
     points = tile.points - (window.left, window.top)
     _sum_zones(points, tile.joined, tile.starts, np.stack(classes), confidences, areas, sums)
-    return tile.numbers, sums
+    own = coo_array(sums.reshape(len(sums), -1))
+    return coo_array((own.data, (tile.numbers[own.row], own.col)), (zones, own.shape[1]))
 
 
 @kernel
@@ -127,12 +150,11 @@ def _sum_zones(
                 for column in range(left, right):
                     share += changes[row, column]
                     index = classes[day, row, column]
-                    if share > _LEAST_SHARE and index >= 0:
-                        area = areas[row // CELL_ROWS, column // CELL_COLUMNS]
-                        sums[zone, day, index, 0] += share
-                        sums[zone, day, index, 1] += share * area
+                    if share > _LEAST_SHARE:
+                        area = share * areas[row // CELL_ROWS, column // CELL_COLUMNS]
+                        sums[zone, day, index, 0] += area
                         if len(confidences):
-                            sums[zone, day, index, 2] += share * confidences[day, row, column]
+                            sums[zone, day, index, 1] += area * confidences[day, row, column]
             changes[row, left : right + 2] = 0
 
 

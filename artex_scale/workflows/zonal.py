@@ -2,15 +2,16 @@
 
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
+from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, overload
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from scipy.sparse import coo_array, csr_array
 
 from artex_scale import __version__
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
@@ -25,6 +26,7 @@ from artex_scale.maps.days import Day, by_day, shared_grid
 from artex_scale.maps.zones import Zones, sums_in
 from artex_scale.read.formats.shapes import Shapes, ShapeSource, read_shapes
 from artex_scale.read.sources import is_location
+from artex_scale.scores.accuracy import ratio
 from artex_scale.scores.tables import to_csv
 from artex_scale.storage import ogr
 from artex_scale.storage.publish import Purpose, check_outputs, publishing
@@ -33,15 +35,17 @@ from artex_scale.storage.side_files import with_side_files
 if TYPE_CHECKING:
     import pandas
 
-#: The rows of one date, by field.
+#: Rows by field, and those of one date with the zones that they are for.
 Rows = dict[str, Sequence[object] | NDArray]
+Table = tuple[slice, Rows]
 
 _LAYER, _MARK = "zones", "ARTEX_ZONAL"
 _TABLE = Purpose.marked("a table of zones", codecs.BOM_UTF8, b'"date","class",', b'"mapped_share"')
 _GEOJSON = Purpose.marked("a table of zones", b'"name": "zones"', b'"mapped_share"')
 _GEOPACKAGE = Purpose("a table of zones", lambda place: _MARK in ogr.layer_metadata(place, _LAYER))
 _PURPOSES = {".csv": _TABLE, ".gpkg": _GEOPACKAGE, ".geojson": _GEOJSON}
-_DAYS_AT_ONCE = 8
+#: Dates share the work on the zones' edges, as long as they could not have more sums than this.
+_DAYS_AT_ONCE, _MOST_SUMS = 8, 1 << 23
 
 
 @overload
@@ -89,6 +93,10 @@ def zonal(
         check_outputs([(output, _purpose(output))], inputs)
 
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
+        if output is not None and _purpose(output) is not _TABLE:
+            # A field's type must suit all its values, and not only the first batch.
+            typed = {name: ogr.as_array(values) for name, values in shapes.columns.items()}
+            shapes = replace(shapes, columns=typed)  # type: ignore[arg-type]
         tables = _tables(days, shapes, scheduler, progress)
         if output is None:
             return _as_frame(tables, zones)
@@ -106,23 +114,31 @@ def _purpose(output: Location) -> Purpose:
 
 def _tables(
     days: Sequence[list[ClassMap]], shapes: Shapes, scheduler: Scheduler, progress: Progress
-) -> Iterator[Rows]:
-    """The rows of each date. A few dates are summed at a time, so memory is flat in them."""
-    legend = days[0][0].legend
+) -> Iterator[Table]:
+    """The rows of each date, a few zones at a time. Only sums that are not 0 are ever kept."""
+    legend, count = days[0][0].legend, len(shapes.geometries)
     confidence = any(each.confidence for maps in days for each in maps)
+    width, fields = 2 * (len(legend) + 1), _own_fields(shapes, legend, confidence=confidence)
+    at_once = int(np.clip(_MOST_SUMS // (count * width), 1, _DAYS_AT_ONCE))
+    most = _MOST_SUMS // (width * _DAYS_AT_ONCE)
     done, is_mapped = 0, False
     for grid, group in groupby(days, shared_grid):
         zones, alike = Zones.on(grid, shapes), [Day.on(grid, maps) for maps in group]
-        for batch in (alike[i : i + _DAYS_AT_ONCE] for i in range(0, len(alike), _DAYS_AT_ONCE)):
-            sums = np.zeros((len(zones.pixels), len(batch), len(legend), 3))
-            function = partial(sums_in, batch, confidence)
-            for numbers, part in scheduler.map("zonal", function, zones.tiles()):
-                sums[numbers] += part
+        is_mapped |= bool(zones.placed.numbers.size)
+        for batch in (alike[i : i + at_once] for i in range(0, len(alike), at_once)):
+            function = partial(sums_in, batch, confidence, count)
+            parts = [coo_array((count, len(batch) * width))]
+            parts += scheduler.map("zonal", function, zones.tiles(most))
+            values, *places = map(
+                np.concatenate, zip(*((p.data, p.row, p.col) for p in parts), strict=True)
+            )
+            sums = csr_array((values, places), parts[0].shape)
+            for (number, day), first in product(enumerate(batch), range(0, count, most)):
+                some = slice(first, first + most)
+                own = sums[some, number * width : (number + 1) * width].toarray()
+                figures = _figures(day, own, zones.within[some], confidence=confidence)
+                yield some, {name: values[some] for name, values in fields.items()} | figures
             progress("Measuring zones", done := done + len(batch), len(days))
-            is_mapped |= bool(zones.numbers.size)
-            for day, own in zip(batch, sums.swapaxes(0, 1), strict=True):
-                figures = _figures(day.date, own, zones, legend, confidence=confidence)
-                yield _own_fields(shapes, figures) | figures
     if not is_mapped:
         raise ArtexError(
             f"No zone of {shapes.source} lies on {days[0][0].source}: check that they cover the "
@@ -130,26 +146,34 @@ def _tables(
         )
 
 
-def _figures(
-    day: date | None, sums: NDArray, zones: Zones, legend: Legend, *, confidence: bool
-) -> Rows:
-    pixels, square_metres, confidences = sums.transpose(2, 0, 1)
-    mapped, best = pixels.sum(axis=1), pixels.round(6).argmax(axis=1)
+def _figures(day: Day, sums: NDArray, within: NDArray, *, confidence: bool) -> Rows:
+    names, size = day.maps[0].legend.names, day.grid.pixel_size
+    areas, confidences, on_grid = sums[:, :-2:2], sums[:, 1:-2:2], sums[:, ::2].sum(axis=1)
+    mapped, best = areas.sum(axis=1), (areas / (size or 1) ** 2).round(6).argmax(axis=1)
     rows: Rows = {
-        "date": [day] * len(sums),
-        "class": np.array([*legend.names, None], object)[np.where(mapped > 0, best, -1)].tolist(),
+        "date": [day.date] * len(sums),
+        "class": np.array([*names, None], object)[np.where(mapped > 0, best, -1)].tolist(),
     }
-    with np.errstate(invalid="ignore", divide="ignore"):
-        if confidence:
-            rows["confidence"] = (confidences / pixels)[np.arange(len(sums)), best].round(3)
-        rows["mapped_share"] = np.nan_to_num(mapped / zones.pixels).clip(0, 1).round(4)
-    areas = (square_metres / 1e6).round(9) * (1 if zones.grid.pixel_size else np.nan)
-    return rows | {f"{name}_km2": area for name, area in zip(legend.names, areas.T, strict=True)}
+    if confidence:
+        rows["confidence"] = ratio(confidences, areas)[np.arange(len(sums)), best].round(3)
+    rows["mapped_share"] = np.nan_to_num(ratio(mapped, on_grid) * within).clip(0, 1).round(4)
+    square_km = (areas / 1e6).round(9) * (1 if size else np.nan)
+    return rows | {f"{name}_km2": area for name, area in zip(names, square_km.T, strict=True)}
 
 
-def _own_fields(shapes: Shapes, figures: Rows) -> Rows:
+def _own_fields(shapes: Shapes, legend: Legend, *, confidence: bool) -> Rows:
     """The zones' fields. One that has the name of a figure, or of a file's own, gets a prefix."""
-    taken, fields = {name.casefold() for name in (*figures, "fid", "geom", "geometry")}, Rows()
+    taken = {f"{name}_km2".casefold() for name in legend.names}
+    taken |= {
+        "date",
+        "class",
+        "mapped_share",
+        "fid",
+        "geom",
+        "geometry",
+        *["confidence"] * confidence,
+    }
+    fields = Rows()
     for name, values in shapes.columns.items():
         while name.casefold() in taken:
             name = f"zone_{name}"
@@ -158,9 +182,9 @@ def _own_fields(shapes: Shapes, figures: Rows) -> Rows:
     return fields or {"zone": shapes.ids}
 
 
-def _write_csv(path: Path, tables: Iterable[Rows]) -> None:
+def _write_csv(path: Path, tables: Iterable[Table]) -> None:
     with path.open("wb") as file:
-        for number, rows in enumerate(tables):
+        for number, (_, rows) in enumerate(tables):
             if not number:
                 file.write(to_csv([list(rows)]))
             cells = zip(*map(_without_nan, rows.values()), strict=True)
@@ -169,27 +193,29 @@ def _write_csv(path: Path, tables: Iterable[Rows]) -> None:
 
 def _without_nan(values: Sequence[object] | NDArray) -> Sequence[object]:
     if isinstance(values, np.ndarray):
-        return [None if value != value else value for value in values.tolist()]
+        return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
     return values
 
 
-def _write_layer(shapes: Shapes, path: Path, tables: Iterable[Rows]) -> None:
+def _write_layer(shapes: Shapes, path: Path, tables: Iterable[Table]) -> None:
     kinds = set(shapely.get_type_id(shapes.geometries[shapes.drawn]).tolist())
     kind = shapes.geometries[shapes.drawn][0].geom_type if len(kinds) == 1 else "Unknown"
-    batches = ((shapes.geometries, rows) for rows in tables)
+    batches = ((shapes.geometries[some], rows) for some, rows in tables)
     metadata = {_MARK: __version__}
     ogr.write_layer(
         path, batches, layer=_LAYER, crs=shapes.crs, geometry_type=kind, metadata=metadata
     )
 
 
-def _as_frame(tables: Iterable[Rows], zones: ShapeSource) -> "pandas.DataFrame":
+def _as_frame(tables: Iterable[Table], zones: ShapeSource) -> "pandas.DataFrame":
     import pandas
 
-    frames = list(map(pandas.DataFrame, tables))
-    frame = pandas.concat(frames, ignore_index=True)
+    frames = [pandas.DataFrame(rows) for _, rows in tables]
+    frame = pandas.concat(frames, ignore_index=True).infer_objects()
     frame["date"] = pandas.to_datetime(frame["date"])
     if not hasattr(zones, "geometry"):
         return frame
-    geometry = pandas.concat([zones.geometry] * len(frames), ignore_index=True)
+    geometry = pandas.concat(
+        [zones.geometry] * (len(frame) // len(zones.geometry)), ignore_index=True
+    )
     return frame.set_geometry(geometry)

@@ -6,14 +6,19 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from pyproj import Geod
+from rasterio.crs import CRS
 
 import artex_scale as artex
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.stage import Output
+from artex_scale.geo.georef import AffineGrid
 from artex_scale.maps import zones as zones_module
+from artex_scale.workflows import zonal as workflow
 from tests.support.maps import LEGEND, patches, utm, write
 
 CLASSES = patches((40, 50), 4)
@@ -108,3 +113,36 @@ def test_zones_elsewhere_are_refused_and_nothing_is_written(two_days, tmp_path):
     with pytest.raises(ArtexError, match="No zone of"):
         artex.zonal(two_days, ZONES[2:], tmp_path / "out.csv")
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.gpkg"])
+def test_batches_of_zones_and_days_change_nothing(two_days, tmp_path, monkeypatch, name):
+    zones = ZONES.assign(number=np.array([None, 2, 2.5], object))
+    artex.zonal(two_days, zones, whole := tmp_path / f"whole-{name}")
+    monkeypatch.setattr(workflow, "_MOST_SUMS", 64)  # a zone at a time
+    artex.zonal(two_days, zones, tmp_path / name)
+    assert geopandas.read_file(tmp_path / name).equals(geopandas.read_file(whole))
+    assert artex.zonal(two_days, zones).name.tolist() == [*ZONES.name] * 2
+
+
+def true_area(shape):
+    return abs(Geod(ellps="WGS84").geometry_area_perimeter(shape.segmentize(0.1))[0])
+
+
+@pytest.mark.parametrize(
+    ("zone", "crs", "area"),
+    [
+        (shapely.box(-180, -90, 180, 90), 4326, 5.100656e14),
+        (shapely.box(100, 0, 200, 80), 4326, true_area(shapely.box(100, 0, 200, 80))),
+        (shapely.box(-5e6, -5e6, 5e6, 5e6), 6931, 1e14),  # round the pole, and of equal areas
+    ],
+)
+def test_the_mapped_share_is_right_for_a_zone_of_any_size(tmp_path, zone, crs, area):
+    pixels = np.ones((200, 300))
+    pixels[:100] = 255
+    grid = AffineGrid(Affine(0.1, 0, 165, 0, -0.1, 75), CRS.from_epsg(4326))
+    path = write(tmp_path / "map.tif", pixels, grid)
+    (row,) = artex.zonal(path, geopandas.GeoDataFrame(geometry=[zone], crs=crs)).itertuples()
+    mapped = true_area(shapely.box(165, 55, 195, 65))
+    assert row.water_km2 == pytest.approx(mapped / 1e6, rel=1e-3)
+    assert row.mapped_share == pytest.approx(mapped / area, abs=1e-4)
