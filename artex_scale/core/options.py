@@ -305,6 +305,13 @@ class GridOptions(WarpOptions, total=False):
     ]
 
 
+class MinAreaOption(TypedDict, total=False):
+    min_area: Annotated[
+        float | None,
+        Option("Merge each smaller patch into its neighbour.", number(0), "SQUARE_METRES"),
+    ]
+
+
 class ConfidenceOption(TypedDict, total=False):
     confidence: Annotated[bool, flag("Also write how likely each pixel's class is.")]
 
@@ -404,6 +411,38 @@ class EvaluateOptions(PairingOptions, ReportOption, ComputeOptions, total=False)
     """The options of `evaluate`."""
 
     csv: Annotated[File | None, Option("Also write the scores of each class.", metavar="FILE.csv")]
+
+
+class DrawOptions(SeedOption, total=False):
+    """The size and the seed of a sample of points."""
+
+    count: Annotated[
+        int | None,
+        Option("How many points; by default 500, or 50 a stratum.", whole(1, 1_000_000), "N"),
+    ]
+
+
+class SampleOptions(DrawOptions, SchedulerOptions):
+    """The options of `sample`."""
+
+
+class PatchOptions(MinAreaOption, total=False):
+    """Which patches become polygons."""
+
+    classes: Annotated[
+        str | int | Sequence[str | int],
+        Option(
+            "Only this class. Repeat it for more.",
+            Parsed(str, "a class"),
+            "NAME",
+            flag="--class",
+            multiple=True,
+        ),
+    ]
+
+
+class PolygonsOptions(PatchOptions, DryRunOption):
+    """The options of `polygons`."""
 
 
 class LabellingOptions(

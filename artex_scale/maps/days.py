@@ -82,6 +82,9 @@ class Day:
             np.copyto(best, sure, where=wins)
         return classes, best
 
+    def classes(self, window: Window) -> NDArray[np.int16]:
+        return self.read(window)[0]
+
     def _resampled(
         self, read: Callable[[Window], NDArray], source: ClassMap, window: Window, fill: np.generic
     ) -> NDArray:
