@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import cast
 
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
@@ -87,7 +88,7 @@ def demo(folder: Location = "artex-demo", *, seed: int = 0, progress: Progress =
 
     train(scene, labels, model, seed=seed, progress=progress)
     classify(model, scene, class_map, novelty=True, report=report, progress=progress)
-    evaluation = evaluate(class_map, truth, progress=progress)
+    evaluation = cast(Evaluation, evaluate(class_map, truth, progress=progress))
     draw_job(scene, labels, class_map, evaluation.accuracy).savefig(picture)
     files = scene, labels, truth, model, class_map, report, picture
     return Demo(evaluation, *files, *_flood(flood_folder, seed, progress))
@@ -109,7 +110,7 @@ def _flood(
     for period in summary.periods:
         day = date.fromisoformat(period.name)
         truth = flood.on(day).write_truth(folder / f"truth_{day}.tif")
-        accuracy[day] = evaluate(period.files["classes"], truth).accuracy
+        accuracy[day] = cast(Evaluation, evaluate(period.files["classes"], truth)).accuracy
     return pipeline, summary, accuracy
 
 

@@ -1,6 +1,6 @@
 """How scores are named and written, the same in the terminal, in reports and in notebooks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:  # the command line loads this module, and must start without NumPy
@@ -62,6 +62,30 @@ def headlines(scores: "Json") -> list[Headline]:
         for key, name, form, meaning in _HEADLINES
         if scores.get(key) is not None
     ]
+
+
+_CAVEATS = {
+    "labelled_on_nodata": "Labelled pixels on nodata, which are left out: {:,}.",
+    "left_empty": "Points or polygons with an empty class, which are left out: {:,}.",
+    "labelled_on_overlap": "Labelled pixels on ground that is scored twice, as maps overlap: {:,}.",
+}
+
+
+def caveats(scores: "Json") -> list[str]:
+    """What an evaluation left out or counted twice, and what its figures are of."""
+    notes = [note.format(scores[key]) for key, note in _CAVEATS.items() if scores.get(key)]
+    if estimates := scores.get("area_estimates"):
+        if overlap := estimates["overlap_area"]:
+            shared = f"{area(overlap)} {estimates['unit']}"
+            notes.append(f"In the areas, the {shared} of overlap count once, for the first map.")
+        notes.append("These scores count every point alike. The estimates weigh them by area.")
+    return notes
+
+
+def interval(figures: "Json", key: str, form: Callable[[float | None], str]) -> str:
+    """An estimate with the ends of its 95% interval."""
+    value, low, high = (form(figures[key + end]) for end in ("", "_low", "_high"))
+    return UNDEFINED if figures[key] is None else f"{value} ({low} to {high})"
 
 
 def held_out_score(assessment: "Json | None") -> str:

@@ -1,9 +1,9 @@
-"""Score class maps against labels, a window at a time."""
+"""Score maps against labels, a window at a time."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
@@ -18,10 +18,23 @@ from artex_scale.core.options import EvaluateOptions, PairingOptions, checked, p
 from artex_scale.core.stage import Progress, silent
 from artex_scale.core.window import Window
 from artex_scale.labels import Labels, LabelSources, label_files, pair_scenes, report_problems
-from artex_scale.maps.classmap import ClassMap, MapSources, coverage_of, open_maps
+from artex_scale.labels.finding import find_labels
+from artex_scale.labels.vector import LabelShapes
+from artex_scale.maps.classmap import ClassMap, MapSources, open_maps
+from artex_scale.maps.overlaps import OwnGround, own_ground
+from artex_scale.maps.reference import (
+    NoEstimateError,
+    answers_on,
+    as_sample,
+    date_bands,
+    dated_points,
+)
+from artex_scale.read.formats.rasters import Raster
+from artex_scale.read.formats.shapes import read_shapes
 from artex_scale.report.html import REPORT
 from artex_scale.scores.accuracy import HALO, Confusion, Reliability, near_boundary
-from artex_scale.scores.estimates import AreaEstimates, estimate_areas, undersampled
+from artex_scale.scores.dates import DatedPoints, DateEvaluation
+from artex_scale.scores.estimates import AreaEstimates, estimate_areas
 from artex_scale.scores.tables import describe_scores, overall_scores, plain, rows_of, to_csv
 from artex_scale.storage.publish import Purpose, check_outputs, publishing
 
@@ -29,7 +42,9 @@ log = logging.getLogger(__name__)
 
 _SIDE = 1024
 _MOST_DISAGREEMENTS = 20
+_LEEWAY = 0.01  # between the sum of the weights and the map's area
 _SCORES = Purpose.marked("a table of scores", b'"labelled","mapped","users_accuracy"')
+_DATES = Purpose.marked("a table of dates", b'"mapped","on_map","lag_days"')
 
 
 class Disagreement(NamedTuple):
@@ -46,6 +61,19 @@ class Disagreement(NamedTuple):
     id: int | None
 
 
+class Basis(NamedTuple):
+    """What estimates of area rest on. Areas are in `unit`."""
+
+    unit: str
+    points: int
+    strata: int
+    #: Whether the points had weights, or else the strata are the mapped classes.
+    weighted: bool
+    #: The ground that the maps cover, and how much more it would be if overlaps counted twice.
+    mapped_area: float
+    overlap_area: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """Scores are fractions, and NaN where they are undefined."""
@@ -58,11 +86,19 @@ class Evaluation:
     reliability: Reliability | None
     #: Labelled pixels where the map has no class, which are in no score.
     on_nodata: int
+    #: Scored pixels on ground that an earlier one of the maps covers too.
+    on_overlap: int
+    #: Points or polygons with no class, which are in no score.
+    left_empty: int
     maps: tuple[tuple[str, Confusion], ...]
     disagreements: tuple[Disagreement, ...]
     #: Present if the labels are points, and sound if those are a probability sample.
     areas: AreaEstimates | None
-    area_unit: str | None
+    basis: Basis | None
+
+    @property
+    def area_unit(self) -> str | None:
+        return self.basis.unit if self.basis else None
 
     @property
     def error(self) -> float:
@@ -97,9 +133,11 @@ class Evaluation:
             "boundary_error": plain(self.boundary_error),
             "boundary_pixels": plain(self.boundary.counts.sum()),
             "labelled_on_nodata": self.on_nodata,
+            "labelled_on_overlap": self.on_overlap,
+            "left_empty": self.left_empty,
             "maps": [{"map": name} | overall_scores(each) for name, each in self.maps],
             "disagreements": [each._asdict() for each in self.disagreements],
-            "area_estimates": self.areas and self._describe_areas(self.areas),
+            "area_estimates": self._describe_areas(),
         }
 
     def to_csv(self) -> bytes:
@@ -108,8 +146,8 @@ class Evaluation:
         rows = scores["classes"]
         if scores["area_estimates"]:
             for row, estimates in zip(rows, scores["area_estimates"]["classes"], strict=True):
-                row[f"area_{self.area_unit}"] = estimates["area"]
-                row[f"area_margin_{self.area_unit}"] = estimates["area_margin"]
+                for key in ("area", "area_margin", "area_low", "area_high"):
+                    row[f"{key}_{self.area_unit}"] = estimates[key]
         heading = [*rows[0], *(f"mapped as {name}" for name in self.legend.names)]
         body = zip(rows, scores["confusion"]["counts"], strict=True)
         return to_csv([heading, *([*row.values(), *counts] for row, counts in body)])
@@ -131,16 +169,17 @@ class Evaluation:
 
         return scores_html(self.to_json())
 
-    def _describe_areas(self, areas: AreaEstimates) -> dict[str, Any]:
-        columns: dict[str, Any] = {"name": self.legend.names}
-        for name in (field.name for field in fields(areas) if field.name != "accuracy"):
-            columns[name], columns[f"{name}_margin"] = getattr(areas, name)
-        return {
-            "unit": self.area_unit,
-            "accuracy": plain(areas.accuracy.value),
-            "accuracy_margin": plain(areas.accuracy.margin),
-            "classes": rows_of(columns),
+    def _describe_areas(self) -> dict[str, Any] | None:
+        if not (self.areas and self.basis):
+            return None
+        figures = {
+            f"{name}_{part}".removesuffix("_value"): values
+            for name, estimate in asdict(self.areas).items()
+            for part, values in estimate._asdict().items()
         }
+        overall = {key: plain(figures.pop(key)) for key in list(figures) if not figures[key].ndim}
+        classes = rows_of({"name": self.legend.names} | figures)
+        return self.basis._asdict() | overall | {"classes": classes}
 
 
 @command
@@ -150,14 +189,19 @@ def evaluate(
     *,
     progress: Progress = silent,
     **given: Unpack[EvaluateOptions],
-) -> Evaluation:
+) -> Evaluation | DateEvaluation:
     """Compare maps with labels that played no part in making them.
 
     `maps` is a GeoTIFF, a Zarr store, a folder, an xarray result or a list of them, whose pixels
     are pooled. `labels` pair with them as with the scenes of `train`, by name, order, place and
     date. Classes are matched by name, or by code where either side has no names.
+
+    A raster of dates, from `changes` or `summarise`, is compared with points that have the date of
+    their change or else none. That gives a `DateEvaluation`.
     """
     options = checked(EvaluateOptions, given)
+    if bands := date_bands(maps):
+        return _evaluate_dates(bands, labels, options)
     csv, report = options["csv"], options["report"]
     found = open_maps(maps)
     # A map that holds no sample point still counts towards each class's area.
@@ -180,6 +224,29 @@ def evaluate(
     return evaluation
 
 
+def _evaluate_dates(
+    bands: dict[str, Raster], labels: LabelSources, options: EvaluateOptions
+) -> DateEvaluation:
+    band, csv, sources = next(iter(bands.values())), options["csv"], find_labels(labels).sources
+    if options["report"] is not None:
+        raise ArtexError(f"{band.source} holds dates, of which there is no report: use --csv.")
+    check_outputs([(csv, _DATES)], [band.location, *label_files(labels)])
+    with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
+        # An xarray object may be lazy, and no task may compute it.
+        apply = partial(scheduler.map, "score") if band.location else map
+        files = [dated_points(bands, read_shapes(s), options["field"], apply) for s in sources]
+    evaluation = DateEvaluation(DatedPoints(*map(np.concatenate, zip(*files, strict=True))))
+    if not evaluation.points.on_map.any():
+        raise ArtexError(
+            f"No point lies on {band.source}: check that they cover the same place, and the "
+            "points' CRS."
+        )
+    if csv is not None:
+        with publishing(csv, _DATES) as draft:
+            draft.write_bytes(evaluation.to_csv())
+    return evaluation
+
+
 @dataclass
 class _Tally:
     """Sums over the labelled pixels of one map."""
@@ -189,9 +256,11 @@ class _Tally:
     reliability: NDArray | None
     #: Pixels by feature number, labelled class and mapped class.
     features: Counter[tuple[int, int, int]]
+    on_overlap: int = 0
 
     def add(self, other: "_Tally") -> None:
         self.counts += other.counts
+        self.on_overlap += other.on_overlap
         if self.reliability is not None and other.reliability is not None:
             self.reliability += other.reliability
         self.features.update(other.features)
@@ -201,36 +270,49 @@ def _evaluate(
     maps: Sequence[ClassMap], labels: Sequence[Labels], scheduler: Scheduler, progress: Progress
 ) -> Evaluation:
     legend = labels[0].legend
-    tallies = _tally_maps(maps, labels, scheduler, progress)
+    grounds = own_ground([each.on(legend) for each in maps])
+    tallies = _tally_maps(grounds, labels, scheduler, progress)
     counts = np.sum([tally.counts for tally in tallies], axis=0)
     confusion = Confusion(counts.sum(axis=0)[:, 1:])
     _check_overlap(confusion, maps, labels)
 
     sums = [tally.reliability for tally in tallies if tally.reliability is not None]
-    areas = area_unit = None
-    if all(each.file.are_points for each in labels):
-        areas, area_unit = _estimate_areas(confusion, maps, legend, scheduler)
+    areas = basis = None
+    try:
+        if all(each.file.are_points for each in labels):
+            areas, basis = _estimate_areas(grounds, labels, scheduler)
+    except NoEstimateError as reason:
+        log.warning("Areas are not estimated: %s.", reason)
+    empty = {
+        (file.shapes, number)
+        for file in {file for each in labels for file in each.files}
+        if isinstance(file, LabelShapes)
+        for number in np.flatnonzero(file.chosen & (file.positions < 0))
+    }
     return Evaluation(
         legend,
         confusion,
         boundary=Confusion(counts[1, :, 1:]),
         reliability=Reliability(np.sum(sums, axis=0)) if len(sums) == len(maps) else None,
         on_nodata=int(counts[..., 0].sum()),
+        on_overlap=sum(tally.on_overlap for tally in tallies),
+        left_empty=len(empty),
         maps=tuple(
             (each.source, Confusion(tally.counts.sum(axis=0)[:, 1:]))
             for each, tally in zip(maps, tallies, strict=True)
         ),
         disagreements=_worst_features(maps, labels, tallies),
         areas=areas,
-        area_unit=area_unit,
+        basis=basis,
     )
 
 
 def _tally_maps(
-    maps: Sequence[ClassMap], labels: Sequence[Labels], scheduler: Scheduler, progress: Progress
+    grounds: Sequence[OwnGround], labels: Sequence[Labels], scheduler: Scheduler, progress: Progress
 ) -> list[_Tally]:
+    maps = [ground.map for ground in grounds]
     cells = [(i, cell) for i, each in enumerate(maps) for cell in labels[i].cells(each.grid, _SIDE)]
-    count_cell = partial(_count, maps, labels)
+    count_cell = partial(_count, grounds, labels)
     tallies = [_empty_tally(each, len(labels[0].legend)) for each in maps]
     done, total = 0, sum(cell.size for _, cell in cells)
     for (position, cell), tally in zip(
@@ -248,9 +330,11 @@ def _empty_tally(class_map: ClassMap, n_classes: int) -> _Tally:
     return _Tally(counts, nothing if class_map.confidence else None, Counter())
 
 
-def _count(maps: Sequence[ClassMap], labels: Sequence[Labels], task: tuple[int, Window]) -> _Tally:
+def _count(
+    grounds: Sequence[OwnGround], labels: Sequence[Labels], task: tuple[int, Window]
+) -> _Tally:
     position, cell = task
-    class_map, n_classes = maps[position], len(labels[position].legend)
+    class_map, n_classes = grounds[position].map, len(labels[position].legend)
     tally = _empty_tally(class_map, n_classes)
     around = cell.with_halo(HALO, class_map.shape)
     block, inner = labels[position].read(class_map.grid, around), cell.relative_to(around).slices
@@ -259,11 +343,12 @@ def _count(maps: Sequence[ClassMap], labels: Sequence[Labels], task: tuple[int, 
         return tally
 
     # Counting every pixel, with -1 as one more class, is faster than picking out the labelled.
-    mapped, side = class_map.on(labels[position].legend).read(cell), n_classes + 1
+    mapped, side = class_map.read(cell), n_classes + 1
     keys = (near_boundary(block.classes)[inner] * np.int32(side) + labelled + 1) * side + mapped + 1
     tally.counts = np.bincount(keys.ravel(), minlength=2 * side**2).reshape(2, side, side)[:, 1:]
 
     scored = (labelled >= 0) & (mapped >= 0)
+    tally.on_overlap = int(np.count_nonzero(grounds[position].shared(cell, scored)))
     if class_map.confidence:
         stored, scale = class_map.confidence.read(cell), class_map.confidence.scale
         tally.reliability = _reliability(stored[scored], scale, (labelled == mapped)[scored])
@@ -310,20 +395,37 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _estimate_areas(
-    points: Confusion, maps: Iterable[ClassMap], legend: Legend, scheduler: Scheduler
-) -> tuple[AreaEstimates | None, str | None]:
-    pixels, square_metres = np.sum(
-        [coverage_of(m.on(legend), partial(scheduler.map, "count")) for m in maps], axis=0
+    grounds: Sequence[OwnGround], labels: Sequence[Labels], scheduler: Scheduler
+) -> tuple[AreaEstimates, Basis]:
+    apply = partial(scheduler.map, "count")
+    own, whole = np.stack(
+        [sum(apply(g.coverages, g.map.grid.window.tiles(2048))) for g in grounds], axis=1
     )
-    area, unit = (
-        (pixels, "pixels") if np.isnan(square_metres).any() else (square_metres / 1e4, "ha")
+    mostly_shared = 2 * own[:, 0].sum(axis=1) < whole[:, 0].sum(axis=1)
+    if mostly_shared.any() and len({ground.map.day for ground in grounds}) > 1:
+        raise NoEstimateError("the maps show one place on several days, so give one day at a time")
+    unit, row, scale = ("pixels", 0, 1) if np.isnan(own).any() else ("ha", 1, 1e-4)
+    area, pixels = own[:, row].sum(axis=0) * scale, own[:, 0].sum()
+
+    answers = answers_on(grounds, labels, apply)
+    points, weighted = (
+        as_sample(answers, area, labels[0].legend),
+        not np.isnan(answers.weight).all(),
     )
-    if lacking := [legend.names[i] for i in np.flatnonzero(undersampled(points, area))]:
-        log.warning(
-            "Areas are not estimated: fewer than two points are mapped as %s.", _some(lacking)
-        )
-        return None, None
-    return estimate_areas(points, area), unit
+    claimed = points.weight[points.mapped >= 0].sum()
+    if not np.isclose(claimed, area.sum(), _LEEWAY):
+        if np.isclose(claimed, pixels, _LEEWAY):
+            log.warning("The strata's weights add up to the map's pixels, and are taken for those.")
+            points = points._replace(weight=points.weight * area.sum() / pixels)
+        else:
+            log.warning(
+                "The weights add up to %.6g %s, and the areas are of that much ground. The map has "
+                "%.6g: check that no stratum is missing or given twice.",
+                *(claimed, unit, area.sum()),
+            )
+    overlap = float((whole - own)[:, row].sum() * scale)
+    counts = int(np.sum(points.mapped >= 0)), len(np.unique(points.stratum))
+    return estimate_areas(points, area), Basis(unit, *counts, weighted, float(area.sum()), overlap)
 
 
 def _worst_features(

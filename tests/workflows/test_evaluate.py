@@ -1,13 +1,15 @@
 import csv
 import json
+from datetime import date
 
 import numpy as np
 import pytest
+import rasterio
 import shapely
 import xarray
 from click.testing import CliRunner
 
-from artex_scale import ArtexError, evaluate
+from artex_scale import ArtexError, evaluate, summarise
 from artex_scale.cli import artex
 from artex_scale.core.legend import Legend
 from artex_scale.core.window import Window
@@ -126,16 +128,142 @@ def test_points_give_areas_in_hectares(class_map, tmp_path):
         water, land = csv.DictReader(file)
     mapped_water = 42 * 60 * 0.01
     assert float(water["area_ha"]) == pytest.approx(0.75 * mapped_water)
-    assert float(water["area_margin_ha"]) == pytest.approx(1.96 * 0.25 * mapped_water, rel=1e-4)
+    assert (
+        float(water["area_low_ha"])
+        < 0.3 * mapped_water
+        < mapped_water
+        < float(water["area_high_ha"])
+    )
     assert float(land["area_ha"]) == pytest.approx(48 - 0.75 * mapped_water)
     assert land["mapped as water"] == "1"
-    assert "18.9 ± 12.3 ha" in " ".join(result.stdout.split())
+    assert "water 18.9 (" in " ".join(result.stdout.split())
 
 
 def test_a_mapped_class_without_points_gives_no_areas(class_map, tmp_path, caplog):
     labels = write_shapes(tmp_path / "a.gpkg", shapely.points([(1, 1), (5, 5)]), c=["water"] * 2)
     assert evaluate(class_map, labels).areas is None
-    assert "fewer than two points are mapped as land" in caplog.text
+    assert "no point of the stratum 'land' has a class" in caplog.text
+
+
+def stratified(path, separator=",", **changes):
+    """A table of ten points in each half of the truth, with no errors. A half has 24 ha."""
+    columns = np.arange(2.5, 80, 4)
+    x, y = UTM.to_world(columns, 9.5)
+    fields = {
+        "x": x,
+        "y": y,
+        "class": np.where(columns < 40, "water", "land"),
+        "Stratum": np.where(columns < 40, "west", "east"),
+        "Weight": [2.4] * 20,
+    } | changes
+    fields = {name: values for name, values in fields.items() if values is not None}
+    with path.open("w", newline="") as file:
+        rows = [list(fields), *zip(*fields.values(), strict=True)]
+        csv.writer(file, delimiter=separator).writerows(rows)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("changes", "areas", "warning"),
+    [
+        ({}, [24, 24], ""),
+        ({"separator": ";", "Weight": ["2,4"] * 20}, [24, 24], ""),
+        ({"Stratum": None}, [24, 24], ""),
+        ({"Weight": [240] * 20}, [24, 24], "add up to the map's pixels"),
+        ({"Weight": [4.8] * 20}, [48, 48], "add up to 96 ha"),
+        ({"Weight": [3] * 8 + ["", ""] + [2.4] * 10}, [24, 24], "no weight, 2 in all"),
+        ({"Weight": None}, None, "strata are not this map's classes"),
+        ({"class": ["water"] * 10 + [""] * 10}, None, "no point of the stratum 'east'"),
+    ],
+)
+def test_strata_and_weights_of_another_map_are_honoured(tmp_path, caplog, changes, areas, warning):
+    class_map = write_raster(tmp_path / "map.tif", halves(56), names=NAMES, nodata=255)
+    found = evaluate(class_map, stratified(tmp_path / "a.csv", **changes)).areas
+    assert (found and found.area.value) == (areas and pytest.approx(areas))
+    assert warning in caplog.text
+    assert ("eight" in caplog.text or "Areas" in caplog.text) == bool(warning)
+    if found:
+        assert found.accuracy.value == pytest.approx(0.8)
+        assert min(found.area.margin) > 1
+
+
+def test_a_weight_that_is_no_area_is_refused(class_map, tmp_path):
+    with pytest.raises(ArtexError, match="has 'heavy' for a weight"):
+        evaluate(class_map, stratified(tmp_path / "a.csv", Weight=["heavy"] * 20))
+
+
+def test_empty_points_are_counted_and_ground_off_the_map_is_in_no_area(tmp_path):
+    class_map = write_raster(tmp_path / "map.tif", halves(40)[:, :60], names=NAMES, nodata=255)
+    answers = ["", "", *["water"] * 8, *["land"] * 5, "", *["land"] * 4]
+    labels = stratified(tmp_path / "a.csv", **{"class": answers})
+    scores = json.loads(run(class_map, "--labels", labels, "--json").stdout)
+    assert (scores["left_empty"], scores["area_estimates"]["points"]) == (3, 13)
+    assert [c["area"] for c in scores["area_estimates"]["classes"]] == pytest.approx([24, 12])
+    assert "empty class, which are left out: 3." in run(class_map, "--labels", labels).stdout
+
+
+@pytest.mark.parametrize("weights", [{}, {"Stratum": None, "Weight": None}])
+def test_ground_under_two_maps_is_in_the_areas_once_and_is_said_to_be(tmp_path, weights):
+    maps = [
+        write_raster(tmp_path / name, halves(40)[part.slices], UTM.crop(part), names=NAMES)
+        for name, part in [("a.tif", Window(0, 0, 60, 48)), ("b.tif", Window(0, 32, 60, 80))]
+    ]
+    labels = stratified(tmp_path / "points.csv", **weights)
+    found = evaluate(maps, labels)
+    assert found.areas.area.value == pytest.approx([24, 24])
+    assert (found.on_overlap, found.basis.points) == (4, 20)
+    assert (found.basis.mapped_area, found.basis.overlap_area) == pytest.approx((48, 9.6))
+    text = run(*maps, "--labels", labels).stdout
+    assert "as maps overlap: 4." in text
+    assert "9.6 ha of overlap count once" in text
+
+
+def test_several_days_of_one_place_have_no_one_area(tmp_path, caplog):
+    maps = [write_raster(tmp_path / f"2024050{d}.tif", halves(40), names=NAMES) for d in (1, 2)]
+    found = evaluate(maps, stratified(tmp_path / "a.csv"), label_date="all")
+    assert (found.areas, found.on_overlap) == (None, 20)
+    assert "one place on several days" in caplog.text
+
+
+def dated(path, days):
+    """A table with a point on each pixel of the top row."""
+    x, y = UTM.to_world(np.arange(len(days)) + 0.5, 0.5)
+    path.write_text("x,y,date\n" + "".join(map("{},{},{}\n".format, x, y, days)))
+    return path
+
+
+def test_dates_of_change_are_scored_against_dated_points(tmp_path):
+    late = np.array([[np.nan, 0, np.nan, 0, 20, -90, 91, 5]])
+    bands = np.float32([late + (date(2017, 3, 1) - date(1970, 1, 1)).days + n for n in (24, 0)])
+    path = tmp_path / "changes.tif"
+    with rasterio.open(path, "w", "GTiff", 8, 1, 2, dtype="float32", **UTM.profile()) as file:
+        file.write(bands)
+        file.descriptions = "confirmed", "date"
+    labels = dated(tmp_path / "a.csv", ["", "", *["2017-03-01"] * 5, "2017-03", "2017-03-01"])
+
+    found = evaluate(path, labels, csv=tmp_path / "dates.csv")
+
+    assert (found.stable, found.false_alarms, found.changed, found.found) == (2, 1, 6, 5)
+    np.testing.assert_array_equal(found.lags[2:8], [np.nan, 0, 20, -90, 91, 0])
+    scores = json.loads(run(path, "--labels", labels, "--json").stdout)
+    assert {"days": 90, "points": 4, "share": 4 / 6} in scores["dated_within"]
+    assert (scores["lag_days"]["median"], scores["labelled_on_nodata"]) == (0, 1)
+    assert "within 90 days 4 of 6 66.7%" in " ".join(run(path, "--labels", labels).stdout.split())
+    with (tmp_path / "dates.csv").open(encoding="utf-8-sig") as file:
+        assert list(csv.DictReader(file))[4]["mapped"] == "2017-03-21"
+    with pytest.raises(ArtexError, match="has no field 'cleared'"):
+        evaluate(path, labels, field="cleared")
+
+
+@pytest.mark.parametrize("output", ["first.tif", "first.zarr", None])
+def test_a_summary_is_scored_by_its_first_day_where_it_was_observed(tmp_path, output):
+    for day, row in [(10, [7, 0, 7, 255]), (22, [7, 0, 0, 255])]:
+        values = np.uint8([row] * 2)
+        write_raster(tmp_path / f"202405{day}.tif", values, names=NAMES, nodata=255)
+    summary = summarise(tmp_path / "2024*.tif", "water", output and tmp_path / output)
+    labels = dated(tmp_path / "a.csv", ["", "", "2024-05-15", "2024-05-15"])
+    found = evaluate(tmp_path / output if output else summary, labels)
+    assert (found.stable, found.false_alarms, found.changed, found.lags[2]) == (2, 1, 1, 7)
 
 
 @pytest.mark.parametrize(
