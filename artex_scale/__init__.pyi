@@ -13,6 +13,8 @@ from .workflows.evaluate import evaluate as evaluate
 from .workflows.features import features as features
 from .workflows.info import info as info
 from .workflows.ingest import ingest as ingest
+from .workflows.polygons import polygons as polygons
+from .workflows.sample import sample as sample
 from .workflows.suggest import suggest as suggest
 from .workflows.summarise import summarise as summarise
 from .workflows.train import train as train

@@ -9,7 +9,9 @@ import artex_scale
 from artex_scale.cli import COMMANDS
 from artex_scale.core import options
 from artex_scale.jobs.summary import Summary
+from artex_scale.scores.dates import DateEvaluation
 from artex_scale.workflows.evaluate import Evaluation
+from artex_scale.workflows.sample import Sample
 
 PAGE = Path(__file__).with_name("api.md")
 
@@ -69,6 +71,7 @@ def page() -> str:
     lines += [*option_rows(), "", "## Other functions and classes\n"]
     lines += (line for name in others for line in describe(name, getattr(artex_scale, name)))
     lines += ["## Results\n", *describe("Summary", Summary), *describe("Evaluation", Evaluation)]
+    lines += [*describe("DateEvaluation", DateEvaluation), *describe("Sample", Sample)]
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).rstrip() + "\n"
 
 

@@ -161,6 +161,23 @@ def zonal(maps: tuple[str, ...], zones: str, output: str, **given: object) -> No
 
 
 @click.command()
+@_maps_argument
+@output_flag("x.gpkg.")
+@flags(options.PolygonsOptions)
+def polygons(maps: tuple[str, ...], output: str, **given: Unpack[options.PolygonsOptions]) -> None:
+    """Turn maps into polygons.
+
+    A MAP is a file, a folder or a Zarr cube. Each patch gets its class, its true area and its date.
+    """
+    from artex_scale.core.locations import redact
+
+    with computing() as progress:
+        status = artex_scale.polygons(maps, output, progress=progress, **given)
+    words = {"made": "Wrote {}.", "skipped": "{} is up to date.", "pending": "{} is to be made."}
+    click.echo(words[status].format(redact(output)))
+
+
+@click.command()
 @click.argument("model")
 @scenes_argument
 @output_flag("x.gpkg or x.geojson.", "FILE")

@@ -1,6 +1,7 @@
-"""A class map as polygons in a GeoPackage."""
+"""Class maps as polygons in a GeoPackage."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,59 +9,66 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
-from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import redact
 from artex_scale.geo.geodesy import Pair
 from artex_scale.geo.georef import ControlPoints
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import local_crs
+from artex_scale.maps.days import Day
+from artex_scale.maps.patches import ClassReader, pixel_size_of, sieve
 from artex_scale.maps.tracing import trace
-from artex_scale.read.formats.rasters import Raster
 from artex_scale.storage import ogr
 from artex_scale.storage.publish import Purpose
 
 _FINGERPRINT = "ARTEX_FINGERPRINT"
 _LAYER = "classes"
-_STRAIGHT = 32  # pixels over which radar geometry does not bend
+_STRAIGHT = 32  # pixels over which radar geometry, or another CRS, does not bend
 
 
 def write_polygons(
-    raster: Raster,
+    days: Sequence[Day],
     path: Path,
-    *,
-    classes: Collection[str] = (),
-    min_area: float = 0,
-    day: str | None = None,
-    fingerprint: str = "",
+    wanted: NDArray[np.bool_],
+    min_area: float,
+    fingerprint: str,
+    progress: Callable[[int, int], object],
 ) -> None:
-    """Write the layer `classes`, with each patch's code, class name, true `area_m2` and `day`.
+    """Write the layer `classes`, with each patch's code, class name, true `area_m2` and date.
 
-    A map in radar geometry is traced on its own pixels, and placed in its UTM zone.
+    `wanted` says of each class of the legend whether to write it. Each day is traced on its own
+    pixels, and placed in the CRS of the first, or its UTM zone if that is in radar geometry.
     """
-    georef = raster.georef
-    if georef.pixel_size(raster.shape) is None:
-        raise ArtexError(f"{raster.source} has no place on a map: georeference its scene first.")
-    curved = isinstance(georef, ControlPoints)
-    crs = local_crs(raster.grid) if curved else georef.crs
+    for day in days:
+        pixel_size_of(day.grid)
+    first, legend = days[0].grid, days[0].maps[0].legend
+    crs = local_crs(first) if isinstance(first.georef, ControlPoints) else first.crs
     assert crs is not None
-    place = _interpolating(raster.grid, crs) if curved else georef.to_world
-    wanted = np.array(codes_named(classes, raster.names, raster.source), np.int32)
-    names = np.array([raster.names[code] for code in wanted], object)
+    codes, names = np.array(legend.codes, np.int32), np.array(legend.names, object)
+    kept = np.append(np.where(wanted, np.arange(len(legend)), -1), -1).astype(np.int16)
 
     def batches() -> Iterator[tuple[NDArray, ogr.Columns]]:
-        longest = 2 * _STRAIGHT if curved else max(raster.shape)
-        for found in trace(raster, wanted.tolist(), longest=longest):
-            points, kept = np.column_stack(place(*found.points.T)), found.areas >= min_area
-            shapes = shapely.from_ragged_array(
-                shapely.GeometryType.POLYGON, points, (found.rings, found.polygons)
-            )
-            kinds = found.classes[kept]
-            columns = {"code": wanted[kinds], "class": names[kinds], "area_m2": found.areas[kept]}
-            if day:
-                columns["date"] = np.full(len(kinds), day, "M8[D]")
-            yield shapely.orient_polygons(shapes[kept]), columns
+        for done, day in enumerate(days, 1):
+            grid, read = day.grid, _reader(day, kept, min_area)
+            curved = isinstance(grid.georef, ControlPoints) or grid.crs != crs
+            place = _interpolating(grid, crs) if curved else grid.georef.to_world
+            longest = 2 * _STRAIGHT if curved else max(grid.shape)
+            for found in trace(read, grid, longest=longest, min_area=min_area):
+                points, kinds = np.column_stack(place(*found.points.T)), found.classes
+                shapes = shapely.from_ragged_array(
+                    shapely.GeometryType.POLYGON, points, (found.rings, found.polygons)
+                )
+                columns = {"code": codes[kinds], "class": names[kinds], "area_m2": found.areas}
+                if day.date:
+                    columns["date"] = np.full(len(kinds), day.date, "M8[D]")
+                yield shapely.orient_polygons(shapes), columns
+            progress(done, len(days))
 
     ogr.write_layer(path, batches(), layer=_LAYER, crs=crs, metadata={_FINGERPRINT: fingerprint})
+
+
+def _reader(day: Day, kept: NDArray[np.int16], min_area: float) -> ClassReader:
+    """Patches merge whether or not their class is `kept`, or those that are would have holes."""
+    merged = partial(sieve, day.classes, day.grid, min_area) if min_area else day.classes
+    return merged if kept[:-1].min() >= 0 else lambda window: kept.take(merged(window))
 
 
 def _interpolating(grid: Grid, crs: CRS) -> Callable[[NDArray, NDArray], Pair]:
@@ -83,14 +91,3 @@ def fingerprint_of(location: str) -> str | None:
 
 
 POLYGONS = Purpose("a file of polygons", lambda location: fingerprint_of(location) is not None)
-
-
-def codes_named(classes: Collection[str], names: Mapping[int, str], source: str) -> list[int]:
-    """The codes of these classes, in any letter case. With none, all codes."""
-    codes = {name.casefold(): code for code, name in names.items()}
-    if unknown := [name for name in classes if name.casefold() not in codes]:
-        raise ArtexError(
-            f"{redact(source)} has no class '{unknown[0]}': choose from "
-            f"{', '.join(sorted(names.values()))}."
-        )
-    return sorted({codes[name.casefold()] for name in classes} or names)

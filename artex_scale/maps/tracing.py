@@ -1,21 +1,20 @@
 """The outlines of a map's patches, traced a strip of rows at a time.
 
-A patch is the pixels of one class that are joined by their edges. Its outline has only level and
-upright edges, so its corners alone describe it: in reading order, each pair ends a level edge, and
-down a column, each pair ends an upright one. Corners are kept until their patch is complete.
+An outline has only level and upright edges, so its corners alone describe it: in reading order,
+each pair ends a level edge, and down a column, each pair ends an upright one. Corners are kept
+until their patch is complete.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.core.jit import inline, kernel
-from artex_scale.core.window import Window
-from artex_scale.geo.areas import CELL_COLUMNS, CELL_ROWS, area_unit, cell_areas
-from artex_scale.labels.raster import to_indices
-from artex_scale.read.formats.rasters import Raster
+from artex_scale.core.jit import kernel
+from artex_scale.geo.grid import Grid
+from artex_scale.maps.patches import ClassReader, Patches, find_patches
 
 #: A patch that outgrows this is given in pieces, which is what bounds the memory.
 MOST_VERTICES = 100_000
@@ -27,7 +26,7 @@ _X, _Y, _PATCH, _IS_NORTH_WEST = range(4)  # the columns of an array of corners
 class Outlines(NamedTuple):
     """Polygons in a map's columns and rows, in the ragged form that Shapely takes."""
 
-    #: For each, the place of its code among those asked for, and its square metres.
+    #: For each, its class and its square metres.
     classes: NDArray[np.int16]
     areas: NDArray[np.float64]
     points: NDArray[np.float64]
@@ -37,104 +36,63 @@ class Outlines(NamedTuple):
 
 
 def trace(
-    raster: Raster, codes: Sequence[int], *, rows: int | None = None, longest: int = 1 << 30
+    read: ClassReader,
+    grid: Grid,
+    *,
+    rows: int | None = None,
+    longest: int = 1 << 30,
+    min_area: float = 0,
 ) -> Iterator[Outlines]:
-    """For each strip of `rows`, the patches of `codes` that it completes.
+    """For each strip of `rows`, the patches that it completes.
 
-    No edge is over `longest` pixels, so that it can bend with a grid that does.
+    No edge is over `longest` pixels, so that it can bend with a grid that does. No patch is cut
+    into pieces of under `min_area`.
     """
-    (height, width), unit = raster.shape, area_unit(raster.grid)
-    rows, index_of = rows or -(-_STRIP_PIXELS // width), {c: i for i, c in enumerate(codes)}
+    height, width = grid.shape
     # What one strip hands to the next: its last row, and the patches that reach that row.
-    last_classes, last_labels = np.full(width + 2, -1, np.int16), np.full(width + 2, -1, np.int32)
-    corners, kinds, areas = np.empty((0, 4), np.int32), np.empty(0, np.int16), np.empty(0)
+    above, corners = np.full(width + 2, -1, np.int32), np.empty((0, 4), np.int32)
+    kinds, areas = np.empty(0, np.int16), np.empty(0)
 
-    for top in range(0, height, rows):
-        strip = Window(top, 0, min(top + rows, height), width)
-        classes = np.full((strip.shape[0] + 1, width + 2), -1, np.int16)
-        classes[0], classes[1:, 1:-1] = last_classes, to_indices(raster.read(strip), index_of)
-        weights = cell_areas(raster.grid, strip, unit) * (unit or 0.0)
-        weights = weights.repeat(CELL_ROWS, axis=0)[top % CELL_ROWS :]
-        labels, patch_of, kinds, areas = _label(
-            classes, last_labels, kinds, areas, weights, CELL_COLUMNS
-        )
-        corners = np.concatenate([corners, _corners(classes, labels, top)])
+    for strip in grid.window.strips(rows or -(-_STRIP_PIXELS // width)):
+        # Below the map's last row comes one of nodata, which closes every patch.
+        classes = np.full((strip.shape[0] + 1 + (strip.bottom == height), width + 2), -1, np.int16)
+        own = classes[: strip.shape[0] + 1]
+        own[0], own[1:, 1:-1] = np.append(kinds, -1)[above], read(strip)
+        vertices = np.bincount(corners[:, _PATCH], minlength=len(kinds))
+        find = partial(find_patches, grid, strip, above, kinds, areas)
+        if (cut := np.flatnonzero((vertices >= MOST_VERTICES) & (areas >= min_area))).size:
+            _set_apart(own, above, cut, min_area, find)
+        runs, patch_of, kinds, areas = find(own)
+
+        corners = np.concatenate([corners, _corners(classes, runs, strip.top)])
         corners[:, _PATCH] = patch_of[corners[:, _PATCH]]
-        last_labels = np.append(patch_of, np.int32(-1))[labels[-1]]
-
-        goes_on = np.zeros(len(kinds) + 1, bool)  # with a spare last entry, for the label -1
-        if strip.bottom < height:
-            goes_on[last_labels] = True
-            goes_on[:-1] &= np.bincount(corners[:, _PATCH], minlength=len(kinds)) < MOST_VERTICES
-        goes_on[-1] = False
-        # A patch that reaches the last row and may not go on is closed along that row's far edge.
-        closing = np.stack([np.where(goes_on[last_labels], -1, classes[-1]), classes[-1] * 0 - 1])
-        closed = _corners(closing, np.stack([last_labels, last_labels]), strip.bottom)
+        above = np.append(patch_of, np.int32(-1))[runs[-1]]
+        goes_on = np.isin(np.arange(len(kinds)), above) & (strip.bottom < height)
         is_open = goes_on[corners[:, _PATCH]]
-        done = _by_patch(np.concatenate([corners.compress(~is_open, axis=0), closed]), len(kinds))
-        patches = np.flatnonzero(~goes_on[:-1])
-        yield Outlines(kinds[patches], areas[patches], *_rings(done, width, longest))
+        done = _by_patch(corners.compress(~is_open, axis=0), len(kinds))
+        yield Outlines(kinds[~goes_on], areas[~goes_on], *_rings(done, width, longest))
 
-        renumbered = np.where(goes_on, np.cumsum(goes_on) - 1, -1).astype(np.int32)
+        renumbered = np.append(np.cumsum(goes_on) - 1, -1).astype(np.int32)
         corners = corners.compress(is_open, axis=0)
-        corners[:, _PATCH], last_labels = renumbered[corners[:, _PATCH]], renumbered[last_labels]
-        last_classes = np.where(last_labels >= 0, classes[-1], -1).astype(np.int16)
-        kinds, areas = kinds[goes_on[:-1]], areas[goes_on[:-1]]
+        corners[:, _PATCH], above = renumbered[corners[:, _PATCH]], renumbered[above]
+        kinds, areas = kinds[goes_on], areas[goes_on]
 
 
-@inline
-def _root(parents: NDArray, label: int) -> int:
-    while parents[label] != label:
-        parents[label] = parents[parents[label]]
-        label = parents[label]
-    return label
+def _set_apart(
+    classes: NDArray, above: NDArray, cut: NDArray, min_area: float, find: Callable[..., Patches]
+) -> None:
+    """Give each patch that is to be `cut` a class of its own in the first row, so that it ends.
 
-
-@kernel
-def _label(
-    classes: NDArray, above: NDArray, kinds: NDArray, areas: NDArray, weights: NDArray, cell: int
-) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """Each pixel's run, each run's patch, and each patch's class and area.
-
-    The first row of `classes` has the labels `above`, of patches with these `kinds` and `areas`.
-    `weights` has the area of a pixel in each later row, for every `cell` columns.
+    That class goes also to each part of it below that would be too small alone.
     """
-    height, width = classes.shape
-    count = len(kinds)
-    most = count + np.count_nonzero(classes[1:, 1:] != classes[1:, :-1])
-    labels, parents = np.full(classes.shape, -1, np.int32), np.arange(most).astype(np.int32)
-    run_kinds, run_areas = np.empty(most, np.int16), np.zeros(most)
-    labels[0], run_kinds[:count], run_areas[:count] = above, kinds, areas
-    for i in range(1, height):
-        row, cells, start = classes[i], weights[i - 1], 1
-        while start < width - 1:
-            kind, end = row[start], start + 1
-            while end < width - 1 and row[end] == kind:
-                end += 1
-            if kind >= 0:
-                run_kinds[count], labels[i, start:end], met = kind, count, -1
-                for k in range((start - 1) // cell, (end - 2) // cell + 1):
-                    pixels = min(end - 1, (k + 1) * cell) - max(start - 1, k * cell)
-                    run_areas[count] += pixels * cells[k]
-                for j in range(start, end):
-                    if classes[i - 1, j] == kind and labels[i - 1, j] != met:
-                        met = labels[i - 1, j]
-                        one, other = _root(parents, met), _root(parents, count)
-                        parents[max(one, other)] = min(one, other)
-                count += 1
-            start = end
-
-    patch_of, patches = np.empty(count, np.int32), 0
-    for run in range(count):  # a root comes before all its members
-        root = _root(parents, run)
-        if root == run:
-            patch_of[run], run_kinds[patches] = patches, run_kinds[run]
-            run_areas[patches] = run_areas[run]
-            patches += 1
-        else:
-            patch_of[run] = patch_of[root]
-            run_areas[patch_of[root]] += run_areas[run]
-    return labels, patch_of, run_kinds[:patches].copy(), run_areas[:patches].copy()
+    is_cut = np.isin(above, cut)
+    goes_on = is_cut & (classes[0] == classes[1])
+    classes[0, is_cut] = classes.max() + 1 + np.searchsorted(cut, above[is_cut])
+    if min_area:
+        runs, patch_of, _, areas = find(classes)
+        below, taken = patch_of[runs[1, goes_on]], np.full(len(areas), -1, np.int16)
+        taken[below] = np.where(areas[below] < min_area, classes[0, goes_on], -1)
+        np.maximum(classes, np.append(taken[patch_of], np.int16(-1))[runs], out=classes)
 
 
 @kernel

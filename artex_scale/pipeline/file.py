@@ -18,7 +18,6 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
-    NonNegativeFloat,
     PositiveInt,
     ValidationError,
     ValidationInfo,
@@ -31,10 +30,12 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import is_remote
 from artex_scale.core.options import (
     ComputeOptions,
+    DrawOptions,
     GridOptions,
     LearningOptions,
     Option,
     OutputOptions,
+    PatchOptions,
     PeriodOption,
     ReadOptions,
     WarpOptions,
@@ -175,10 +176,14 @@ class MosaicTable(Table):
     cube: bool = False
 
 
+@with_options(PatchOptions)
 class PolygonsTable(Table):
     of: Annotated[Literal["maps", "mosaic"], _any_case] = "maps"
-    classes: Several[str] = ()
-    min_area: NonNegativeFloat = 0
+
+
+@with_options(DrawOptions)
+class SampleTable(Table):
+    pass
 
 
 class SummariseTable(Table):
@@ -202,6 +207,7 @@ class Pipeline(Table):
     polygons: PolygonsTable | None = None
     summarise: SummariseTable | None = None
     zonal: ZonalTable | None = None
+    sample: SampleTable | None = None
     cluster: ClusterTable = ClusterTable()
 
     @model_validator(mode="after")

@@ -8,21 +8,22 @@ import posixpath
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from artex_scale import __version__
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import hidden_beside
+from artex_scale.core.options import PolygonsOptions
 from artex_scale.core.stage import Progress, silent
 from artex_scale.jobs.summary import Outcome, Status
-from artex_scale.maps import polygons
 from artex_scale.read.formats.rasters import open_raster
 from artex_scale.storage.files import identity
 from artex_scale.storage.outputs import Storage
 from artex_scale.storage.publish import Purpose, publishing
 from artex_scale.storage.retries import with_retries
+from artex_scale.workflows.polygons import polygons
 from artex_scale.write import catalogue
 from artex_scale.write.target import read_record
 
@@ -63,15 +64,12 @@ def make_polygons(
     folder: str,
     scheduler: Scheduler,
     *,
-    classes: Collection[str] = (),
-    min_area: float = 0,
-    dry_run: bool = False,
     progress: Progress = silent,
+    **options: Unpack[PolygonsOptions],
 ) -> Status:
     """Write `NAME.gpkg` for each map, as one task each. One that fails does not stop the others."""
-    trace = partial(guarded, _trace, folder, classes, min_area, dry_run)
     results: list[Status | Failure] = []
-    for result in scheduler.map("polygons", trace, maps):
+    for result in scheduler.map("polygons", partial(guarded, _trace, folder, options), maps):
         results.append(result)
         progress("Tracing polygons", len(results), len(maps))
     for result in results:
@@ -80,29 +78,9 @@ def make_polygons(
     return overall([result for result in results if not isinstance(result, Failure)])
 
 
-def _trace(
-    folder: str, classes: Collection[str], min_area: float, dry_run: bool, mapped: Outcome
-) -> Status:
-    class_map, location = mapped.files["classes"], f"{folder}/{mapped.name}.gpkg"
-
-    def attempt() -> Status:
-        mark = inputs_fingerprint([class_map], classes, min_area)
-        if Storage(location).size(location) and polygons.fingerprint_of(location) == mark:
-            return "skipped"
-        if dry_run:
-            return "pending"
-        with publishing(location, polygons.POLYGONS) as draft:
-            polygons.write_polygons(
-                open_raster(class_map),
-                draft,
-                classes=classes,
-                min_area=min_area,
-                day=mapped.date,
-                fingerprint=mark,
-            )
-        return "made"
-
-    return with_retries(attempt, [location])
+def _trace(folder: str, options: PolygonsOptions, mapped: Outcome) -> Status:
+    location = f"{folder}/{mapped.name}.gpkg"
+    return with_retries(partial(polygons, mapped.files["classes"], location, **options), [location])
 
 
 def make_catalogue(

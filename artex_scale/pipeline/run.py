@@ -12,7 +12,7 @@ from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import EXPECTED, ArtexError, sentence
 from artex_scale.core.fingerprint import fingerprint
-from artex_scale.core.locations import Location, absolute
+from artex_scale.core.locations import Location, absolute, redact
 from artex_scale.core.options import RunOptions, checked
 from artex_scale.core.stage import Progress, silent
 from artex_scale.feature.featuremap import feature_function
@@ -22,7 +22,7 @@ from artex_scale.jobs.job import Job, write_maps
 from artex_scale.jobs.periods import Periods, check_periods, write_periods
 from artex_scale.jobs.summary import IncompleteError, Outcome, Status, Summary
 from artex_scale.maps.classmap import open_maps, versions_of
-from artex_scale.maps.polygons import codes_named
+from artex_scale.maps.days import by_day
 from artex_scale.model import load_model
 from artex_scale.model.outputs import with_unknown
 from artex_scale.pipeline import products
@@ -31,6 +31,7 @@ from artex_scale.read import SceneOptions, Source, as_series
 from artex_scale.read.find import find_scenes
 from artex_scale.read.stac import Search
 from artex_scale.report.wording import held_out_score
+from artex_scale.storage.outputs import Storage
 from artex_scale.storage.publish import Purpose, check_outputs
 from artex_scale.storage.retries import with_retries
 from artex_scale.storage.side_files import with_side_files
@@ -191,9 +192,8 @@ class _Steps:
         trained = load_model(model.location)
         options = job.read.given() | job.output.given("folder", "stac", "report") | self._running
         legend = with_unknown(trained.legend) if options.get("unknown") else trained.legend
-        names = dict(zip(legend.codes, legend.names, strict=True))
-        for table in (job.polygons, job.summarise):
-            codes_named(table.classes if table else (), names, model.location)
+        for table in filter(None, (job.polygons, job.summarise)):
+            legend.among(table.given().get("classes", ()), redact(model.location))
         if job.output.report or job.mosaic or job.summarise or job.zonal:
             options["confidence"] = True
         try:
@@ -232,6 +232,8 @@ class _Steps:
         if job.zonal:
             make = partial(self._zonal, maps)
             yield self._derive("zonal", f"zonal.{job.zonal.format}", make, waits_for_days)
+        if job.sample:
+            yield self._derive("sample", "sample.gpkg", partial(self._sample, maps), waits_for_days)
         if job.output.stac:
             make = partial(products.make_catalogue, files, name=name, dry_run=self.dry_run)
             yield self._derive("catalogue", "stac/catalog.json", make, waits)
@@ -261,6 +263,19 @@ class _Steps:
             zonal, dated, zones, location, scheduler=self.scheduler, progress=self.progress
         )
         return products.make_noted(location, inputs, make, dry_run=self.dry_run)
+
+    def _sample(self, maps: Summary, location: str) -> Status:
+        """Points are drawn once, since they serve later maps too and may hold answers by now."""
+        from artex_scale.workflows.sample import draw_sample
+
+        assert self.job.sample
+        if Storage(location).size(location):
+            return "skipped"
+        if self.dry_run:
+            return "pending"
+        latest = by_day(open_maps(self._dated_maps(maps)))[-1]
+        draw_sample(latest, location, self.scheduler, self.progress, **self.job.sample.given())
+        return "made"
 
     def _mosaic(self, maps: Summary) -> Derived:
         def make(location: str) -> Status:
