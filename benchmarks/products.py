@@ -18,19 +18,21 @@ from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.stage import Output
 from artex_scale.geo.georef import ControlPoint, ControlPoints
 from artex_scale.geo.grid import Grid
-from artex_scale.jobs.periods import Periods, write_periods
-from artex_scale.jobs.summary import Outcome
+from artex_scale.jobs.archive import write_periods
+from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.maps.polygons import write_polygons
 from artex_scale.read.formats.rasters import open_raster
 from artex_scale.simulate import LEGEND, simulate
 from artex_scale.write import blocks
 from artex_scale.write.cog import write_cog
+from artex_scale.write.ledger import Ledger
 
 TILE = 1024
 OUTPUTS = {
     Output("classes", ("classes",), LEGEND.dtype, LEGEND.nodata, legend=LEGEND): "tif",
     Output("confidence", ("confidence",), np.dtype("u1"), 255, 1 / 250): "confidence.tif",
 }
+RECORD = {"format": 3, "command": "classify", "fingerprint": "", "made_of": {}}
 
 
 def write_maps(folder: Path, side: int) -> None:
@@ -50,20 +52,23 @@ def write_maps(folder: Path, side: int) -> None:
         for (output, suffix), layer in zip(OUTPUTS.items(), layers, strict=True):
             tiles = grid.window.tiles(TILE)
             pieces = [piece for tile in tiles for piece in blocks.cut(layer, tile, output, shapes)]
-            write_cog(folder / f"{name}.{suffix}", blocks.join(pieces, output), output, grid, {})
+            write_cog(
+                folder / f"{name}.{suffix}", blocks.join(pieces, output), output, grid, RECORD
+            )
 
 
 def join(folder: Path, names: str) -> int:
-    files = (
-        {o.name: f"{folder}/{name}.{suffix}" for o, suffix in OUTPUTS.items()} for name in names
-    )
-    maps = [Outcome("", "", "made", files=each) for each in files]
+    for name in names:
+        for suffix in OUTPUTS.values():
+            (folder / names).mkdir(exist_ok=True)
+            (folder / names / f"{name}.{suffix}").hardlink_to(folder / f"{name}.{suffix}")
     with open_scheduler(2) as scheduler:
-        out, periods = f"{folder}/{names}-joined.tif", Periods(resolution=10)
-        (made,) = write_periods(maps, out, periods, scheduler, side_outputs=("confidence",))
+        scenes, out = Ledger(f"{folder}/{names}"), f"{folder}/{names}-joined.tif"
+        joiner = Joiner(scenes, out, Periods(resolution=10), "", ("confidence",), scheduler)
+        (made,) = write_periods(joiner, names)
     if made.error:
         raise SystemExit(made.error)
-    return len(maps)
+    return len(names)
 
 
 def warp(folder: Path) -> int:

@@ -15,7 +15,6 @@ from artex_scale.cli.evaluate import describe
 from artex_scale.cli.flags import flags, json_flag, output_flag, rasters_flag, scenes_argument
 from artex_scale.core import options
 from artex_scale.core.options import (
-    ComputeOptions,
     LabellingOptions,
     SchedulerOptions,
     SeedOption,
@@ -125,7 +124,7 @@ def summarised(
     help="The class to follow. Several count as one.",
 )
 @output_flag("x.tif or x.zarr.")
-@flags(ComputeOptions)
+@flags(options.SummariseOptions)
 def summarise(
     maps: tuple[str, ...], classes: tuple[str, ...], output: str, **given: object
 ) -> None:

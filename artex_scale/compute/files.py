@@ -76,7 +76,10 @@ class File:
 
 
 def write_files(
-    files: Iterable[File], count: int, scheduler: Scheduler, progress: Callable[[int, int], object]
+    files: Iterable[File],
+    count: int,
+    scheduler: Scheduler,
+    progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> list[File]:
     """The files, of which there are about `count`, once each has its result.
 

@@ -71,13 +71,17 @@ class Failure:
     kind: Literal["failed", "outside", "lost"] = "failed"
     #: For an error that is the program's own fault.
     traceback: str = ""
+    #: Whether the cause lies in the input, so that another try would meet it too.
+    is_lasting: bool = False
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
         if isinstance(error, OutsideAreaError):
-            return cls(sentence(error), "outside")
+            return cls(sentence(error), "outside", is_lasting=True)
+        if isinstance(error, LostWorkError):
+            return cls(sentence(error), "lost")
         if isinstance(error, EXPECTED):
-            return cls(sentence(error), "lost" if isinstance(error, LostWorkError) else "failed")
+            return cls(sentence(error), is_lasting=type(error) is ArtexError)
         return cls(
             redact(repr(error)), traceback=redact("".join(traceback.format_exception(error)))
         )

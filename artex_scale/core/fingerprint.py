@@ -43,6 +43,8 @@ def _describe(value: object, add: Callable[[bytes], object]) -> None:
         _describe(value.to_wkt(), add)
     elif hasattr(value, "to_gdal"):  # an affine transform
         _describe(value.to_gdal(), add)
+    elif hasattr(value, "iloc"):  # a frame of pandas or GeoPandas
+        _describe(value.to_csv(), add)  # type: ignore[attr-defined]
     elif hasattr(value, "dims"):  # an xarray object
         from dask.base import tokenize
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
 from functools import cache
+from keyword import iskeyword
 from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar, cast
 
@@ -331,6 +332,51 @@ class PeriodOption(TypedDict, total=False):
     ]
 
 
+class WithdrawOption(TypedDict, total=False):
+    withdraw: Annotated[
+        str | Sequence[str],
+        Option(
+            "Take this scene out of the output for good. Deleting its file does not.",
+            click.STRING,
+            "NAME",
+            multiple=True,
+        ),
+    ]
+
+
+def _day(day: object) -> date:
+    return date.fromisoformat(str(day)[:10])
+
+
+class WindowOptions(TypedDict, total=False):
+    """Which dates count. `from` is a word of Python's, so its keyword is `from_`."""
+
+    from_: Annotated[
+        str | date | None,
+        Option(
+            "The first day that counts.",
+            Parsed(_day, "a date such as 2024-05-13"),
+            "DATE",
+            flag="--from",
+        ),
+    ]
+    to: Annotated[
+        str | date | None,
+        Option("The last day that counts.", Parsed(_day, "a date such as 2024-05-13"), "DATE"),
+    ]
+
+
+class RunningOptions(WindowOptions, total=False):
+    confirm: Annotated[
+        int,
+        Option("Count a class only where it holds in N observations running.", whole(1), "N", 1),
+    ]
+
+
+class SummariseOptions(RunningOptions, ComputeOptions):
+    """The options of `summarise`."""
+
+
 class SeedOption(TypedDict, total=False):
     seed: Annotated[int, Option("Seeds every random choice.", whole(0, 2**32 - 1), "N", 0)]
 
@@ -354,6 +400,7 @@ class ClassifyOptions(
     OutputOptions,
     GridOptions,
     PeriodOption,
+    WithdrawOption,
     ReadOptions,
     ComputeOptions,
     ReportOption,
@@ -506,6 +553,7 @@ def declared(kind: type) -> dict[str, Option]:
 def checked(kind: type[Options], given: Mapping[str, object]) -> Options:
     """Every option of `kind`: the given value, checked, or else its default."""
     known = declared(kind)
+    given = {f"{name}_" if iskeyword(name) else name: value for name, value in given.items()}
     for name in sorted(given.keys() - known.keys()):
         near = get_close_matches(name, known, 1, 0.75)
         advice = f"did you mean {near[0]!r}?" if near else f"choose among {', '.join(known)}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +29,11 @@ class Output:
     nodata: float
     scale: float = 1.0
     legend: Legend | None = None
+    #: Whether only artex reads it, so that it needs no overviews.
+    is_working: bool = False
 
 
+@runtime_checkable
 class Stage(Protocol):
     """A pure function of a block of a scene, which looks no further than `halo` pixels.
 

@@ -81,15 +81,22 @@ class Destination:
         """What a record says of the scene: a digest of its path, then one of its content."""
         return [self._path_mark(), *self._content_mark()]
 
-    def choose(self, ending: str = "") -> tuple[str, Target, Record]:
-        """The name, target and any record of its output, or with an `ending`, of one date's."""
+    def choose(self, ending: str = "", day: str | None = None) -> tuple[str, Target, Record]:
+        """The name, target and any record of its output, or with an `ending`, of one date's.
+
+        With a `day`, the map of another day is another scene's, even if it came from the same path.
+        """
         if self.other_names is None:
             return self.name, self.target, read_record(self.target.location)
         folder, suffix = self.target.location.rpartition("/")[0], Path(self.target.location).suffix
-        free = []
-        for name in (f"{name}{ending}" for name in (self.name, *self.other_names)):
+        free, dated = [], [f"{self.name}_{day}"] * bool(day)
+        for name in (f"{name}{ending}" for name in (self.name, *dated, *self.other_names)):
             target = replace(self.target, location=f"{folder}/{name}{suffix}")
-            if self._is_own(record := read_record(target.location), name == self.name + ending):
+            record = read_record(target.location)
+            if self._is_own(record, name == self.name + ending) and day in (
+                None,
+                record.get("day"),
+            ):
                 return name, target, record
             if not record:
                 free.append((name, target, record))
@@ -101,11 +108,14 @@ class Destination:
         """Whether a record is of this scene, even if that was moved, copied or changed."""
         if (marks := record.get("scene")) is None:  # the first form did not say
             return bool(record) and has_its_name
+        if isinstance(self.source, Series):  # 0.2.0 knew it by the first of its paths then
+            paths = (self._path_mark(), *(fingerprint(path)[:16] for path in self.source.paths))
+            return any(path in marks for path in paths)
         return self._path_mark() in marks or any(mark in marks for mark in self._content_mark())
 
     def _path_mark(self) -> str:
-        if isinstance(self.source, Series):  # which is the same as its season grows
-            return fingerprint(min(self.source.paths, default=""))[:16]
+        if isinstance(self.source, Series):  # which is the same as its scenes come and go
+            return fingerprint(self.source.folder)[:16]
         return fingerprint(files_of(self.source) if is_on_file(self.source) else ())[:16]
 
     def _content_mark(self) -> Iterator[str]:
@@ -127,7 +137,7 @@ def destinations_for(
     place = absolute(out)
     sources = list(map(absolute_source, sources))
     if place.lower().endswith(RASTER_SUFFIXES):
-        if len(sources) > 1:
+        if len(sources) != 1:
             raise ArtexError(
                 f"{redact(out)} can hold one scene, but there are {len(sources)}: name a folder."
             )
@@ -157,6 +167,8 @@ def check_destinations(destinations: Sequence[Destination], protected: Iterable[
     """Raise before any work if nothing can be written, or an output would replace an input."""
     inputs = [*protected, *(file for each in destinations for file in files_of(each.source))]
     refuse_inputs(inputs, (place for each in destinations for place in each.target.places))
+    if not destinations:
+        return
     first = destinations[0].target
     with_retries(partial(first.storage.require_writable, first.location), [first.location])
     if destinations[0].other_names is None:

@@ -2,19 +2,18 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
-from artex_scale import __version__
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.compute.tiles import SIDES, Mapped, scan_of, tile_bytes, tile_side
 from artex_scale.core.errors import ArtexError, Failure, OutsideAreaError, guarded
 from artex_scale.core.fingerprint import fingerprint
-from artex_scale.core.locations import Location
+from artex_scale.core.locations import Location, absolute
 from artex_scale.core.options import ComputeOptions, GridOptions
 from artex_scale.core.stage import BlockScan, Progress, Stage, silent
 from artex_scale.core.window import round_up
@@ -27,14 +26,25 @@ from artex_scale.jobs.destinations import (
     is_on_file,
     without_repeats,
 )
-from artex_scale.jobs.opener import Opened, Opener
+from artex_scale.jobs.earlier import EarlierScenes
+from artex_scale.jobs.opener import Opened, Opener, Stamps
 from artex_scale.jobs.summary import Summary, outcomes_of
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
-from artex_scale.read import SceneOptions, Source, as_series, open_scene, with_baseline_read
-from artex_scale.read.multidate.baseline import NoBaselineError
+from artex_scale.read import (
+    SceneOptions,
+    Source,
+    as_series,
+    open_scene,
+    scene_name,
+    with_baseline_read,
+)
+from artex_scale.read.multidate.baseline import NoBaselineError, one_date_of
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
+from artex_scale.storage.outputs import Storage
 from artex_scale.write.layout import as_dataset
+from artex_scale.write.ledger import Ledger, withdrawn_in
+from artex_scale.write.record import REVISION
 from artex_scale.write.sink import CubeSink, Sink
 from artex_scale.write.target import Target
 
@@ -49,18 +59,37 @@ Lazy: TypeAlias = "xarray.DataArray | xarray.Dataset | dict[str, xarray.DataArra
 
 @dataclass(frozen=True)
 class Job:
-    """What is to be made of each scene. Its fingerprint covers all that decides the pixels."""
+    """What is to be made of each scene."""
 
     command: str
     #: Whatever decides the stage, such as a model's fingerprint.
     method: object
-    make_stage: Callable[[Scene, BlockScan], Stage] = field(compare=False)
-    #: It enters each scene's own fingerprint, with all the files that it names.
-    reading: SceneOptions = field(default_factory=SceneOptions, compare=False)
+    #: The stage, or what makes one for each scene.
+    stage: Stage | Callable[[Scene, BlockScan], Stage]
+    reading: SceneOptions = field(default_factory=SceneOptions)
     grid: GridOptions = field(default_factory=GridOptions)
     expects: Expectation | None = None
     #: The stage's outputs that go beside the first. A map is the same with or without them.
-    side_outputs: tuple[str, ...] = field(default=(), compare=False)
+    side_outputs: tuple[str, ...] = ()
+    #: Whether release 0.2.0 could have made maps with this stage, which may then stand.
+    adopts: bool = False
+
+    @property
+    def recipe(self) -> str:
+        """A digest of all that decides the pixels, but for what the files hold."""
+        grid = {
+            name: value
+            for name, value in self.grid.items()
+            if value and (name, value) != ("step", 1)
+        }
+        return fingerprint(REVISION, self.command, self.method, grid, self.reading.as_given())
+
+    def stage_for(self, date: Scene, scheduler: Scheduler) -> Stage:
+        return (
+            self.stage
+            if isinstance(self.stage, Stage)
+            else self.stage(date, scan_of(date, scheduler))
+        )
 
     @property
     def step(self) -> int:
@@ -69,7 +98,7 @@ class Job:
     def items(self, sources: Sequence[Source]) -> list[Source]:
         """What gets outputs of its own: each source once, or for a series model all as one."""
         unique = without_repeats(sources)
-        return as_series(unique) if self.expects and self.expects.season else unique
+        return as_series(unique) if unique and self.expects and self.expects.season else unique
 
     @property
     def is_warped(self) -> bool:
@@ -104,41 +133,78 @@ def run_job(
 def write_maps(
     job: Job,
     sources: Sequence[Source],
-    out: Location,
+    out: Location | Ledger,
     scheduler: Scheduler,
     *,
     suffix: str = ".tif",
     chunk: int | None = None,
     protect: Iterable[object] = (),
+    withdrawn: Collection[str] = (),
     dry_run: bool = False,
     progress: Progress = silent,
 ) -> Summary:
     """Write each scene's outputs under `out`, except those that are there already.
 
-    `suffix` is the format of files in a folder. Neither a source nor a path in `protect` is ever
-    overwritten. A scene that fails does not stop the others: see `Summary.require_complete`.
+    `suffix` is the format of files in a folder. A folder that is given by its `Ledger` also keeps
+    the usual state of a baseline. Neither a source nor a path in `protect` is ever overwritten. A
+    scene that fails does not stop the others: see `Summary.require_complete`.
     """
-    began = time.monotonic()
+    began, ledger = time.monotonic(), out if isinstance(out, Ledger) else None
+    place = out.folder if isinstance(out, Ledger) else absolute(out)
+    if ledger:
+        ledger.refresh()
+    withdrawn = frozenset(withdrawn) | (
+        ledger.withdrawn if ledger else withdrawn_in(Storage(place).names(place))
+    )
 
     # 1. Name each scene's output.
-    reading, named = with_baseline_read(job.reading).anchored()
-    like = Target("", job.command, job.side_outputs)
-    destinations = destinations_for(job.items(sources), out, like, suffix)
+    reading, named = job.reading.anchored()
+    sources = job.items([source for source in sources if scene_name(source) not in withdrawn])
+    destinations = destinations_for(
+        sources, place, Target("", job.command, job.side_outputs), suffix
+    )
     check_destinations(destinations, [*protect, *named])
 
     # 2. Open each scene, unless its output is finished.
-    opener = Opener(reading, job.expects, fingerprint(__version__, job), tidy=not dry_run)
-    opened = _open_each(opener, destinations, scheduler)
+    expects = one_date_of(job.expects) if reading.baseline else job.expects
+    earlier = EarlierScenes.of(reading, expects, sources, withdrawn) if reading.baseline else None
+    stage = job.stage if isinstance(job.stage, Stage) else None
+    opener = Opener(
+        replace(reading, baseline=()),
+        expects,
+        job.recipe,
+        baseline=earlier.mark if earlier else None,
+        dry_run=dry_run,
+        withdrawn=withdrawn,
+        by_day=ledger is not None,
+        adopting=stage if job.adopts else None,
+    )
+    stamps = Stamps(ledger, opener)
+    settled, rest = stamps.split(destinations)
+    opened = stamps.noting(_open_each(opener, rest, scheduler))
+    groups: Iterable[Iterable[Opened]] = [opened]
+    if earlier and not dry_run:
+        mapped = [each.destination.source for each in settled]
+        groups = earlier.in_turn(opened, mapped, ledger, stage.halo if stage else 0, scheduler)
 
-    # 3. Plan its tiles.
-    planner = _Planner(job, scheduler, len(destinations), chunk, dry_run)
-    planned = map(planner.file, opened)
+    # 3. Plan each one's tiles, then map and publish them. Scenes are drawn a batch at a time.
+    planner = _Planner(job, scheduler, len(rest), chunk, dry_run)
+    files = list(map(planner.file, settled))
+    for group in groups:
+        left = max(len(destinations) - len(files), 1)
+        files += write_files(
+            map(planner.file, group), left, scheduler, partial(progress, "Mapping")
+        )
+    if not dry_run:
+        stamps.save()
 
-    # 4. Map and publish them. This draws on steps 2 and 3, a batch of scenes at a time.
-    files = write_files(planned, len(destinations), scheduler, partial(progress, "Mapping"))
-
-    outcomes = outcomes_of(files)
-    if all(outcome.status == "outside" for outcome in outcomes):
+    order = {destination.label: place for place, destination in enumerate(destinations)}
+    outcomes = outcomes_of(sorted(files, key=lambda file: (order[file.source], file.name)))
+    if (
+        outcomes
+        and all(each.status == "outside" for each in outcomes)
+        and not (ledger and (earlier or ledger.records))
+    ):
         raise OutsideAreaError(outcomes[0].error)
     return Summary(outcomes, round(time.monotonic() - began, 3))
 
@@ -170,20 +236,28 @@ class _Planner:
     dry_run: bool
 
     def file(self, opened: Opened) -> File:
-        file = File(opened.name, opened.source, opened.target, opened.result, pixels=opened.pixels)
+        file = File(
+            opened.name,
+            opened.destination.label,
+            opened.target,
+            opened.result,
+            pixels=opened.pixels,
+        )
         planned = guarded(self._planned, file, opened) if opened.scene else file
         return replace(file, result=planned) if isinstance(planned, Failure) else planned
 
     def _planned(self, file: File, opened: Opened) -> File:
         assert opened.scene
         dates = opened.scene.each_date()
-        stage = self.job.make_stage(dates[0], scan_of(dates[0], self.scheduler))
+        stage = self.job.stage_for(dates[0], self.scheduler)
         side = self.chunk or tile_side(stage, dates[0], self.scheduler, scenes=self.scenes)
         if self.dry_run:
             return replace(file, memory=tile_bytes(stage, min(side, max(dates[0].area.shape))))
         if opened.scene.is_cube or len(dates) > 1:
-            file = replace(file, cube=CubeSink(opened.target, opened.fingerprint, opened.facts))
-        sinks = (opened.sink(date, stage, self.job.step) for date in dates)
+            file = replace(
+                file, cube=CubeSink(opened.target, opened.facts["fingerprint"], opened.facts)
+            )
+        sinks = (opened.sink(number, stage, self.job.step) for number in range(len(dates)))
         tiles = map(partial(self._tiles, stage, side), dates, sinks)
         return replace(file, dates=list(tiles))
 
@@ -233,7 +307,7 @@ def lazy_maps(
     for name, source in zip(distinct_names(sources), sources, strict=True):
         with suppress(*passed_over):
             scene = open_scene(source, reading, expects=job.expects)
-            stage = job.make_stage(scene.on(0), scan_of(scene.on(0), scheduler))
+            stage = job.stage_for(scene.on(0), scheduler)
             side = chunk or tile_side(stage, scene.on(0), scheduler)
             outputs = lazy_map(job.command, scene, stage, side, step=job.step)
             maps[name] = outputs if len(outputs) > 1 else next(iter(outputs.data_vars.values()))

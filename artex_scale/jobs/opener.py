@@ -2,22 +2,26 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import redact
 from artex_scale.core.stage import Stage
-from artex_scale.jobs.destinations import Destination
-from artex_scale.read import SceneOptions, read_headers
+from artex_scale.jobs.adoption import adopt
+from artex_scale.jobs.destinations import Destination, is_on_file
+from artex_scale.read import Headers, SceneOptions, Series, read_headers
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
-from artex_scale.scene.times import iso
+from artex_scale.scene.times import iso, solar_day
+from artex_scale.storage.contents import content_mark, stamp_of
 from artex_scale.storage.publish import refuse_inputs
 from artex_scale.storage.retries import with_retries
+from artex_scale.write.ledger import Ledger, with_note, write_note
 from artex_scale.write.record import Record
 from artex_scale.write.sink import Sink
 from artex_scale.write.target import Target
@@ -28,22 +32,33 @@ class Opened:
     """A file whose `scene` is still to do, or else its `result`: its record, or why it failed."""
 
     name: str
-    source: str
+    destination: Destination
     target: Target
-    fingerprint: str = ""
     result: Record | Failure | None = None
     scene: Scene | None = None
+    #: What its record is to say, and what that of the file in its place says.
     facts: Record = field(default_factory=Record)
+    held: Record = field(default_factory=Record)
     may_resume: bool = True
+    #: The files that its scene is read from, and their `stamp_of`.
+    stamp: tuple[list[str], str | None] = ([], None)
 
     @property
     def pixels(self) -> int:
         return self.scene.area.size * len(self.scene.dates) if self.scene else 0
 
-    def sink(self, date: Scene, stage: Stage, step: int) -> Sink:
+    def kept(self, why: str) -> "Opened":
+        """The same file, left as it is since making it again would lose what it shows."""
+        held = self.held | {"kept": f"It stays as it was made, since {why}."}
+        is_whole = self.target.finished(held["fingerprint"], held)
+        target = self.target if is_whole else replace(self.target, side_outputs=())
+        return replace(self, result=held, scene=None, target=target)
+
+    def sink(self, number: int, stage: Stage, step: int) -> Sink:
+        """That of one date of its scene."""
         assert self.scene
-        in_cube = len(self.scene.dates) > 1
-        mark = f"{self.fingerprint}-{fingerprint(date)[:8]}" if in_cube else self.fingerprint
+        date, mark = self.scene.on(number), self.facts["fingerprint"]
+        mark += f"-{number}" * (len(self.scene.dates) > 1)
         when: Record = {
             "time": iso(date.time) if date.time else None,
             "day": str(date.day) if date.day else None,
@@ -58,53 +73,157 @@ class Opened:
 
 @dataclass(frozen=True)
 class Opener:
-    """It reads no pixels of a scene whose outputs are finished."""
+    """Opens scenes. It reads no pixels of one whose outputs are finished."""
 
     reading: SceneOptions
     expects: Expectation | None
-    job_fingerprint: str
-    tidy: bool
+    #: The digest of the model and the options.
+    recipe: str
+    #: What stands for `--baseline`, which a later step adds to the scenes.
+    baseline: str | None = None
+    dry_run: bool = False
+    withdrawn: frozenset[str] = frozenset()
+    #: Whether a file that comes to hold another day is another scene, whose map replaces none.
+    by_day: bool = False
+    #: The stage, if maps that an earlier release made with it may stand.
+    adopting: Stage | None = None
 
     def __call__(self, destination: Destination) -> list[Opened]:
         opened = guarded(with_retries, partial(self._open, destination), destination.locations)
         if isinstance(opened, Failure):
-            return [Opened(destination.name, destination.label, destination.target, result=opened)]
-        return opened
+            return [Opened(destination.name, destination, destination.target, opened)]
+        return [each for each in opened if each.name not in self.withdrawn]
 
     def _open(self, destination: Destination) -> list[Opened]:
         headers = read_headers(destination.source, self.reading, expects=self.expects)
-        mark = fingerprint(self.job_fingerprint, headers.fingerprint)
-        whole = self._look(destination, "", mark)
+        files = [*(file for own in headers.files.values() for file in own), *headers.extra_files]
+        paths = list(dict.fromkeys(name for name, _, _ in files))
+        stamp = paths, stamp_of(paths)
+        made_of = {name: content_mark(own) for name, own in headers.files.items()}
+        dates = [each.time and iso(each.time) for each in headers.dates]
+        mark = fingerprint(
+            self.recipe,
+            self.baseline,
+            [*made_of.values()],
+            content_mark(headers.extra_files),
+            dates,
+        )
+        facts: Record = {"fingerprint": mark, "recipe": self.recipe, "made_of": made_of}
+        look = partial(self._look, destination, headers, stamp)
+        whole = look("", facts)
         if whole.result:
             return [whole]
+        if isinstance(destination.source, Series) and (kept := self._unless_whole(whole)):
+            return [kept]
         with _logged_warnings() as warnings:
             scene = headers.open()
         if whole.target.is_zarr or (len(scene.dates) == 1 and not scene.is_cube):
-            files = [(whole, scene)]
+            parts = [(whole, scene)]
         elif len(scene.dates) == 1 and destination.other_names is None:
-            files = [(whole, scene.on(0))]
+            parts = [(whole, scene.on(0))]
         elif destination.other_names is None:
             raise ArtexError(
                 f"{redact(whole.target.location)} can hold one date, but {scene.source} has "
                 f"{len(scene.dates)}: name a folder or x.zarr."
             )
         else:
-            files = [
-                (self._look(destination, f"_{ending}", fingerprint(mark, date)), scene.on(date))
-                for date, ending in enumerate(_date_names(scene))
+            parts = [
+                (look(f"_{name}", facts | {"fingerprint": fingerprint(mark, name)}), date)
+                for name, date in zip(_date_names(scene), scene.each_date(), strict=True)
             ]
-        for file, _ in files:
-            refuse_inputs(scene.paths, file.target.places)
-            file.target.require_replaceable()
-        facts: Record = {"scene": destination.marks(), "warnings": warnings}
-        return [f if f.result else replace(f, scene=own, facts=facts) for f, own in files]
+        for part, _ in parts:
+            refuse_inputs(scene.paths, part.target.places)
+            part.target.require_replaceable()
+        more: Record = {"scene": destination.marks(), "warnings": warnings}
+        return [part if part.result else self._to_do(part, own, more) for part, own in parts]
 
-    def _look(self, destination: Destination, ending: str, mark: str) -> Opened:
-        name, target, held = destination.choose(ending)
-        if (record := target.finished(mark, held)) and self.tidy:
+    def _look(
+        self, destination: Destination, headers: Headers, stamp: tuple, ending: str, facts: Record
+    ) -> Opened:
+        time, is_one = headers.dates[0].time, len(headers.files) == len(headers.dates) == 1
+        day = str(solar_day(time, headers.grid)) if self.by_day and time and is_one else None
+        name, target, held = destination.choose(ending, day)
+        held = with_note(target.location, held)
+        is_adopted = held.get("adopted") == facts["fingerprint"]
+        mark = held["fingerprint"] if is_adopted else facts["fingerprint"]
+        if (record := target.finished(mark, held)) and not self.dry_run:
             target.tidy(mark)
         may_resume = not record and bool(target.storage.names(target.work))
-        return Opened(name, destination.label, target, mark, record, may_resume=may_resume)
+        return Opened(name, destination, target, record, None, facts, held, may_resume, stamp)
+
+    def _unless_whole(self, series: Opened) -> Opened | None:
+        """A series that has lost scenes keeps its map. One of other scenes altogether is new."""
+        had, has = (record.get("made_of", {}) for record in (series.held, series.facts))
+        gone = sorted(had.keys() - has.keys() - self.withdrawn)
+        if not gone or had.keys().isdisjoint(has):
+            return None
+        why = f"{len(gone)} of its scenes, such as {gone[0]}, are no longer given"
+        if has.items() <= had.items():
+            return series.kept(why)
+        raise ArtexError(
+            f"{redact(series.target.location)} cannot take in its new scenes, since {why}: "
+            "give those too, or --withdraw them, or delete the map."
+        )
+
+    def _to_do(self, opened: Opened, scene: Scene, more: Record) -> Opened:
+        held, target, facts = opened.held, opened.target, opened.facts | more
+        # A baseline's scenes may be gone, so that mapping a patch again would prove nothing.
+        stage, probe = self.adopting, not self.baseline
+        if stage and (note := adopt(held, target, scene, stage, facts, probe=probe)):
+            if not self.dry_run:
+                write_note(target.location, note)
+            return replace(opened, result=held | note)
+        return replace(opened, scene=scene, facts=facts)
+
+
+class Stamps:
+    """Knows a finished scene by how its files stand on the disk, without opening them.
+
+    So a daily run costs little more for all the scenes that it has mapped before.
+    """
+
+    def __init__(self, ledger: Ledger | None, opener: Opener) -> None:
+        self._ledger, self._job = ledger, fingerprint(opener.recipe, opener.baseline)
+        self._known = ledger.stamps if ledger else {}
+        self._seen: dict[str, dict[str, Any]] = {}
+
+    def split(self, destinations: Sequence[Destination]) -> tuple[list[Opened], list[Destination]]:
+        """The files of the scenes that are finished and unchanged, and the other scenes."""
+        found = [self._finished(destination) for destination in destinations]
+        rest = [each for each, files in zip(destinations, found, strict=True) if not files]
+        return [file for files in found for file in files], rest
+
+    def _finished(self, destination: Destination) -> list[Opened]:
+        known, ledger, files = self._known.get(destination.label), self._ledger, []
+        if not (ledger and known and known["job"] == self._job) or not is_on_file(
+            destination.source
+        ):
+            return []
+        for name, mark in known["maps"].items():
+            record = ledger.records.get(f"{name}.tif", {})
+            has_all = {*destination.target.side_outputs} <= {*ledger.outputs_of(name)}
+            if not has_all or mark != record.get("adopted", record.get("fingerprint")):
+                return []
+            target = replace(destination.target, location=ledger.place(f"{name}.tif"))
+            files.append(Opened(name, destination, target, record))
+        if stamp_of(known["files"]) != known["stamp"]:
+            return []
+        self._seen[destination.label] = known
+        return files
+
+    def noting(self, opened: Iterable[Opened]) -> Iterator[Opened]:
+        for each in opened:
+            if self._ledger and each.stamp[1]:
+                new = {"job": self._job, "files": each.stamp[0], "stamp": each.stamp[1], "maps": {}}
+                maps = self._seen.setdefault(each.destination.label, new)["maps"]
+                maps[each.name] = each.facts["fingerprint"]
+            yield each
+
+    def save(self) -> None:
+        if self._ledger:
+            self._ledger.stamps = self._seen
+            self._ledger.refresh()
+            self._ledger.save()
 
 
 def _date_names(scene: Scene) -> list[str]:

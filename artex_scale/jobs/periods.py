@@ -1,42 +1,43 @@
-"""Scenes' maps joined into one map for each day or month, or one for all, on a single grid."""
+"""Scenes' maps joined into one map for each day or month, or one for all, on a single grid.
+
+A period is joined from every scene's map that the output holds, whether or not its scene is still
+there. So it changes only when one of those maps does.
+"""
 
 import logging
-from collections.abc import Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from functools import partial
-from itertools import groupby
+from itertools import islice
 
 import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
-from artex_scale import __version__
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
-from artex_scale.core.locations import Location, absolute, hidden_beside, redact
+from artex_scale.core.locations import redact
 from artex_scale.core.options import Period
-from artex_scale.core.stage import Output, Progress, silent
+from artex_scale.core.stage import Progress, silent
 from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import bounds_of_points, map_grid, outline
-from artex_scale.jobs.destinations import RASTER_SUFFIXES, is_on_file
-from artex_scale.jobs.summary import Outcome, outcomes_of
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
-from artex_scale.read import SceneOptions, Source
-from artex_scale.read.readers import open_product
-from artex_scale.scene.times import solar_day
-from artex_scale.storage.files import identity
+from artex_scale.read import SceneOptions
+from artex_scale.scene.times import days_of_passes, parse_time
 from artex_scale.storage.retries import with_retries
-from artex_scale.write.record import Record
-from artex_scale.write.sink import CubeSink, Sink
+from artex_scale.write.ledger import Ledger
+from artex_scale.write.record import MosaicGrid, Record, classes_in
+from artex_scale.write.sink import Sink
 from artex_scale.write.target import Target, read_record
 
 log = logging.getLogger(__name__)
 
-_NAME_LENGTHS = {"day": len("2024-05-13"), "month": len("2024-05")}
+_NAMES = {"day": r"\d{4}-\d\d-\d\d", "month": r"\d{4}-\d\d"}
 
 
 @dataclass(frozen=True)
@@ -50,51 +51,34 @@ class Periods:
     bounds: Sequence[float] | None = None
     bbox: object = None
 
-    def name_of(self, day: str | None) -> str:
-        return (day or "")[: _NAME_LENGTHS[self.by]] if self.by in _NAME_LENGTHS else "all"
+    @property
+    def pattern(self) -> str:
+        """What the names of the periods look like."""
+        return _NAMES.get(str(self.by), "all")
 
+    def name_of(self, day: str | None) -> str | None:
+        found = re.match(self.pattern, day or "") if self.by in _NAMES else ["all"]
+        return found[0] if found else None
 
-def scene_folder(out: Location) -> str:
-    """Where the scenes' own maps are kept, so that a rerun need map only new scenes."""
-    place = absolute(out)
-    is_file = place.lower().endswith(RASTER_SUFFIXES)
-    return hidden_beside(place, "scenes") if is_file else f"{place}/.scenes"
-
-
-def check_periods(periods: Periods, sources: Sequence[Source], scheduler: Scheduler) -> None:
-    """Raise, having read only headers, if the scenes' dates do not settle what is to be made."""
-    if periods.by == "all":
-        return
-    on_file = [source for source in sources if is_on_file(source)]
-    found = scheduler.map("open", partial(guarded, _place_and_day), on_file)
-    scenes = [each for each in found if not isinstance(each, Failure)]  # those fail later, alone
-    if periods.by is not None:
-        _require_dates((grid.source, day) for grid, day in scenes if day is None)
-    elif clash := _overlap_in_time([(grid, day) for grid, day in scenes if day and grid.crs]):
-        (first, early), (second, late) = clash
-        raise ArtexError(
-            f"{first.source} of {early} and {second.source} of {late} overlap, so a mosaic would "
-            'mix dates: under [mosaic], give by = "day", "month" or "all".'
-        )
-
-
-def _place_and_day(source: Source) -> tuple[Grid, date | None]:
-    product = open_product(source)
-    return product.grid, product.time and solar_day(product.time, product.grid)
-
-
-def _require_dates(scenes: Iterable[tuple[str, object]]) -> None:
-    for source, day in scenes:
-        if day is None:
+    def check(self, scenes: Sequence[tuple[Grid, object]]) -> None:
+        """Raise if the days of scenes on these grids do not settle what is to be made."""
+        if self.by in _NAMES and (undated := [grid for grid, day in scenes if not day]):
             raise ArtexError(
-                f"{source} has no date, which a map for each day or month needs: put it in the "
-                "file's name, as in 20240513, or use --by all."
+                f"{undated[0].source} has no date, which a map for each day or month needs: put "
+                "it in the file's name, as in 20240513, or use --by all."
+            )
+        placed = [(grid, day) for grid, day in scenes if day and grid.crs]
+        if self.by is None and (clash := _overlap_in_time(placed)):
+            (first, early), (second, late) = clash
+            raise ArtexError(
+                f"{first.source} of {early} and {second.source} of {late} overlap, so a mosaic "
+                'would mix dates: under [mosaic], give by = "day", "month" or "all".'
             )
 
 
 def _overlap_in_time(
-    scenes: Sequence[tuple[Grid, date]],
-) -> tuple[tuple[Grid, date], tuple[Grid, date]] | None:
+    scenes: Sequence[tuple[Grid, object]],
+) -> tuple[tuple[Grid, object], tuple[Grid, object]] | None:
     """Two scenes of different days that share more than an edge, if there are such."""
     import shapely
 
@@ -113,98 +97,275 @@ def _overlap_in_time(
     return None
 
 
-def write_periods(
-    maps: Sequence[Outcome],
-    out: Location,
-    periods: Periods,
-    scheduler: Scheduler,
-    *,
-    side_outputs: tuple[str, ...] = (),
-    dry_run: bool = False,
-    progress: Progress = silent,
-) -> list[Outcome]:
-    """Join finished `maps`, which have confidence, into files under `out` or into one Zarr cube.
+@dataclass(frozen=True)
+class Joiner:
+    """Joins the maps in the folder of `scenes` into the folder `out`, or into that one GeoTIFF."""
 
-    A period is made again only when one of its maps, or the grid, has changed.
-    """
-    if periods.by in _NAME_LENGTHS:
-        _require_dates((each.source, each.date) for each in maps)
-    ordered = sorted(maps, key=lambda each: periods.name_of(each.date))
-    opened = list(scheduler.map("open", partial(_open, side_outputs), ordered))
-    groups = {
-        name: list(members)
-        for name, members in groupby(opened, lambda each: periods.name_of(each[0].day))
-    }
-    place = absolute(out)
-    is_folder = not place.lower().endswith(RASTER_SUFFIXES)
-    is_cube = place.lower().endswith(".zarr") and periods.by is not None
-    if not is_folder and not is_cube and len(groups) > 1:
-        raise ArtexError(
-            f"{redact(out)} can hold one map, but there are {len(groups)} periods: "
-            "name a folder or x.zarr."
+    scenes: Ledger
+    out: str
+    periods: Periods
+    #: That of the present model and options.
+    recipe: str
+    side_outputs: tuple[str, ...]
+    scheduler: Scheduler
+
+    def join(
+        self, given: Collection[str], *, dry_run: bool = False, progress: Progress = silent
+    ) -> list[File]:
+        """A file for every period, in order. One GeoTIFF holds that of the `given` maps."""
+        maps, folder = self.scenes.maps("classify"), None if self._is_file else Ledger(self.out)
+        if folder:
+            held = {
+                name: record | {"products": folder.outputs_of(name)}
+                for name, record in folder.maps("mosaic").items()
+                if re.fullmatch(self.periods.pattern, name)
+            }
+            groups = self._groups(maps, held)
+        else:
+            groups, held = self._only_period(maps, given)
+        names = sorted(groups.keys() | held.keys())
+        files = {n: self._unless_joinable(n, groups.get(n, {}), held.get(n, {})) for n in names}
+        emptied = [name for name in names if not files[name] and name not in groups]
+        joinable = {name: group for name, group in groups.items() if not files[name]}
+        files |= self._planned(joinable, held, dry_run)
+        planned = [file for file in files.values() if file]
+        written = write_files(planned, len(planned), self.scheduler, partial(progress, "Joining"))
+        if folder and not dry_run:
+            for name in emptied:
+                folder.remove(f"{name}.tif")
+            folder.refresh()
+            folder.save()
+        return written
+
+    @property
+    def _is_file(self) -> bool:
+        return self.out.lower().endswith((".tif", ".tiff"))
+
+    def _file(self, name: str, side_outputs: Collection[str], result: Record | None = None) -> File:
+        sides = tuple(each for each in self.side_outputs if each in side_outputs)
+        target = Target(self.out if self._is_file else f"{self.out}/{name}.tif", "mosaic", sides)
+        return File(name, redact(self.out), target, result)
+
+    def _groups(
+        self, maps: Mapping[str, Record], held: Mapping[str, Record]
+    ) -> dict[str, dict[str, Record]]:
+        """The maps of each period. A late frame goes to the day that its pass already has."""
+        days = {name: record.get("day") for name, record in maps.items()}
+        times = {
+            name: parse_time(time) for name, each in maps.items() if (time := each.get("time"))
+        }
+        placed = {
+            m
+            for name, record in held.items()
+            for m in record.get("made_of", ())
+            if (days.get(m) or "").startswith(name)
+        }
+        days |= days_of_passes(times, days, first=placed)
+        groups: dict[str, dict[str, Record]] = defaultdict(dict)
+        for name, record in sorted(
+            maps.items(), key=lambda each: (each[1].get("time") or "", each[0])
+        ):
+            if period := self.periods.name_of(days[name]):
+                groups[period][name] = record | {"day": days[name]}
+        return dict(groups)
+
+    def _only_period(
+        self, maps: Mapping[str, Record], given: Collection[str]
+    ) -> tuple[dict[str, dict[str, Record]], dict[str, Record]]:
+        groups = {n: each for n, each in self._groups(maps, {}).items() if each.keys() & given}
+        if len(groups) > 1:
+            raise ArtexError(
+                f"{redact(self.out)} can hold one map, but there are {len(groups)} periods: "
+                "name a folder or x.zarr."
+            )
+        record = read_record(self.out)
+        if record and not Target(self.out, "mosaic", self.side_outputs).finished(
+            record["fingerprint"]
+        ):
+            record["products"] = ["classes"]
+        name = self.periods.name_of(record.get("day")) if "grid" in record else None
+        return groups, {name: record} if name in groups and name else {}
+
+    def _unless_joinable(self, name: str, group: Mapping[str, Record], held: Record) -> File | None:
+        """The period as it stands, if joining it again would lose something."""
+        if not held and len({str(classes_in(record)) for record in group.values()}) == 1:
+            return None
+        if "made_of" in held:
+            is_whole = all(
+                f"{m}.tif" in self.scenes.records or m in self.scenes.withdrawn
+                for m in held["made_of"]
+            )
+            has_news = not _made_of(group).items() <= held["made_of"].items()
+            is_same = not has_news and (not is_whole or len(group) == len(held["made_of"]))
+        else:
+            is_whole = len(group) + len(self.scenes.withdrawn) >= held.get("maps", 0)
+            has_news = len(group) > held.get("maps", 0) or any(
+                m["format"] > 2 for m in group.values()
+            )
+            is_same = not has_news and (not is_whole or len(group) == held.get("maps"))
+        is_current = all(
+            record.get("recipe") == self.recipe
+            and {*self.side_outputs} <= {*self.scenes.outputs_of(each)}
+            for each, record in group.items()
         )
-    targets = {
-        name: Target(f"{place}/{name}.tif" if is_folder else place, "mosaic", side_outputs)
-        for name in groups
+        if len({str(classes_in(record)) for record in group.values()}) > 1:
+            why = "some of its scenes were mapped with other classes, and are gone"
+        elif not is_whole:
+            why = f"the maps of some of its scenes are no longer in {redact(self.scenes.folder)}"
+        elif is_same and not is_current:
+            why = "not all its scenes are there to be mapped with the present model and options"
+        else:
+            return None
+        if has_news:
+            cause = (
+                f"{name} cannot take in its new scenes, since {why}: give them, or --withdraw them."
+            )
+            return File(name, redact(self.out), result=Failure(cause))
+        is_told = "made_of" in held or any("recipe" in record for record in group.values())
+        kept = held | {"kept": f"It stays as it was made, since {why}."} if is_told else held
+        return self._file(name, held["products"], kept)
+
+    def _planned(
+        self, groups: Mapping[str, Mapping[str, Record]], held: Mapping[str, Record], dry_run: bool
+    ) -> dict[str, File]:
+        """Only periods that have changed are opened, unless the grid has to grow for them."""
+        options = fingerprint(self.periods)
+        grids = (record["grid"] for record in held.values() if "grid" in record)
+        earlier = [*{str(each): each for each in grids if each["options"] == options}.values()]
+        opened: dict[str, list[StoredMap]] = {}
+
+        def unfinished(described: MosaicGrid | None) -> Iterator[str]:
+            for name, group in groups.items():
+                record = held.get(name, {})
+                if not (described and self._is_finished(group, record, described)):
+                    yield name
+
+        described = max(earlier, key=lambda each: each["shape"], default=None)
+        while names := [name for name in unfinished(described) if name not in opened]:
+            members = [
+                (each, groups[name][each].get("day")) for name in names for each in groups[name]
+            ]
+            stored = self.scheduler.map(
+                "open",
+                partial(open_map, self.scenes.folder),
+                [(n, d, self._outputs([n])) for n, d in members],
+            )
+            opened |= {name: list(islice(stored, len(groups[name]))) for name in names}
+            maps = [each for name in sorted(opened) for each in opened[name]]
+            self.periods.check([(each.grid, each.day) for each in maps])
+            described = described_grid(
+                _grid([each.grid for each in maps], self.periods, earlier), options
+            )
+        if earlier and described not in earlier and len(opened) > 1:
+            log.info("New scenes lie beyond the grid, so every period grows; --bbox fixes one.")
+        files = {
+            name: self._file(name, held[name]["products"], held[name])
+            for name in groups
+            if name not in opened
+        }
+        for name, maps in opened.items():
+            assert described
+            file = guarded(self._to_join, name, groups[name], maps, described, dry_run)
+            files[name] = (
+                File(name, redact(self.out), result=file) if isinstance(file, Failure) else file
+            )
+        return files
+
+    def _outputs(self, maps: Iterable[str]) -> list[str]:
+        """Those that settle overlaps, and those that are wanted and that all these maps have."""
+        held = [self.scenes.outputs_of(name) for name in maps]
+        shared = (name for name in self.side_outputs if all(name in each for each in held))
+        return list(dict.fromkeys(["classes", "confidence", *shared]))
+
+    def _is_finished(self, group: Mapping[str, Record], held: Record, grid: MosaicGrid) -> bool:
+        wanted = {*self.side_outputs} & {*self._outputs(group)}
+        if not held or held.get("grid") != grid or not wanted <= {*held["products"]}:
+            return False
+        if "made_of" not in held:  # release 0.2.0 joined it
+            return held["maps"] == len(group) and all(
+                each["format"] == 2 for each in group.values()
+            )
+        return held["fingerprint"] == _fingerprint(group, grid)
+
+    def _to_join(
+        self,
+        name: str,
+        group: Mapping[str, Record],
+        maps: list[StoredMap],
+        described: MosaicGrid,
+        dry_run: bool,
+    ) -> File:
+        file, grid = self._file(name, self._outputs(group)), grid_of(described, name)
+        assert file.target
+        file.target.require_replaceable()
+        if dry_run:
+            return file
+        days = [each.day for each in maps if each.day]
+        day = f"{name}-01"[:10] if self.periods.by in _NAMES else max(days, default=None)
+        facts: Record = {
+            "made_of": _made_of(group),
+            "maps": len(maps),
+            "by": self.periods.by,
+            "time": day and f"{day}T00:00:00Z",
+            "day": day,
+            "grid": described,
+        }
+        if len({record.get("recipe") for record in group.values()}) > 1:
+            facts["warnings"] = [
+                "Its scenes that are gone were mapped with another model or options."
+            ]
+        outputs = tuple(o for o in maps[0].outputs() if o.name in self._outputs(group))
+        written = tuple(o for o in outputs if o.name in ("classes", *file.target.side_outputs))
+        sink = Sink(file.target, _fingerprint(group, described), grid, grid.window, written, facts)
+        tiles = Tiles(
+            "mosaic", Mosaic(maps, grid, outputs).read, list(grid.window.tiles(MOSAIC_SIDE)), sink
+        )
+        return replace(file, pixels=grid.window.size, dates=[tiles])
+
+
+def _made_of(group: Mapping[str, Record]) -> dict[str, str]:
+    """What each map's scene held. A map of release 0.2.0 says so in another way."""
+    marks = {
+        name: [*each["made_of"].values()] if each["format"] > 2 else each["scene"][-1]
+        for name, each in group.items()
     }
-    grid = _grid([stored.grid for stored, _ in opened], periods, targets.values())
-    outputs = opened[0][0].outputs()
-    parts = {
-        name: _Period.of(name, members, targets[name], grid, outputs, periods)
-        for name, members in groups.items()
-    }
-
-    items = [list(parts.values())] if is_cube else [[part] for part in parts.values()]
-    planned = (_planned(each, redact(out), is_cube, dry_run) for each in items)
-    files = write_files(planned, len(items), scheduler, partial(progress, "Joining"))
-    return [
-        replace(each, name=periods.name_of(each.date) or each.name) for each in outcomes_of(files)
-    ]
+    return {name: fingerprint(mark)[:16] for name, mark in marks.items()}
 
 
-def _planned(parts: "list[_Period]", source: str, is_cube: bool, dry_run: bool) -> File:
-    file = guarded(_cube if is_cube else _file, parts, dry_run)
-    if isinstance(file, Failure):
-        return File(parts[0].name, source, result=file)
-    return replace(file, source=source)
+def _fingerprint(group: Mapping[str, Record], grid: MosaicGrid) -> str:
+    return fingerprint([(each["fingerprint"], each.get("day")) for each in group.values()], grid)
 
 
-def _open(side_outputs: tuple[str, ...], outcome: Outcome) -> tuple[StoredMap, object]:
-    """A map, with what changes when it is made again."""
-    names = dict.fromkeys(["classes", "confidence", *side_outputs])
-    files = {name: outcome.files[name] for name in names}
-
-    def attempt() -> tuple[StoredMap, object]:
-        return StoredMap.open(files, outcome.date), identity(files["classes"])
-
-    return with_retries(attempt, files.values())
+def open_map(folder: str, named: tuple[str, str | None, list[str]]) -> StoredMap:
+    name, day, outputs = named
+    target = Target(f"{folder}/{name}.tif", "classify")
+    files = {output: target.place_of(output) for output in outputs}
+    return with_retries(partial(StoredMap.open, files, day), [folder])
 
 
-def _grid(grids: list[Grid], periods: Periods, targets: Iterable[Target]) -> Grid:
-    """The grid of the earlier run, if it had the same options and still holds every map."""
-    records = (read_record(place) for place in dict.fromkeys(t.location for t in targets))
-    described = (record["grid"] for record in records if "grid" in record)
-    earlier = next((each for each in described if each["options"] == fingerprint(periods)), None)
-    crs, resolution = periods.crs, periods.resolution
+def described_grid(grid: Grid, options: str) -> MosaicGrid:
+    assert isinstance(grid.georef, AffineGrid)
+    assert grid.crs
+    transform, shape = list(grid.georef.transform[:6]), list(grid.shape)
+    return {"options": options, "crs": grid.crs.to_wkt(), "transform": transform, "shape": shape}
+
+
+def grid_of(described: MosaicGrid, source: str = "the earlier grid") -> Grid:
+    georef = AffineGrid(Affine(*described["transform"]), CRS.from_wkt(described["crs"]))
+    return Grid((described["shape"][0], described["shape"][1]), georef, source)
+
+
+def _grid(grids: list[Grid], periods: Periods, earlier: Sequence[MosaicGrid]) -> Grid:
+    """One that covers the maps. It keeps the pixels of `earlier` ones that had the same options."""
+    crs, resolution, bounds = periods.crs, periods.resolution, periods.bounds
     if earlier:
-        crs, resolution = earlier["crs"], earlier["transform"][0]
-    grid = map_grid(grids, crs, resolution, periods.bounds)
-    if periods.bounds is not None:
+        crs, resolution = earlier[0]["crs"], earlier[0]["transform"][0]
+    grid = map_grid([*grids, *map(grid_of, earlier)], crs, resolution, bounds)
+    if bounds is not None or periods.bbox is None:
         return grid
-    if periods.bbox is not None:
-        assert grid.crs
-        bounds = bounds_of_points(*_bbox_outline(periods.bbox, grids[0]), grid.crs)
-        return map_grid(grids, grid.crs, resolution, bounds)
-    if not earlier:
-        return grid
-    georef = AffineGrid(Affine(*earlier["transform"]), CRS.from_wkt(earlier["crs"]))
-    old = Grid((earlier["shape"][0], earlier["shape"][1]), georef)
-    grid = map_grid([*grids, old], crs, resolution)
-    if grid.shape != old.shape:
-        log.info(
-            "New scenes lie beyond the earlier maps, so all are joined anew; --bbox fixes a grid."
-        )
-    return grid
+    assert grid.crs
+    bounds = bounds_of_points(*_bbox_outline(periods.bbox, grids[0]), grid.crs)
+    return map_grid(grids, grid.crs, resolution, bounds)
 
 
 def _bbox_outline(bbox: object, first: Grid) -> tuple[np.ndarray, np.ndarray, CRS | None]:
@@ -218,113 +379,3 @@ def _bbox_outline(bbox: object, first: Grid) -> tuple[np.ndarray, np.ndarray, CR
     shapes = read_shapes(box)
     x, y = shapely.get_coordinates(shapes.geometries).T
     return x, y, shapes.crs
-
-
-@dataclass(frozen=True)
-class _Period:
-    name: str
-    mosaic: Mosaic
-    sink: Sink
-
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        members: list[tuple[StoredMap, object]],
-        target: Target,
-        grid: Grid,
-        outputs: tuple[Output, ...],
-        periods: Periods,
-    ) -> "_Period":
-        maps, versions = zip(*members, strict=True)
-        days = [each.day for each in maps if each.day]
-        day = f"{name}-01"[:10] if periods.by in _NAME_LENGTHS else max(days, default=None)
-        assert isinstance(grid.georef, AffineGrid)
-        assert grid.crs
-        facts: Record = {
-            "maps": len(maps),
-            "time": day and f"{day}T00:00:00Z",
-            "day": day,
-            "grid": {
-                "options": fingerprint(periods),
-                "crs": grid.crs.to_wkt(),
-                "transform": list(grid.georef.transform[:6]),
-                "shape": list(grid.shape),
-            },
-        }
-        mark = fingerprint(__version__, versions, facts)
-        written = tuple(o for o in outputs if o.name in ("classes", *target.side_outputs))
-        sink = Sink(target, mark, replace(grid, source=name), grid.window, written, facts)
-        return cls(name, Mosaic(maps, grid, outputs), sink)
-
-    @property
-    def tiles(self) -> Tiles:
-        return Tiles("mosaic", self.mosaic.read, list(self.sink.area.tiles(MOSAIC_SIDE)), self.sink)
-
-
-def _file(parts: list[_Period], dry_run: bool) -> File:
-    (part,) = parts
-    file = _unless_finished(part.name, part.sink.target, part.sink.fingerprint, dry_run)
-    if file.result or dry_run:
-        return file
-    return replace(file, pixels=part.sink.area.size, dates=[part.tiles])
-
-
-def _unless_finished(name: str, target: Target, mark: str, dry_run: bool) -> File:
-    if (record := target.finished(mark)) and not dry_run:
-        target.tidy(mark)
-    elif not record:
-        target.require_replaceable()
-    return File(name, "", target, record)
-
-
-def _cube(parts: list[_Period], dry_run: bool) -> File:
-    """A store keeps every date that it holds, since the scenes of those may have been deleted."""
-    first = parts[0].sink
-    target, held = first.target, read_record(first.target.location)
-    dates = _merged(held, parts)
-    marks = [d.sink.fingerprint if isinstance(d, _Period) else d["fingerprint"] for d in dates]
-    file = _unless_finished(parts[0].name, target, fingerprint(marks), dry_run)
-    if file.result or dry_run:
-        return file
-    if not any(isinstance(each, _Period) for each in dates):  # it was killed just before the end
-        dates[-1] = parts[-1]
-    return replace(
-        file,
-        pixels=first.area.size * sum(isinstance(d, _Period) for d in dates),
-        dates=[d.tiles if isinstance(d, _Period) else d for d in dates],
-        cube=CubeSink(target, fingerprint(marks), {"grid": first.facts["grid"]}),
-    )
-
-
-def _merged(held: Record, parts: list[_Period]) -> list[_Period | Record]:
-    """The dates of the store to be: a record for each that may stay where and as it is."""
-    first = parts[0].sink
-    if "dates" not in held:
-        return list(parts)
-    by_all = parts[0].name == "all"
-    old = {"" if by_all else record["day"] or "": record for record in held["dates"]}
-    new = {"" if by_all else part.sink.facts["day"] or "": part for part in parts}
-    days, legend = sorted(old.keys() | new.keys()), first.outputs[0].legend
-    assert legend
-    classes = [(each["code"], each["name"]) for each in held["dates"][0].get("classes", ())]
-    can_stay = (
-        held.get("grid") == first.facts["grid"]
-        and held["products"] == [output.name for output in first.outputs]
-        and classes == list(zip(legend.codes, legend.names, strict=True))
-        and days[: len(old)] == list(old)
-    )
-    if can_stay:
-        return [
-            new[day]
-            if day in new and new[day].sink.fingerprint != old.get(day, {}).get("fingerprint")
-            else old[day]
-            for day in days
-        ]
-    same_periods = "grid" in held and held["grid"]["options"] == first.facts["grid"]["options"]
-    if (lost := old.keys() - new.keys()) and (same_periods or len(parts) < len(old)):
-        raise ArtexError(
-            f"{redact(first.target.location)} must be made anew, and would lose "
-            f"{min(lost)}, whose scenes are not given: give them too, or choose another name."
-        )
-    return list(parts)

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 from artex_scale.compute.files import File
@@ -43,6 +45,8 @@ class Outcome:
     shadow_share: float | None = None
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    #: Why a map that is out of date was left as it is.
+    kept: str | None = None
     #: In a dry run, the bytes that one thread would need.
     memory: int | None = None
 
@@ -80,7 +84,17 @@ class Summary:
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints."""
         scenes, periods = (list(map(asdict, each)) for each in (self.scenes, self.periods))
-        return {"version": 1, "seconds": self.seconds, "scenes": scenes, "periods": periods}
+        new = {
+            kind: [row["name"] for row in rows if row["status"] == "made"]
+            for kind, rows in [("scenes", scenes), ("periods", periods)]
+        }
+        return {
+            "version": 1,
+            "seconds": self.seconds,
+            "new": new,
+            "scenes": scenes,
+            "periods": periods,
+        }
 
     def _repr_html_(self) -> str:
         from artex_scale.report.notebook import summary_html
@@ -88,14 +102,36 @@ class Summary:
         return summary_html(self.to_json())
 
     def __repr__(self) -> str:
-        """A table with a row for each scene, one with a row for each period, and the warnings."""
-        tables = [
-            _table("Scene", self.scenes),
-            *([_table("Period", self.periods)] * bool(self.periods)),
+        """Tables of the scenes and periods with news, their warnings, and a line for the rest."""
+        scenes, periods = (
+            tuple(each for each in rows if each.status not in ("skipped", "outside"))
+            for rows in (self.scenes, self.periods)
+        )
+        tables = [_table(*each) for each in [("Scene", scenes), ("Period", periods)] if each[1]]
+        notes = [
+            f"{each.name}: {warning}" for each in scenes + periods for warning in each.warnings
         ]
-        everything = self.scenes + self.periods
-        notes = [f"{each.name}: {warning}" for each in everything for warning in each.warnings]
-        return "\n".join(["\n\n".join(tables), *notes])
+        rest = self._unchanged() if tables else f"Nothing to do. {self._unchanged()}"
+        return "\n".join(filter(None, ["\n\n".join(tables), *notes, rest]))
+
+    def _unchanged(self) -> str:
+        counts = [
+            ("Finished already", "scene", sum(each.status == "skipped" for each in self.scenes)),
+            ("Finished already", "period", sum(each.status == "skipped" for each in self.periods)),
+            (
+                "Outside the area, or with no earlier scene",
+                "scene",
+                sum(each.status == "outside" for each in self.scenes),
+            ),
+        ]
+        sentences = [
+            f"{title}: {' and '.join(f'{n:,} {what}' + 's' * (n > 1) for _, what, n in group)}."
+            for title, group in groupby((c for c in counts if c[2]), itemgetter(0))
+        ]
+        if kept := [each for each in self.periods + self.scenes if each.kept]:
+            others = f" (and {len(kept) - 1:,} more)" * (len(kept) > 1)
+            sentences.append(f"Kept {kept[0].name}{others}: {kept[0].kept}")
+        return " ".join(sentences)
 
 
 class IncompleteError(ArtexError):
@@ -155,7 +191,8 @@ def _rows(file: File, among: int) -> Iterator[Outcome]:
         assert file.target
         outputs = [file.result["products"][0], *file.target.side_outputs]
         places = {output: file.target.place_of(output) for output in outputs}
-        done = replace(blank, status="made" if file.is_new else "skipped", files=places)
+        status: Status = "made" if file.is_new else "skipped"
+        done = replace(blank, status=status, files=places, kept=file.result.get("kept"))
         yield from (_described(done, date) for date in file.result.get("dates", [file.result]))
 
 

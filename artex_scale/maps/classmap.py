@@ -1,6 +1,7 @@
 """A finished class map, read back with its legend and the layers that stand beside it."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
-from artex_scale.core.locations import absolute, file_name
+from artex_scale.core.locations import absolute, file_name, is_http
 from artex_scale.core.stage import SIDE_OUTPUTS, Planes
 from artex_scale.core.window import Shape, Window
 from artex_scale.geo.areas import area_unit, count_classes
@@ -30,13 +31,18 @@ from artex_scale.read.formats.rasters import (
     open_bands,
     open_raster,
 )
-from artex_scale.scene.times import solar_day, time_in_name
+from artex_scale.scene.times import has_clock, solar_day, time_in_name
 from artex_scale.storage.files import identity
+from artex_scale.write.record import Record
+from artex_scale.write.target import read_record
 
 if TYPE_CHECKING:
     import xarray
 
 MapSources: TypeAlias = "RasterSource | Sequence[RasterSource] | dict[str, RasterSource]"
+
+#: The periods that a map may be of, from the shortest.
+SPANS = ("day", "month", "all")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,8 @@ class ClassMap:
     origin: "str | xarray.DataArray | xarray.Dataset" = field(repr=False)
     #: Whether it is one of several dates there.
     in_cube: bool = False
+    #: Which of the `SPANS` it is a map of.
+    span: str = "day"
 
     @property
     def grid(self) -> Grid:
@@ -150,14 +158,35 @@ def open_maps(sources: MapSources) -> list[ClassMap]:
             novelty,
             source,
             in_cube=len(dates) > 1,
+            span=span,
         )
         for source, dates in found
+        for span in [_span(source, dates[0])]
         for raster, confidence, novelty in zip(
             dates,
             *(_beside(source, dates, name) for name in ("confidence", "novelty")),
             strict=True,
         )
     ]
+
+
+def span_of(name: str, record: Record) -> str:
+    """The period of a map with this file name. The records of 0.2.0 did not say."""
+    named = (
+        "month"
+        if re.fullmatch(r"\d{4}-\d\d\.tif", name)
+        else "all"
+        if name in ("all.tif", "mosaic.tif")
+        else "day"
+    )
+    return record.get("by") or named
+
+
+def _span(source: object, first: Raster) -> str:
+    if not isinstance(source, str) or is_http(source) or not first.time or has_clock(first.time):
+        return "day"
+    record = read_record(absolute(source))
+    return span_of(file_name(source), record.get("dates", [record])[0])
 
 
 def versions_of(maps: Sequence[ClassMap]) -> list[object]:

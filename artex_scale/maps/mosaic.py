@@ -150,7 +150,8 @@ class Mosaic:
 
         def attempt() -> NDArray:
             with ExitStack() as stack:
-                files = [stack.enter_context(_opened(stored.files[o.name])) for o in self.outputs]
+                names = (o.name for o in self.outputs if o.name in stored.files)
+                files = {name: stack.enter_context(_opened(stored.files[name])) for name in names}
                 return warp(partial(self._read, files), stored.grid, self.grid, part, self._blank)
 
         if part == window:
@@ -159,11 +160,14 @@ class Mosaic:
         pixels[part.relative_to(window).slices] = with_retries(attempt, stored.files.values())
         return pixels
 
-    def _read(self, files: Sequence[rasterio.DatasetReader], window: Window) -> NDArray:
+    def _read(self, files: Mapping[str, rasterio.DatasetReader], window: Window) -> NDArray:
         pixels = np.empty(window.shape, self._pixel)
         place = (window.top, window.bottom), (window.left, window.right)
-        for output, file in zip(self.outputs, files, strict=True):
-            pixels[output.name] = np.moveaxis(file.read(window=place), 0, -1)
+        for output in self.outputs:
+            file = files.get(output.name)
+            pixels[output.name] = (
+                np.moveaxis(file.read(window=place), 0, -1) if file else output.nodata
+            )
         return pixels.view(self._carrier)
 
 

@@ -9,6 +9,7 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from artex_scale import __version__
 from artex_scale.geo.geodesy import Pair
 from artex_scale.geo.georef import ControlPoints
 from artex_scale.geo.grid import Grid
@@ -19,7 +20,7 @@ from artex_scale.maps.tracing import trace
 from artex_scale.storage import ogr
 from artex_scale.storage.publish import Purpose
 
-_FINGERPRINT = "ARTEX_FINGERPRINT"
+_MARK = "ARTEX_FINGERPRINT"  # by which a file is known as ours, whatever its value
 _LAYER = "classes"
 _STRAIGHT = 32  # pixels over which radar geometry, or another CRS, does not bend
 
@@ -29,7 +30,6 @@ def write_polygons(
     path: Path,
     wanted: NDArray[np.bool_],
     min_area: float,
-    fingerprint: str,
     progress: Callable[[int, int], object],
 ) -> None:
     """Write the layer `classes`, with each patch's code, class name, true `area_m2` and date.
@@ -62,7 +62,7 @@ def write_polygons(
                 yield shapely.orient_polygons(shapes), columns
             progress(done, len(days))
 
-    ogr.write_layer(path, batches(), layer=_LAYER, crs=crs, metadata={_FINGERPRINT: fingerprint})
+    ogr.write_layer(path, batches(), layer=_LAYER, crs=crs, metadata={_MARK: __version__})
 
 
 def _reader(day: Day, kept: NDArray[np.int16], min_area: float) -> ClassReader:
@@ -85,9 +85,4 @@ def _interpolating(grid: Grid, crs: CRS) -> Callable[[NDArray, NDArray], Pair]:
     return place
 
 
-def fingerprint_of(location: str) -> str | None:
-    """What a GeoPackage was written under, or None if it is damaged or foreign."""
-    return ogr.layer_metadata(location, _LAYER).get(_FINGERPRINT)
-
-
-POLYGONS = Purpose("a file of polygons", lambda location: fingerprint_of(location) is not None)
+POLYGONS = Purpose("a file of polygons", lambda place: _MARK in ogr.layer_metadata(place, _LAYER))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
 from artex_scale.core.stage import MapOutputs, Stage
-from artex_scale.model.file import Json, write_model_file
+from artex_scale.model.file import VERSION, Json, write_model_file
 from artex_scale.model.schema import Arrays, flatten
 from artex_scale.scene.expectation import Expectation
 
@@ -36,6 +36,9 @@ class Model(ABC):
     assessment: Json | None = field(default=None, compare=False)
     #: The labelled pixels of each class, where they are known.
     pixels: tuple[int, ...] | None = field(default=None, compare=False)
+
+    #: The format in which it was first saved, by which maps of earlier releases may be its own.
+    first_format: int = field(default=VERSION, compare=False)
 
     kind: ClassVar[str]
 

@@ -44,6 +44,7 @@ def from_format_1(model: Json, arrays: Arrays) -> Json:
 
 def from_format_2(model: Json, arrays: Arrays) -> Json:
     """The header of format 3, in which the training set holds nothing that a map needs."""
+    model = model | {"first_format": 2}
     if model["kind"] == "caelli":
         return model
     training = model["training"]

@@ -38,7 +38,9 @@ from artex_scale.core.options import (
     PatchOptions,
     PeriodOption,
     ReadOptions,
+    RunningOptions,
     WarpOptions,
+    WithdrawOption,
     declared,
 )
 from artex_scale.core.settings import SETTINGS
@@ -124,7 +126,10 @@ Kind = TypeVar("Kind", bound=Table)
 def with_options(*kinds: type | Mapping[str, Option]) -> Callable[[type[Kind]], type[Kind]]:
     """A decorator that gives a table a key for each option that `kinds` declare."""
     keys: dict[str, Any] = {
-        name: (Annotated[Any, AfterValidator(partial(_checked, option))], None)
+        name: (
+            Annotated[Any, AfterValidator(partial(_checked, option))],
+            Field(None, alias=name.rstrip("_")),
+        )
         for kind in kinds
         for name, option in (declared(kind) if isinstance(kind, type) else kind).items()
     }
@@ -163,7 +168,7 @@ class TrainTable(Table):
     settings: SettingsTable = SettingsTable()
 
 
-@with_options(OutputOptions, GridOptions)
+@with_options(OutputOptions, GridOptions, WithdrawOption)
 class OutputTable(Table):
     folder: File
     stac: bool = False
@@ -186,6 +191,7 @@ class SampleTable(Table):
     pass
 
 
+@with_options(RunningOptions)
 class SummariseTable(Table):
     classes: Several[str] = Field(alias="class", min_length=1)
 

@@ -19,10 +19,16 @@ from artex_scale.read.extras import Extras, RasterMask
 from artex_scale.read.formats.arrays import ArrayPixels
 from artex_scale.read.formats.containers import side_by_side
 from artex_scale.read.infer import conformed, infer
-from artex_scale.read.multidate.baseline import Baseline, NoBaselineError, against_baseline
+from artex_scale.read.multidate.baseline import (
+    SERIES_HAS_NONE,
+    Baseline,
+    NoBaselineError,
+    against_baseline,
+    one_date_of,
+)
 from artex_scale.read.multidate.cubes import open_cube, split_dates
 from artex_scale.read.multidate.series import Series, as_series, series_headers
-from artex_scale.read.product import Headers, Product
+from artex_scale.read.product import Headers, Identity, Product
 from artex_scale.read.readers import open_product
 from artex_scale.read.sample import sample, sample_of
 from artex_scale.read.scene_options import SceneOptions
@@ -34,7 +40,7 @@ from artex_scale.read.suitability import (
 )
 from artex_scale.scene import Acquisition, Channel, Scene
 from artex_scale.scene.expectation import USUAL, Expectation
-from artex_scale.scene.times import Overpass
+from artex_scale.scene.times import Overpass, time_in_name
 from artex_scale.scene.units import WORDS, Units
 
 log = logging.getLogger(__name__)
@@ -51,20 +57,12 @@ def read_headers(
         return _own_headers(source, options, expects)
     if isinstance(source, Series) or (expects and expects.season):
         if options.baseline:
-            raise ArtexError(
-                "A series is already seen against its own dates: leave out --baseline."
-            )
+            raise ArtexError(SERIES_HAS_NONE)
         series = source if isinstance(source, Series) else Series((source,))
-        return series_headers(
-            series, expects, lambda each, alike: _own_headers(each, options, alike)
-        )
+        return _series_headers(series, options, expects)
     if not options.baseline:
         return _own_headers(source, options, expects)
-    if expects and not expects.has_baseline:
-        raise ArtexError(
-            "The model was trained without --baseline: leave it out, or train with it."
-        )
-    of_date, bare = expects and expects.of_one_date(), replace(options, layers=())
+    of_date, bare = one_date_of(expects), replace(options, layers=())
     return against_baseline(
         source,
         _own_headers(source, options, of_date),
@@ -72,6 +70,23 @@ def read_headers(
         of_date,
         lambda each, alike: _own_headers(each, bare, alike),
     )
+
+
+def _series_headers(series: Series, options: SceneOptions, expects: Expectation | None) -> Headers:
+    members: dict[int, Headers] = {}
+
+    def read(source: Source, alike: Expectation | None) -> Headers:
+        members[id(source)] = _own_headers(source, options, alike)
+        return members[id(source)]
+
+    headers, files = series_headers(series, expects, read), dict[str, tuple[Identity, ...]]()
+    for each in members.values():
+        for name, own in each.files.items():
+            is_dated = time_in_name(name) or len(each.dates) > 1
+            dated = name if is_dated else f"{name}_{each.dates[0].time:%Y%m%dT%H%M%S}"
+            files[dated] = files.get(dated, ()) + own
+    extra = dict.fromkeys(file for each in members.values() for file in each.extra_files)
+    return headers._replace(files=dict(sorted(files.items())), extra_files=tuple(extra))
 
 
 def with_baseline_read(options: SceneOptions) -> SceneOptions:
@@ -93,7 +108,13 @@ def _own_headers(source: Source, options: SceneOptions, expects: Expectation | N
     if isinstance(source, Scene):
         passes = tuple(Overpass(date.time, date.orbit) for date in source.dates)
         conformed = partial(_conformed, source, expects)
-        return Headers(fingerprint(source, expects), conformed, source.grid, passes)
+        return Headers(
+            fingerprint(source, expects),
+            conformed,
+            source.grid,
+            passes,
+            {source.name: (("", 0, source.fingerprint),)},
+        )
     product = open_product(source, TerrainOptions.of(options, expects).apply)
     if expects and expects.has_baseline and not any(USUAL in c.name for c in product.channels):
         raise ArtexError(
@@ -112,7 +133,8 @@ def _own_headers(source: Source, options: SceneOptions, expects: Expectation | N
 
     opener = partial(open_cube, dates, open_date) if dates else partial(open_date, product)
     passes = tuple(Overpass(date.time, date.orbit) for date in dates or [product])
-    return Headers(digest, opener, product.grid, passes)
+    files = {extras.name: product.files}
+    return Headers(digest, opener, product.grid, passes, files, tuple(extras.files), extras.area)
 
 
 def open_scene(

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from typing import NamedTuple
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.window import Shape
+from artex_scale.core.window import Shape, Window
 from artex_scale.geo.georef import Georef
 from artex_scale.geo.grid import Grid
 from artex_scale.read import names
@@ -25,6 +25,13 @@ class Headers(NamedTuple):
     open: Callable[[], Scene]
     grid: Grid
     dates: tuple[Overpass, ...]
+    #: The files of each scene that it is made of, by name, and those that the options add.
+    files: Mapping[str, tuple[Identity, ...]] = {}
+    extra_files: tuple[Identity, ...] = ()
+    #: The part that `--bbox` leaves.
+    area: Window | None = None
+    #: The first day of its baseline.
+    since: date | None = None
 
 
 @dataclass(frozen=True)

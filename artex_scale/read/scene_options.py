@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import absolute
+from artex_scale.core.locations import absolute, file_name
 from artex_scale.read.names import layer_name
 from artex_scale.read.sources import is_location, is_vector, stem
 from artex_scale.scene.units import UNITS
@@ -71,11 +71,25 @@ class SceneOptions:
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
 
+    def as_given(self) -> dict[str, object]:
+        """The options that are set, with each file by its name alone, and without the baseline."""
+
+        def named(value: object) -> object:
+            if isinstance(value, tuple):
+                return tuple(map(named, value))
+            return file_name(value) if isinstance(value, str) else value
+
+        given = {field.name: named(getattr(self, field.name)) for field in fields(self)}
+        return {
+            k: v
+            for k, v in given.items()
+            if k != "baseline" and v is not None and (type(v) is not tuple or v)
+        }
+
     @property
     def holds_arrays(self) -> bool:
-        """Whether a mask, a layer or a baseline is an xarray object."""
-        earlier = (entry for each in self.baseline for entry in getattr(each, "entries", ()))
-        return any(hasattr(each.source, "dims") for each in (*self.mask, *self.layers, *earlier))
+        """Whether a mask or a layer is an xarray object."""
+        return any(hasattr(each.source, "dims") for each in (*self.mask, *self.layers))
 
     def anchored(self) -> tuple["SceneOptions", list[str]]:
         """The same options by absolute paths, which hold on any worker, and those paths."""

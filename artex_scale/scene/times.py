@@ -1,9 +1,11 @@
 """When a scene was acquired, and from which orbit. Times are always in UTC."""
 
 import re
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +20,11 @@ TIME_IN_NAME = re.compile(
 
 #: Passes on one track come at the same time of day. Sentinel-1's next track is 8 minutes off.
 _SAME_TRACK = timedelta(minutes=4)
+#: Frames that follow one another within this time are of one pass.
+ONE_PASS = timedelta(minutes=4)
+
+Key = TypeVar("Key")
+Day = TypeVar("Day")
 
 
 @dataclass(frozen=True)
@@ -90,3 +97,23 @@ def solar_day(time: datetime, grid: Grid) -> date:
         return time.date()
     longitude, _ = grid.georef.to_world(grid.shape[1] / 2, grid.shape[0] / 2, LON_LAT)
     return (time + timedelta(hours=((float(np.ravel(longitude)[0]) + 180) % 360 - 180) / 15)).date()
+
+
+def days_of_passes(
+    times: Mapping[Key, datetime], days: Mapping[Key, Day], *, first: Container[Key] = ()
+) -> dict[Key, Day]:
+    """One day for all the frames of a pass, though it crosses 180° or midnight near a pole.
+
+    It is the day of the earliest frame, of those that are `first` if it has any.
+    """
+    passes: list[list[Key]] = []
+    for frame in sorted((each for each in times if has_clock(times[each])), key=times.__getitem__):
+        if not passes or times[frame] - times[passes[-1][-1]] > ONE_PASS:
+            passes.append([])
+        passes[-1].append(frame)
+    leaders = (min(frames, key=lambda frame: frame not in first) for frames in passes)
+    return {
+        frame: days[leader]
+        for frames, leader in zip(passes, leaders, strict=True)
+        for frame in frames
+    }

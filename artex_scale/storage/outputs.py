@@ -6,13 +6,17 @@ import shutil
 import stat
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import Location, is_http, is_remote, redact
-from artex_scale.storage.files import at_once, filesystem, names_from, os_errors
+from artex_scale.core.locations import Location, file_name, is_http, is_remote, redact
+from artex_scale.storage.files import at_once, filesystem, names_from, os_errors, version_of
+
+
+class ConditionalWriteError(ArtexError):
+    """A server cannot be told to write a file only if there is none."""
 
 
 class Storage:
@@ -66,6 +70,23 @@ class Storage:
             return {path.removeprefix(inner) for path in paths if path.startswith(inner)}
         return set()
 
+    def versions(self, folder: str) -> dict[str, tuple[int, str]]:
+        """The size and version of each file in a folder, by its name."""
+        found = {}
+        with suppress(FileNotFoundError, NotADirectoryError), self._os_errors():
+            if not self.is_local:
+                listed = (
+                    each for each in self._files.ls(folder, detail=True) if each["type"] == "file"
+                )
+                return {
+                    file_name(each["name"]): (each["size"], version_of(each)) for each in listed
+                }
+            for entry in os.scandir(folder):
+                with suppress(FileNotFoundError):  # another run has just removed it
+                    if entry.is_file():
+                        found[entry.name] = entry.stat().st_size, str(entry.stat().st_mtime_ns)
+        return found
+
     def read(self, path: str, limit: int | None = None) -> bytes:
         """A file's contents, or its first `limit` bytes."""
         if self.is_local:
@@ -104,10 +125,16 @@ class Storage:
         """Write a small file, or raise `FileExistsError`."""
         with _blaming(path, path), self._os_errors():
             if self.is_local:
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
                 with Path(path).open("xb") as file:
                     file.write(content)
-            else:
+                return
+            try:
                 self._files.pipe_file(path, content, mode="create")
+            except OSError as error:
+                if "NotImplemented" not in str(error.__cause__):
+                    raise
+                raise ConditionalWriteError from None
 
     def remove(self, path: str) -> None:
         """Remove a file, or a folder with all in it, if it is there."""
@@ -147,6 +174,17 @@ class Storage:
             Path(path).rename(local.with_name(f"{local.name}.replaced"))
         local.replace(path)
 
+    def lay_over(self, local: Path, path: str, names: Collection[str]) -> None:
+        """Put some files of a local folder in their places under `path`, each of them whole."""
+        sources, places = ([f"{root}/{name}" for name in names] for root in (local, path))
+        if not self.is_local:
+            with self._os_errors():
+                at_once(self._files, "put_file", sources, places)
+            return
+        for source, place in zip(sources, places, strict=True):
+            Path(place).parent.mkdir(parents=True, exist_ok=True)
+            Path(source).replace(place)
+
     def _upload_store(self, local: Path, path: str) -> None:
         """A bucket cannot rename, so what makes a store open goes first and comes last.
 
@@ -159,8 +197,7 @@ class Storage:
             at_once(self._files, "rm_file", keys)
         names = {file.relative_to(local).as_posix() for file in local.rglob("*") if file.is_file()}
         for some in [first], names - {first, *last}, last[:1], last[1:]:
-            sources, places = [str(local / n) for n in some], [f"{path}/{n}" for n in some]
-            at_once(self._files, "put_file", sources, places)
+            self.lay_over(local, path, some)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Unpack, overload
 from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import Location
+from artex_scale.core.locations import Location, absolute
 from artex_scale.core.options import (
     ClassifyOptions,
     GridOptions,
@@ -17,14 +17,23 @@ from artex_scale.core.options import (
     pick,
 )
 from artex_scale.core.stage import SIDE_OUTPUTS, MapOutputs, Progress, silent
-from artex_scale.jobs.destinations import by_label, files_of, without_repeats
-from artex_scale.jobs.job import Job, Lazy, lazy_maps, write_maps
-from artex_scale.jobs.periods import Periods, check_periods, scene_folder, write_periods
+from artex_scale.jobs.archive import (
+    check_classes,
+    check_dates,
+    map_scenes,
+    reported,
+    scene_folder,
+    write_periods,
+)
+from artex_scale.jobs.destinations import RASTER_SUFFIXES, by_label, files_of, without_repeats
+from artex_scale.jobs.job import Job, Lazy, lazy_maps
+from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.jobs.summary import Summary
 from artex_scale.model import Model, load_model
 from artex_scale.read import SceneOptions, Source
 from artex_scale.read.find import find_scenes
 from artex_scale.storage.publish import check_outputs
+from artex_scale.write.ledger import Ledger
 
 
 @overload
@@ -77,53 +86,48 @@ def classify(
         check_outputs([(report, REPORT)], inputs)
 
     options["confidence"] |= report is not None
-    asked = MapOutputs(**pick(OutputOptions, options))
-    made = replace(asked, confidence=True) if by else asked  # which settles overlaps
-    stage = trained.stage(made)
-    job = Job(
-        "classify",
-        (trained.fingerprint, made.unknown),
-        lambda scene, scan: stage,
-        reading,
-        GridOptions(step=options["step"]) if by else pick(GridOptions, options),
-        trained.expects,
-        _side_outputs(made),
-    )
-    sources = job.items(sources)
-    crs = options["crs"] and str(options["crs"])
-    periods = Periods(by, crs or None, options["resolution"], bbox=reading.bbox)
+    job = classify_job(trained, options, is_joined=bool(by))
+    if output is None:
+        with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
+            return lazy_maps(job, sources, scheduler, chunk=options["chunk"])
 
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
-        if output is None:
-            return lazy_maps(job, sources, scheduler, chunk=options["chunk"])
-        if by:
-            check_periods(periods, sources, scheduler)
-        summary = write_maps(
-            job,
-            sources,
-            scene_folder(output) if by else output,
-            scheduler,
-            chunk=options["chunk"],
-            protect=[model],
-            dry_run=dry_run,
-            progress=progress,
-        )
-        if by and summary.mapped and not summary.pending:
-            joined = write_periods(
-                summary.mapped,
-                output,
-                periods,
-                scheduler,
-                side_outputs=_side_outputs(asked),
-                dry_run=dry_run,
-                progress=progress,
-            )
-            summary = Summary(summary.scenes, round(time.monotonic() - began, 3), tuple(joined))
+        crs = str(options["crs"]) if options["crs"] else None
+        periods = Periods(by, crs, options["resolution"], bbox=reading.bbox)
+        folder = scene_folder(output) if by else absolute(output)
+        is_archive = (by or reading.baseline) and not folder.lower().endswith(RASTER_SUFFIXES)
+        ledger = Ledger(folder) if is_archive else None
+        if ledger and by:
+            check_dates(periods, job.items(sources), ledger, scheduler)
+            check_classes(job, sources, ledger, absolute(output))
+        summary = map_scenes(job, sources, ledger or folder, scheduler, options, [model], progress)
+        if ledger and by and not summary.pending:
+            sides = _side_outputs(MapOutputs(**pick(OutputOptions, options)))
+            joiner = Joiner(ledger, absolute(output), periods, job.recipe, sides, scheduler)
+            given_maps = [each.name for each in summary.mapped]
+            joined = write_periods(joiner, given_maps, dry_run=dry_run, progress=progress)
+            summary = replace(summary, periods=reported(joined, summary.scenes))
         if report is not None and not dry_run:
             from artex_scale.report.archive import report_maps
 
-            report_maps(report, summary, by_label(sources), reading, trained, scheduler)
-    return summary.require_complete()
+            report_maps(report, summary, by_label(job.items(sources)), reading, trained, scheduler)
+    return replace(summary, seconds=round(time.monotonic() - began, 3)).require_complete()
+
+
+def classify_job(model: Model, options: ClassifyOptions, *, is_joined: bool = False) -> Job:
+    """What `classify` makes of each scene. Maps that are to be joined stay on their own grids."""
+    outputs = MapOutputs(**pick(OutputOptions, options))
+    outputs = replace(outputs, confidence=outputs.confidence or is_joined)  # it settles overlaps
+    return Job(
+        "classify",
+        (model.fingerprint, outputs.unknown),
+        model.stage(outputs),
+        SceneOptions(**pick(ReadOptions, options)),
+        GridOptions(step=options["step"]) if is_joined else pick(GridOptions, options),
+        model.expects,
+        _side_outputs(outputs),
+        adopts=model.first_format <= 2,
+    )
 
 
 def _side_outputs(outputs: MapOutputs) -> tuple[str, ...]:

@@ -2,40 +2,40 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from datetime import date
 from functools import partial
-from typing import TYPE_CHECKING, Unpack, overload
+from itertools import compress
+from typing import TYPE_CHECKING, Unpack, cast, overload
 
-import numpy as np
-from numpy.typing import NDArray
-
-from artex_scale import __version__
 from artex_scale.compute.files import File, Tiles, write_files
-from artex_scale.compute.scheduler import open_scheduler
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.fingerprint import fingerprint
-from artex_scale.core.legend import Legend
-from artex_scale.core.locations import Location, absolute, redact
-from artex_scale.core.options import ComputeOptions, checked
+from artex_scale.core.legend import Classes
+from artex_scale.core.locations import Location, absolute, hidden_beside, redact
+from artex_scale.core.options import RunningOptions, SummariseOptions, checked, pick
 from artex_scale.core.stage import Progress, silent
 from artex_scale.geo.cf import coordinates
 from artex_scale.geo.grid import Grid
 from artex_scale.jobs.destinations import RASTER_SUFFIXES
 from artex_scale.jobs.summary import Summary, outcomes_of
-from artex_scale.maps.classmap import MapSources, open_maps, versions_of
-from artex_scale.maps.days import Day, by_day, shared_grid
+from artex_scale.maps.classmap import MapSources
+from artex_scale.maps.days import DatedMaps, Day, dated_maps, open_days, record_of, shared_grid
 from artex_scale.maps.occurrence import BANDS, OCCURRENCE, Occurrence
+from artex_scale.read.formats.rasters import Raster, open_bands
 from artex_scale.storage.publish import check_outputs
+from artex_scale.write.ledger import Ledger
+from artex_scale.write.record import Record
 from artex_scale.write.sink import Sink
 from artex_scale.write.target import Target
 
 if TYPE_CHECKING:
     import xarray
 
-Classes = str | int | Sequence[str | int]
-
 _SIDE = 1024
+#: Counts are kept after every so many days, but not of the last few, which may yet gain a frame.
+_KEPT_EVERY, _FRESH_DAYS = 16, 3
 
 
 @overload
@@ -45,7 +45,7 @@ def summarise(
     output: None = None,
     *,
     progress: Progress = silent,
-    **given: Unpack[ComputeOptions],
+    **given: Unpack[SummariseOptions],
 ) -> "xarray.Dataset": ...
 @overload
 def summarise(
@@ -54,7 +54,7 @@ def summarise(
     output: Location,
     *,
     progress: Progress = silent,
-    **given: Unpack[ComputeOptions],
+    **given: Unpack[SummariseOptions],
 ) -> Summary: ...
 @command
 def summarise(
@@ -63,7 +63,7 @@ def summarise(
     output: Location | None = None,
     *,
     progress: Progress = silent,
-    **given: Unpack[ComputeOptions],
+    **given: Unpack[SummariseOptions],
 ) -> "Summary | xarray.Dataset":
     """Say for each pixel how often, since when and for how long it has had one of `classes`.
 
@@ -71,43 +71,103 @@ def summarise(
     The bands are `frequency` (0 to 1), `observations`, `first` and `last` (days since 1970) and
     `days`. They are written to `output`, or else returned as a lazy Dataset.
     """
-    began, options = time.monotonic(), checked(ComputeOptions, given)
-    opened = open_maps(maps)
-    is_undated = not any(each.day for each in opened)
-    groups = [[each] for each in opened] if is_undated else by_day(opened)
-    grid, wanted = shared_grid(opened), _wanted(classes, opened[0].legend, opened[0].source)
-    occurrence = Occurrence([Day.on(grid, group) for group in groups], wanted)
-    side = options["chunk"] or _SIDE
+    began, options = time.monotonic(), checked(SummariseOptions, given)
+    days, side = dated_maps(maps, apart=True), options["chunk"] or _SIDE
+    if (options["from_"] or options["to"]) and not days[0].day:
+        raise ArtexError("The maps have no dates: leave out --from and --to.")
     if output is None:
-        return _lazy(occurrence, grid, side)
+        return _lazy(*_occurrence(days, classes, options), side)
+    with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
+        file = write_summary(days, classes, output, options, scheduler, progress)
+    return Summary(outcomes_of([file]), round(time.monotonic() - began, 3)).require_complete()
 
+
+def write_summary(
+    days: Sequence[DatedMaps],
+    classes: Classes,
+    output: Location,
+    options: SummariseOptions,
+    scheduler: Scheduler,
+    progress: Progress,
+    *,
+    dry_run: bool = False,
+) -> File:
+    """The counts of all but the latest days are kept beside it, so a new day does not read them."""
     target = Target(absolute(output), "summarise")
     if not target.location.lower().endswith(RASTER_SUFFIXES):
         raise ArtexError(f"{redact(output)} cannot hold a raster: end it in .tif or .zarr.")
-    check_outputs([(output, target.purpose)], [file for each in opened for file in each.files])
-    mark = fingerprint(__version__, versions_of(opened), [each.day for each in opened], wanted)
-    sink = Sink(target, mark, grid, grid.window, (OCCURRENCE,), {"maps": len(opened)})
-    file = File("summary", opened[0].source, target, target.finished(mark))
-    if not file.result:
-        tiles = Tiles("summarise", occurrence.read, list(grid.window.tiles(side)), sink)
-        file = replace(file, dates=[tiles], pixels=grid.window.size)
-    with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
-        files = write_files([file], 1, scheduler, partial(progress, "Summarising"))
-    return Summary(outcomes_of(files), round(time.monotonic() - began, 3)).require_complete()
+    check_outputs([(output, target.purpose)], [file for day in days for file in day.files])
+    source = redact(next(iter(days[0].files), "the maps"))
+    latest = open_days(days[-1:])[0][0]
+    names = list(compress(latest.legend.names, latest.legend.among(classes or [""], latest.source)))
+    counting = _Counting(days, names, options, Ledger(hidden_beside(target.location, "counts")))
+    finished = target.finished(counting.record(len(days))["fingerprint"])
+    if finished or dry_run:
+        return File("summary", source, target, finished)
+
+    def write(target: Target, count: int) -> File:
+        tiles = counting.tiles(target, count)
+        file = File("summary", source, target, dates=[tiles], pixels=tiles.pixels)
+        return write_files([file], 1, scheduler, partial(progress, "Summarising"))[0]
+
+    kept, count = counting.kept, (len(days) - _FRESH_DAYS) // _KEPT_EVERY * _KEPT_EVERY
+    if count > 0 and days[0].day and not kept.is_done(f"{count}.tif", counting.record(count)):
+        write(Target(kept.place(f"{count}.tif"), "summarise"), count)
+        for name in kept.records.keys() - {f"{count}.tif"}:
+            kept.remove(name)
+        kept.refresh()
+    return write(target, len(days))
 
 
-def _wanted(classes: Classes, legend: Legend, source: str) -> NDArray[np.bool_]:
-    """Whether each class of the legend is among these names, in any case, or else codes."""
-    indices = {str(code): index for index, code in enumerate(legend.codes)}
-    indices |= {name.casefold(): index for index, name in enumerate(legend.names)}
-    wanted = np.zeros(len(legend), bool)
-    for name in [classes] if isinstance(classes, str | int) else classes or [""]:
-        if (index := indices.get(str(name).strip().casefold())) is None:
-            raise ArtexError(
-                f"{source} has no class {name!r}: choose among {', '.join(legend.names)}."
-            )
-        wanted[index] = True
-    return wanted
+@dataclass(frozen=True)
+class _Counting:
+    """Counts the first so many `days`, on top of the most that are `kept`."""
+
+    days: Sequence[DatedMaps]
+    classes: Classes
+    options: SummariseOptions
+    kept: Ledger
+
+    def record(self, count: int) -> Record:
+        asked = self.classes, pick(RunningOptions, self.options)
+        return record_of(self.days[:count], *asked) | {"maps": count}
+
+    def tiles(self, target: Target, count: int) -> Tiles:
+        counts = (each["maps"] for each in self.kept.records.values() if each["maps"] < count)
+        done = max((n for n in counts if self.kept.is_done(f"{n}.tif", self.record(n))), default=0)
+        earlier = open_bands(self.kept.place(f"{done}.tif")) if done else []
+        counter, grid = _occurrence(self.days[done:count], self.classes, self.options, earlier)
+        if earlier and grid != earlier[0].grid:
+            counter, grid = _occurrence(self.days[:count], self.classes, self.options)
+        output, maker = (
+            (OCCURRENCE, counter.read)
+            if count == len(self.days)
+            else (counter.counts, counter.count)
+        )
+        record = self.record(count)
+        sink = Sink(target, record["fingerprint"], grid, grid.window, (output,), record)
+        return Tiles(
+            "summarise", maker, list(grid.window.tiles(self.options["chunk"] or _SIDE)), sink
+        )
+
+
+def _occurrence(
+    days: Sequence[DatedMaps],
+    classes: Classes,
+    options: SummariseOptions,
+    earlier: Sequence[Raster] = (),
+) -> tuple[Occurrence, Grid]:
+    groups = open_days(days)
+    first, grid = groups[0][0], shared_grid([*earlier[:1], *(m for maps in groups for m in maps)])
+    start, end = (cast(date | None, options[name]) for name in ("from_", "to"))
+    return Occurrence(
+        [Day.on(grid, maps) for maps in groups],
+        first.legend.among(classes or [""], first.source),
+        start or date.min,
+        end or date.max,
+        options["confirm"],
+        earlier,
+    ), grid
 
 
 def _lazy(occurrence: Occurrence, grid: Grid, side: int) -> "xarray.Dataset":

@@ -3,10 +3,12 @@
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial
-from itertools import groupby, product
+from io import BytesIO
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, overload
+from typing import TYPE_CHECKING, NamedTuple, Unpack, overload
 
 import numpy as np
 import shapely
@@ -17,18 +19,20 @@ from artex_scale import __version__
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
+from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.legend import Legend
-from artex_scale.core.locations import Location, file_name, redact
+from artex_scale.core.locations import Location, absolute, file_name, hidden_beside, redact
 from artex_scale.core.options import SchedulerOptions, checked
 from artex_scale.core.stage import Progress, silent
-from artex_scale.maps.classmap import ClassMap, MapSources, open_maps
-from artex_scale.maps.days import Day, by_day, shared_grid
+from artex_scale.maps.classmap import ClassMap, MapSources
+from artex_scale.maps.days import DatedMaps, Day, dated_maps, open_days, shared_grid
 from artex_scale.maps.zones import Zones, sums_in
 from artex_scale.read.formats.shapes import Shapes, ShapeSource, read_shapes
 from artex_scale.read.sources import is_location
 from artex_scale.scores.accuracy import ratio
 from artex_scale.scores.tables import to_csv
 from artex_scale.storage import ogr
+from artex_scale.storage.outputs import Storage
 from artex_scale.storage.publish import Purpose, check_outputs, publishing
 from artex_scale.storage.side_files import with_side_files
 
@@ -83,27 +87,41 @@ def zonal(
     which is a GeoDataFrame if `zones` is.
     """
     options = checked(SchedulerOptions, given)
-    opened, shapes = open_maps(maps), read_shapes(zones)
+    days = dated_maps(maps)
+    with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
+        if output is None:
+            return _as_frame(_tables(days, _zones_in(zones), None, scheduler, progress), zones)
+        return write_table(days, zones, absolute(output), scheduler, progress)
+
+
+def write_table(
+    days: Sequence[DatedMaps],
+    zones: ShapeSource,
+    output: str,
+    scheduler: Scheduler,
+    progress: Progress,
+) -> int:
+    """The sums of a long archive's days are kept beside it, so that a new day reads no other."""
+    shapes, purpose = _zones_in(zones), _purpose(output)
+    inputs = [file for day in days for file in day.files]
+    check_outputs(
+        [(output, purpose)], inputs + (with_side_files(zones) if is_location(zones) else [])
+    )
+    if purpose is not _TABLE:  # a field's type must suit all its values, not only the first batch
+        typed = {name: ogr.as_array(values) for name, values in shapes.columns.items()}
+        shapes = replace(shapes, columns=typed)  # type: ignore[arg-type]
+    kept = hidden_beside(output, "sums") if len(days) > _DAYS_AT_ONCE else None
+    with publishing(output, purpose) as draft:
+        write = _write_csv if purpose is _TABLE else partial(_write_layer, shapes)
+        write(draft, _tables(days, shapes, kept, scheduler, progress))
+    return len(days) * len(shapes.geometries)
+
+
+def _zones_in(zones: ShapeSource) -> Shapes:
+    shapes = read_shapes(zones)
     if not (shapely.get_dimensions(shapes.geometries) == 2).any():
         raise ArtexError(f"{shapes.source} holds no polygons: draw the zones as such.")
-    days = by_day(opened)
-    if output is not None:
-        inputs = [file for each in opened for file in each.files]
-        inputs += with_side_files(zones) if is_location(zones) else []
-        check_outputs([(output, _purpose(output))], inputs)
-
-    with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
-        if output is not None and _purpose(output) is not _TABLE:
-            # A field's type must suit all its values, and not only the first batch.
-            typed = {name: ogr.as_array(values) for name, values in shapes.columns.items()}
-            shapes = replace(shapes, columns=typed)  # type: ignore[arg-type]
-        tables = _tables(days, shapes, scheduler, progress)
-        if output is None:
-            return _as_frame(tables, zones)
-        with publishing(output, _purpose(output)) as draft:
-            write = _write_csv if _purpose(output) is _TABLE else partial(_write_layer, shapes)
-            write(draft, tables)
-    return len(days) * len(shapes.geometries)
+    return shapes
 
 
 def _purpose(output: Location) -> Purpose:
@@ -112,46 +130,126 @@ def _purpose(output: Location) -> Purpose:
     raise ArtexError(f"{redact(output)} cannot hold a table: end it in .csv, .gpkg or .geojson.")
 
 
+class _Sums(NamedTuple):
+    """What one day's maps hold in each zone. Only sums that are not 0 are ever kept."""
+
+    values: NDArray
+    rows: NDArray
+    columns: NDArray
+    #: The share of each zone that is on the maps' grid, and the side of its pixels or else 0.
+    within: NDArray
+    pixel_size: NDArray
+
+
 def _tables(
-    days: Sequence[list[ClassMap]], shapes: Shapes, scheduler: Scheduler, progress: Progress
+    days: Sequence[DatedMaps],
+    shapes: Shapes,
+    kept: str | None,
+    scheduler: Scheduler,
+    progress: Progress,
 ) -> Iterator[Table]:
-    """The rows of each date, a few zones at a time. Only sums that are not 0 are ever kept."""
-    legend, count = days[0][0].legend, len(shapes.geometries)
-    confidence = any(each.confidence for maps in days for each in maps)
-    width, fields = 2 * (len(legend) + 1), _own_fields(shapes, legend, confidence=confidence)
-    at_once = int(np.clip(_MOST_SUMS // (count * width), 1, _DAYS_AT_ONCE))
-    most = _MOST_SUMS // (width * _DAYS_AT_ONCE)
-    done, is_mapped = 0, False
-    for grid, group in groupby(days, shared_grid):
-        zones, alike = Zones.on(grid, shapes), [Day.on(grid, maps) for maps in group]
-        is_mapped |= bool(zones.placed.numbers.size)
-        for batch in (alike[i : i + at_once] for i in range(0, len(alike), at_once)):
-            function = partial(sums_in, batch, confidence, count)
-            parts = [coo_array((count, len(batch) * width))]
-            parts += scheduler.map("zonal", function, zones.tiles(most))
-            values, *places = map(
-                np.concatenate, zip(*((p.data, p.row, p.col) for p in parts), strict=True)
+    """The rows of each date, a few zones at a time. Its sums come from `kept`, or go there."""
+    zones, storage = (
+        fingerprint(shapely.to_wkb(shapes.geometries).tolist(), shapes.crs),
+        Storage(kept or ""),
+    )
+    held, todo = storage.names(kept) if kept else set(), [0, len(days) - 1]
+    while True:  # until the classes of the days that are opened call for no more of them
+        opened = dict(
+            zip(todo := sorted(set(todo)), open_days([days[i] for i in todo]), strict=True)
+        )
+        legend = opened[0][0].legend
+        confidence = any(each.confidence for maps in opened.values() for each in maps)
+        names = [f"{fingerprint(day.mark, zones, legend, confidence)}.npz" for day in days]
+        lacking = [i for i, name in enumerate(names) if name not in held]
+        if opened.keys() >= set(lacking):
+            break
+        todo += lacking
+
+    count, width = len(shapes.geometries), 2 * (len(legend) + 1)
+    most, fields = (
+        _MOST_SUMS // (width * _DAYS_AT_ONCE),
+        _own_fields(shapes, legend, confidence=confidence),
+    )
+    fresh, is_mapped = (
+        _summed([opened[i] for i in lacking], shapes, confidence, most, scheduler),
+        False,
+    )
+    for done, (day, name) in enumerate(zip(days, names, strict=True), 1):
+        sums = (
+            _Sums(**np.load(BytesIO(storage.read(f"{kept}/{name}"))))
+            if name in held
+            else next(fresh)
+        )
+        if kept and name not in held:
+            np.savez(content := BytesIO(), **sums._asdict())
+            storage.write(f"{kept}/{name}", [content.getvalue()])
+        matrix = csr_array((sums.values, (sums.rows, sums.columns)), (count, width))
+        is_mapped |= bool(sums.values.size)
+        for some in (slice(first, first + most) for first in range(0, count, most)):
+            figures = _figures(
+                day.day,
+                legend,
+                float(sums.pixel_size),
+                matrix[some].toarray(),
+                sums.within[some],
+                confidence=confidence,
             )
-            sums = csr_array((values, places), parts[0].shape)
-            for (number, day), first in product(enumerate(batch), range(0, count, most)):
-                some = slice(first, first + most)
-                own = sums[some, number * width : (number + 1) * width].toarray()
-                figures = _figures(day, own, zones.within[some], confidence=confidence)
-                yield some, {name: values[some] for name, values in fields.items()} | figures
-            progress("Measuring zones", done := done + len(batch), len(days))
+            yield some, {field: values[some] for field, values in fields.items()} | figures
+        progress("Measuring zones", done, len(days))
+    for name in held - set(names):
+        storage.remove(f"{kept}/{name}")
     if not is_mapped:
         raise ArtexError(
-            f"No zone of {shapes.source} lies on {days[0][0].source}: check that they cover the "
+            f"No zone of {shapes.source} lies on {opened[0][0].source}: check that they cover the "
             "same place, and the zones' CRS."
         )
 
 
-def _figures(day: Day, sums: NDArray, within: NDArray, *, confidence: bool) -> Rows:
-    names, size = day.maps[0].legend.names, day.grid.pixel_size
+def _summed(
+    days: Sequence[list[ClassMap]],
+    shapes: Shapes,
+    confidence: bool,
+    most: int,
+    scheduler: Scheduler,
+) -> Iterator[_Sums]:
+    """A few days are summed at a time, in tiles of at `most` so many zones."""
+    count, width = len(shapes.geometries), 2 * (len(days[0][0].legend) + 1)
+    at_once = int(np.clip(_MOST_SUMS // (count * width), 1, _DAYS_AT_ONCE))
+    for grid, group in groupby(days, shared_grid):
+        zones, alike = Zones.on(grid, shapes), [Day.on(grid, maps) for maps in group]
+        for batch in (alike[i : i + at_once] for i in range(0, len(alike), at_once)):
+            parts = [coo_array((count, len(batch) * width))]
+            parts += scheduler.map(
+                "zonal", partial(sums_in, batch, confidence, count), zones.tiles(most)
+            )
+            values, rows, columns = map(
+                np.concatenate, zip(*((p.data, p.row, p.col) for p in parts), strict=True)
+            )
+            for own in (columns // width == number for number in range(len(batch))):
+                yield _Sums(
+                    values[own],
+                    rows[own],
+                    columns[own] % width,
+                    zones.within,
+                    np.array(grid.pixel_size or 0),
+                )
+
+
+def _figures(
+    day: date | None,
+    legend: Legend,
+    size: float,
+    sums: NDArray,
+    within: NDArray,
+    *,
+    confidence: bool,
+) -> Rows:
+    names = legend.names
     areas, confidences, on_grid = sums[:, :-2:2], sums[:, 1:-2:2], sums[:, ::2].sum(axis=1)
     mapped, best = areas.sum(axis=1), (areas / (size or 1) ** 2).round(6).argmax(axis=1)
     rows: Rows = {
-        "date": [day.date] * len(sums),
+        "date": [day] * len(sums),
         "class": np.array([*names, None], object)[np.where(mapped > 0, best, -1)].tolist(),
     }
     if confidence:

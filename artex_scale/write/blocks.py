@@ -127,7 +127,7 @@ def _padded(plane: NDArray, output: Output) -> NDArray:
 def _compress(plane: NDArray, output: Output) -> bytes:
     """ISA-L writes ordinary deflate streams, four times as fast as zlib and about as small."""
     pixels = np.ascontiguousarray(plane, output.dtype)
-    if output.dtype.kind == "f" and _is_noise(pixels[len(pixels) // 2 :][:4]):
+    if output.dtype.itemsize > 1 and _is_noise(pixels[len(pixels) // 2 :][:4]):
         return zlib.compress(pixels.data, 0)  # stored as it is, it also reads far faster
     return isal_zlib.compress(pixels.data, 2)
 

@@ -49,7 +49,7 @@ def write_cog(
     record: Record,
 ) -> None:
     """`blocks` are those of every level, in the order that `blocks.join` gives them."""
-    shapes = level_shapes(grid.shape, overviews=True)
+    shapes = level_shapes(grid.shape, overviews=not output.is_working)
     grids = [(len(output.bands), -(-rows // BLOCK), -(-cols // BLOCK)) for rows, cols in shapes]
     offsets, sizes = ([np.zeros(each, np.int64) for each in grids] for _ in range(2))
     uncompressed = sum(level.size for level in sizes) * BLOCK**2 * output.dtype.itemsize

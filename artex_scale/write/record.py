@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.legend import Legend
+from artex_scale.core.options import Period
 from artex_scale.core.window import Window
 from artex_scale.geo.areas import count_classes
 from artex_scale.geo.grid import Grid
 
-#: The first form had no `format`, `command`, `scene`, `day` or `dates`.
-FORMAT = 2
+#: The first form had no `format`, `command`, `scene`, `day` or `dates`; the second no `made_of`.
+FORMAT = 3
+#: Part of every fingerprint. It is raised only by a release that reads or joins pixels otherwise.
+REVISION = 1
 
 #: Results of a stage that are no raster but a pair: a sum, and a count to divide it by.
 RATIOS = ("mean_confidence", "unfamiliar_share", "distrust")
@@ -33,12 +36,24 @@ class MosaicGrid(TypedDict):
     shape: list[int]
 
 
+class KeptPasses(TypedDict):
+    orbit: tuple[int | None, str | None]
+    circle: list[float]
+    passes: int
+
+
 class Record(TypedDict, total=False):
     format: int
     #: The release that wrote it.
     version: str
     command: str
+    #: A digest of all that decides its content, and one of the model and the options alone.
     fingerprint: str
+    recipe: str
+    #: A digest of each scene or map that it is made of, by name.
+    made_of: dict[str, str]
+    #: The first day of its baseline.
+    since: str
     #: The names of the outputs that were written together, the main one first.
     products: list[str]
     #: Digests of the path and of the content of its scene, by which it is told from a namesake's.
@@ -64,6 +79,19 @@ class Record(TypedDict, total=False):
     grid: MosaicGrid
     #: In a Zarr store with a time axis, the record of each date.
     dates: list["Record"]
+    by: Period | None
+    #: In the usual state of a track.
+    state: KeptPasses
+
+    #: In a note, the size of its file, or the fingerprint for which a map of 0.2.0 stands.
+    bytes: int
+    adopted: str
+    #: Never stored: why a file that is out of date was left as it is.
+    kept: str
+
+
+def classes_in(record: Record) -> list[tuple[int, str]]:
+    return [(each["code"], each["name"]) for each in record.get("classes", ())]
 
 
 def tally(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import cast
 
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ from artex_scale.write.blocks import Contents
 from artex_scale.write.cog import write_cog
 from artex_scale.write.record import FORMAT, Record, statistics, tally
 from artex_scale.write.staging import EncodedTile, Staging
-from artex_scale.write.target import Target
+from artex_scale.write.target import Target, read_record
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,9 @@ class Sink:
         """Count and compress one tile of a stage's results."""
         place = coarse_window(window, self.area, self.step)
         shape = coarse_window(self.area, self.area, self.step).shape
-        shapes = blocks.level_shapes(shape, overviews=not self.target.is_zarr)
+        shapes = blocks.level_shapes(
+            shape, overviews=not (self.target.is_zarr or self.outputs[0].is_working)
+        )
         pieces = {
             o.name: list(blocks.cut(coarsen(results[o.name], o, self.step), place, o, shapes))
             for o in self.outputs
@@ -147,6 +150,8 @@ class CubeSink:
     fingerprint: str
     facts: Record
     dates: tuple[tuple[Sink, list[Window]] | Record, ...] = ()
+    #: The fingerprint that the store had when this was planned.
+    follows: str | None = None
 
     def finish(self) -> Record:
         def attempt() -> Record:
@@ -164,15 +169,28 @@ class CubeSink:
         heading = _heading(self.target, self.fingerprint, first.outputs)
         record: Record = {**self.facts, **heading, "dates": dates}
         contents = {i: each for i, (each, _) in joined.items()}
-        if len(new) < len(dates):
-            with self.target.locked():
-                zarr_store.update(self.target.location, contents, record)
-            return record
-        with self.target.building(self.fingerprint) as (folder, files):
-            files[self.target.location] = store = folder / "store"
-            zarr_store.create(store, first.outputs, first.written_grid, record)
+        target, separator = self.target, zarr_store.separator_of(self.target.location)
+
+        def draft(folder: Path, separator: str) -> Path:
+            zarr_store.create(
+                folder / "store", first.outputs, first.written_grid, record, separator
+            )
             for date, each in contents.items():
-                zarr_store.fill(str(store), each, date)
+                zarr_store.fill(str(folder / "store"), each, date)
+            return folder / "store"
+
+        if len(new) == len(dates):
+            # Dates may move to other places on the axis. With its chunks under other names, a
+            # reader who opened the old store finds none, rather than those of another date.
+            with target.building(self.fingerprint) as (folder, files):
+                files[target.location] = draft(folder, "/" if separator == "." else ".")
+            return record
+        with target.storage.scratch(target.work, target.location) as folder:
+            store = draft(folder, separator or ".")
+            with target.locked() as confirm:
+                if read_record(target.location).get("fingerprint") != self.follows:
+                    raise LostWorkError(target.work)
+                zarr_store.update(target.location, store, contents.keys(), confirm)
         return record
 
 

@@ -18,6 +18,7 @@ from artex_scale.write.record import Record
 log = logging.getLogger(__name__)
 
 _WHAT = {
+    "baseline": "a usual state",
     "classify": "a class map",
     "discover": "a map of categories",
     "features": "a raster of features",

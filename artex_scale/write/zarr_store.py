@@ -1,35 +1,45 @@
 """Outputs as Zarr stores, of format 2 and unsharded, since GDAL before 3.12 opens no other."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from artex_scale.core.legend import Legend
 from artex_scale.core.stage import Output
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import AffineGrid, Georef
 from artex_scale.geo.grid import Grid
+from artex_scale.read.formats.rasters import open_bands
 from artex_scale.scene.times import parse_time
 from artex_scale.storage.files import zarr_store
 from artex_scale.storage.outputs import Storage
 from artex_scale.write.blocks import BLOCK, Block, Contents, decode
-from artex_scale.write.layout import ScenePlanes, as_dataset, as_datetime64, has_band_axis
+from artex_scale.write.layout import ScenePlanes, as_dataset, has_band_axis
 from artex_scale.write.record import Record
 
 #: The attribute that says how a store was made.
 RECORD_ATTRIBUTE = "artex_record"
 
 _BLOCKS_AT_ONCE = 32
+_DATES_A_CHUNK = 4096
 _TIME_ENCODING = {"units": "microseconds since 1970-01-01", "dtype": "int64"}
 _SPATIAL, _PROJ = "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4", "f17cb550-5864-4468-aeb7-f3180cfb622f"
 
 
-def create(path: Path, outputs: Sequence[Output], grid: Grid, record: Record) -> None:
-    """A new local store with an empty array for each output, and a time axis if it has `dates`."""
+def create(
+    path: Path, outputs: Sequence[Output], grid: Grid, record: Record, separator: str = "."
+) -> None:
+    """A new local store with an empty array for each output, and a time axis if it has `dates`.
+
+    `separator` stands between the numbers in the names of its chunks.
+    """
     import dask.array
     import numcodecs
 
@@ -51,11 +61,15 @@ def create(path: Path, outputs: Sequence[Output], grid: Grid, record: Record) ->
             "chunks": (1, 1, BLOCK, BLOCK)[-variable.ndim :],
             # Floats are speckle, which hardly compresses.
             "compressors": None if variable.dtype.kind == "f" else [numcodecs.Zlib(1)],
+            "chunk_key_encoding": {"name": "v2", "separator": separator},
         }
         if grid.crs:
             variable.attrs["_CRS"] = {"wkt": grid.crs.to_wkt()}  # where older GDAL looks
     if "time" in dataset.coords:
-        dataset["time"].encoding = dict(_TIME_ENCODING)
+        # Its chunk keeps its size as dates are added, so that the earlier metadata still reads it.
+        dataset["time"].encoding = _TIME_ENCODING | {
+            "chunks": (_DATES_A_CHUNK,) * ("dates" in record)
+        }
     dataset.to_zarr(path, zarr_format=2, consolidated=True, compute=False)
 
 
@@ -67,6 +81,7 @@ def fill(location: str, contents: Contents, date: int | None = None) -> None:
     for output, blocks in contents.items():
         array = group[output.name]
         assert isinstance(array, zarr.Array)
+        array = array.with_config({"write_empty_chunks": date is not None})  # to replace others
         for _, some in groupby(blocks, partial(_run_of, len(output.bands))):
             places, compressed = zip(*some, strict=True)
             region = places[0].window._replace(right=places[-1].window.right)
@@ -88,29 +103,66 @@ def _run_of(bands: int, block: tuple[Block, bytes]) -> tuple[int, int]:
     return block[0].row, block[0].column // max(_BLOCKS_AT_ONCE // bands, 1)
 
 
-def update(location: str, dates: Mapping[int, Contents], record: Record) -> None:
-    """Replace or append some dates of a store, and leave the chunks of the others untouched."""
+def separator_of(location: str) -> str | None:
+    """That of a store's chunks, if there is such a store."""
+    with suppress(FileNotFoundError, NotADirectoryError, KeyError, ValueError):
+        main = read_record(location, whole=False)["products"][0]
+        array = json.loads(Storage(location).read(f"{location}/{main}/.zarray"))
+        return array.get("dimension_separator", ".")
+    return None
+
+
+def update(location: str, draft: Path, dates: Collection[int], confirm: Callable[[], None]) -> None:
+    """Lay a draft that holds only some `dates` over a store. A reader never sees a date early."""
     import zarr
 
-    group = zarr.open_group(zarr_store(location), mode="r+", use_consolidated=False)
-
-    def declare(new: Record) -> None:
-        group.attrs[RECORD_ATTRIBUTE] = json.dumps(new)
-        zarr.consolidate_metadata(group.store_path, zarr_format=2)
-
     # Until they are whole, the dates being replaced must not pass for finished.
-    held = read_record(location)
-    for date in dates.keys() & range(len(held["dates"])):
+    held, storage = read_record(location), Storage(location)
+    for date in set(dates).intersection(range(len(held["dates"]))):
         held["dates"][date]["fingerprint"] = ""
-    declare(held | {"fingerprint": ""})
-    for name, array in group.arrays():
-        if name == "time" or name in record["products"]:
-            array.resize((len(record["dates"]), *array.shape[1:]))
-        if name == "time":
-            array[:] = as_datetime64(_times(record)).astype("M8[us]").astype(np.int64)
-    for date, contents in dates.items():
-        fill(location, contents, date)
-    declare(record)
+    if not all(date["fingerprint"] for date in held["dates"]):
+        group = zarr.open_group(zarr_store(location), mode="r+", use_consolidated=False)
+        group.attrs[RECORD_ATTRIBUTE] = json.dumps(held | {"fingerprint": ""})
+        zarr.consolidate_metadata(group.store_path, zarr_format=2)
+    names = {file.relative_to(draft).as_posix() for file in draft.rglob("*") if file.is_file()}
+    chunks = {name for name in names if not Path(name).name.startswith(".")}
+    for some in chunks, names - chunks - {".zmetadata"}, [".zmetadata"]:
+        confirm()
+        storage.lay_over(draft, location, some)
+
+
+def outputs_of(location: str) -> tuple[Output, ...]:
+    """What a store of maps holds."""
+    import xarray
+
+    store, classes = (
+        xarray.open_zarr(zarr_store(location), mask_and_scale=False),
+        open_bands(location)[0],
+    )
+    return tuple(
+        Output(
+            name,
+            tuple(each.band.values.tolist()) if "band" in each.dims else (name,),
+            each.dtype,
+            each.attrs["_FillValue"],
+            each.attrs.get("scale_factor", 1),
+            Legend.of(classes.names, classes.colours) if name == "classes" else None,
+        )
+        for name in read_record(location)["products"]
+        for each in [store[name]]
+    )
+
+
+def read_date(
+    location: str, outputs: Sequence[Output], date: int, window: Window
+) -> dict[str, NDArray]:
+    import zarr
+
+    arrays = (zarr.open_array(zarr_store(location), path=o.name, mode="r") for o in outputs)
+    return {
+        output.name: np.reshape(array[date, ..., *window.slices], (-1, *window.shape))
+        for output, array in zip(outputs, arrays, strict=True)
+    }
 
 
 def read_record(location: str, *, whole: bool = True) -> Record:

@@ -122,9 +122,13 @@ def test_a_cube_grows_in_place_and_keeps_days_whose_scenes_are_gone(
     assert set(statuses(by("day", model, tmp_path, out)).values()) == {"skipped"}
 
     add("a_20240420T051100", TREES)
-    with pytest.raises(ArtexError, match="would lose 2024-05-01"):
-        by("day", model, tmp_path, out)
-    np.testing.assert_array_equal(classes(), after)
+    opened_before = xarray.open_zarr(zarr_store(out), mask_and_scale=False, chunks=None).classes
+    assert statuses(by("day", model, tmp_path, out))["2024-04-20"] == "made"
+    assert classes().time.dt.day.values.tolist() == [20, 1, 13, 25]
+    np.testing.assert_array_equal(classes()[1:], after)
+    assert (
+        opened_before.values == 255
+    ).all()  # and not the pixels of the dates that took their places
 
 
 def test_an_undated_scene_is_refused_before_any_work(add, model, tmp_path):

@@ -10,10 +10,15 @@ from rio_cogeo import cog_validate
 
 from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.errors import EXPECTED, ArtexError
+from artex_scale.core.fingerprint import fingerprint
+from artex_scale.core.options import PolygonsOptions, checked
+from artex_scale.core.stage import silent
 from artex_scale.geo.georef import Unreferenced
-from artex_scale.jobs.periods import Periods, write_periods
-from artex_scale.jobs.summary import Outcome
+from artex_scale.jobs.archive import write_periods
+from artex_scale.jobs.periods import Joiner, Periods
+from artex_scale.maps.days import days_in
 from artex_scale.pipeline.products import make_catalogue, make_polygons
+from artex_scale.write.ledger import Ledger
 from tests.support.maps import CONFIDENCE, PLACES, patches, swath, utm, write
 from tests.support.stac import validated
 
@@ -21,24 +26,32 @@ from tests.support.stac import validated
 def with_confidence(path, classes, confidence, georef):
     confidence = np.broadcast_to(confidence, np.shape(classes))
     write(path.with_suffix(".confidence.tif"), confidence, georef, CONFIDENCE)
-    return write(path, classes, georef)
+    mark = fingerprint(np.asarray(classes))
+    record = {
+        "format": 3,
+        "command": "classify",
+        "fingerprint": mark,
+        "recipe": "",
+        "made_of": {"a": mark},
+    }
+    return write(path, classes, georef, **record)
 
 
-def as_outcomes(maps):
-    files = ({"classes": m, "confidence": m.replace(".tif", ".confidence.tif")} for m in maps)
-    return [Outcome(Path(each["classes"]).stem, "", "made", files=each) for each in files]
+def dated(path):
+    return days_in(Ledger(str(Path(path).parent)), [Path(path).name])[0]
+
+
+def polygons_of(maps, folder, scheduler, **options):
+    named = {Path(path).stem: dated(path) for path in maps}
+    options = checked(PolygonsOptions, options)
+    return make_polygons(named, named, str(folder), options, scheduler, silent)
 
 
 def make_mosaic(maps, out, *, workers=1, dry_run=False, **grid):
     with open_scheduler(workers) as scheduler:
-        (outcome,) = write_periods(
-            as_outcomes(maps),
-            out,
-            Periods(**grid),
-            scheduler,
-            side_outputs=("confidence",),
-            dry_run=dry_run,
-        )
+        scenes = Ledger(str(Path(maps[0]).parent))
+        joiner = Joiner(scenes, out, Periods(**grid), "", ("confidence",), scheduler)
+        (outcome,) = write_periods(joiner, [Path(each).stem for each in maps], dry_run=dry_run)
     if outcome.error:
         raise ArtexError(outcome.error)
     return outcome.status
@@ -78,8 +91,9 @@ def test_a_failed_mosaic_leaves_the_earlier_one(tmp_path, overlapping):
     make_mosaic(overlapping, f"{tmp_path}/all.tif")
     (tmp_path / "b.confidence.tif").unlink()
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert make_mosaic(overlapping, f"{tmp_path}/all.tif", resolution=5) == "skipped"
     with pytest.raises(EXPECTED, match=r"b\.confidence\.tif"):
-        make_mosaic(overlapping, f"{tmp_path}/all.tif", resolution=5)
+        make_mosaic(overlapping, f"{tmp_path}/other.tif")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -102,16 +116,18 @@ def test_swaths_on_both_sides_of_180_degrees_make_one_small_mosaic(tmp_path):
 
 
 def test_polygons_are_traced_again_only_for_a_reason(tmp_path, overlapping):
-    maps = as_outcomes(overlapping)
     with open_scheduler(1) as scheduler:
 
         def make(**options):
-            return make_polygons(maps, f"{tmp_path}/polygons", scheduler=scheduler, **options)
+            return polygons_of(overlapping, tmp_path / "polygons", scheduler, **options)
 
         assert [make(dry_run=True), make(), make()] == ["pending", "made", "skipped"]
         (tmp_path / "polygons/b.gpkg").unlink()
         assert [make(), make(min_area=5)] == ["made", "made"]
-    assert sorted(path.name for path in (tmp_path / "polygons").iterdir()) == ["a.gpkg", "b.gpkg"]
+    assert sorted(path.name for path in (tmp_path / "polygons").glob("[!.]*")) == [
+        "a.gpkg",
+        "b.gpkg",
+    ]
 
 
 @pytest.mark.parametrize("product", ["mosaic", "polygons"])
@@ -121,9 +137,7 @@ def test_a_full_disk_is_a_plain_failure_that_leaves_nothing_behind(tmp_path, pro
     with open_scheduler(1) as scheduler:
         make = {
             "mosaic": partial(make_mosaic, maps, f"{tmp_path}/out/a.tif"),
-            "polygons": partial(
-                make_polygons, as_outcomes(maps), f"{tmp_path}/out", scheduler=scheduler
-            ),
+            "polygons": partial(polygons_of, maps, tmp_path / "out", scheduler),
         }[product]
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
@@ -134,7 +148,7 @@ def test_a_full_disk_is_a_plain_failure_that_leaves_nothing_behind(tmp_path, pro
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         assert not list(tmp_path.glob("out/a.*"))
         assert make() == "made"
-    assert not list(tmp_path.glob("out/.*"))
+    assert not [path for path in tmp_path.glob("out/.*") if path.is_dir()]
 
 
 def test_the_catalogue_is_valid_wherever_the_maps_lie_and_can_be_moved(tmp_path):
@@ -148,7 +162,9 @@ def test_the_catalogue_is_valid_wherever_the_maps_lie_and_can_be_moved(tmp_path)
             georefs.items(), ["2024-05-01T10:00:00+02:00", *[None] * 5], strict=True
         )
     }
-    statuses = [make_catalogue(maps, f"{folder}/stac/catalog.json", name="job") for _ in range(2)]
+    maps = {name: (dated(files["classes"]), files) for name, files in maps.items()}
+    place = f"{folder}/stac/catalog.json"
+    statuses = [make_catalogue(maps, place, name="job", dry_run=False) for _ in range(2)]
     assert statuses == ["made", "skipped"]
 
     items = validated(shutil.move(folder, tmp_path / "moved") / "stac/catalog.json")

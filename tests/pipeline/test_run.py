@@ -106,7 +106,7 @@ def test_a_bad_scene_or_product_stops_nothing_else(job):
 
 def test_mistakes_are_caught_before_any_scene_is_mapped(job):
     edit(job, "[polygons]", '[polygons]\nclasses = "water"')
-    assert "choose from grass, road, shadow, trees" in invoke(job).stderr
+    assert "choose among shadow, road, grass, trees" in invoke(job).stderr
     edit(job, "[mosaic]", '[mosaic]\ncrs = "EPSG:0"')
     assert "not a map's CRS" in invoke(job).stderr
     assert not list(job.glob("maps/*.tif"))

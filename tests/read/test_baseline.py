@@ -8,9 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import artex_scale as artex
 from artex_scale.core.errors import ArtexError
-from artex_scale.read import SceneOptions, source_fingerprint
-from artex_scale.read.multidate.baseline import MOST_DAYS
 from artex_scale.simulate import Flood
+from tests.support import tiles as maps
 from tests.support.maps import utm
 from tests.support.scenes import opened, whole, write
 from tests.support.seasons import as_cube, every
@@ -21,33 +20,47 @@ def put(folder, name, amplitudes, x=0):
     return write(folder / f"{name}.tif", power, utm(500_000 + x), names=["VV"])
 
 
-def test_the_median_of_earlier_scenes_of_the_orbit_or_else_of_others(tmp_path):
-    put(tmp_path, "20240401_asc", [1, 1, np.nan, np.nan])
-    put(tmp_path, "20240413_asc", [2, np.nan, np.nan, np.nan])
-    put(tmp_path, "20240425_asc", [9, 2, np.nan, np.nan])
+def test_the_mean_of_earlier_scenes_of_the_track_or_else_of_others(tmp_path, caplog):
+    put(tmp_path, "20240401_asc", [2, 2, np.nan, np.nan])
+    put(tmp_path, "20240413_asc", [2.2, np.nan, np.nan, np.nan])
+    put(tmp_path, "20240413_asc_again", [2.2, np.nan, np.nan, np.nan])
+    put(tmp_path, "20240425_asc", [2.7, 3, np.nan, np.nan])
     put(tmp_path, "20240419_desc", [5, 5], x=10)
     put(tmp_path, "20240420_asc", [7] * 4, x=90_000)
     today = put(tmp_path, "20240507_asc", [3] * 4)
-    before = source_fingerprint(today, SceneOptions(baseline=tmp_path))
     put(tmp_path, "20240507_asc_next_frame", [8] * 4)
-    (tmp_path / "20240519_asc.tif").write_bytes(b"still downloading")
+    (tmp_path / "20240430_asc.tif").write_bytes(b"cut off")
 
     scene = opened(today, baseline=tmp_path)
     assert scene.bands == ("VV", "VV_usual")
-    assert_allclose(10 * whole(scene)[1, 0], [2, 1.5, 5, np.nan], rtol=1e-6)
-    assert scene.fingerprint == before
-    put(tmp_path, "20240501_asc", [8] * 4)
-    assert opened(today, baseline=tmp_path).fingerprint != before
+    assert_allclose(10 * whole(scene)[1, 0], [2.3, 2.5, 5, np.nan], rtol=0.005)
+    assert "Left out of the baseline" in caplog.text
 
 
-def test_each_date_of_a_cube_has_the_latest_days_before_it():
-    days = every(12, date(2024, 1, 1), 20)
-    amplitude = np.random.default_rng(0).uniform(0.1, 0.5, (20, 2, 8, 8)).astype("f4")
-    cube = as_cube(amplitude**2, days).chunk(time=1)
-    scene = opened(cube, baseline=cube)
+def usual_on_each_day(decibels):
+    """The mean usual level in dB, from the second day on, of ground that has these levels."""
+    days = every(12, date(2024, 1, 1), len(decibels))
+    speckle = np.random.default_rng(0).gamma(4.4, 1 / 4.4, (len(days), 2, 16, 16))
+    cube = as_cube((speckle.T * 10 ** (np.array(decibels) / 10)).T.astype("f4"), days)
+    scene = opened(cube, baseline=cube, units="power")
     assert [each.day for each in scene.each_date()] == days[1:]
-    usual = [np.median(amplitude[max(n - MOST_DAYS, 0) : n], axis=0) for n in range(1, 20)]
-    assert_allclose(scene.read(scene.area)[:, 2:], usual, rtol=1e-6)
+    return 20 * np.log10(scene.read(scene.area)[:, 2:].mean(axis=(1, 2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("decibels", "last"),
+    [
+        pytest.param([-10] * 5 + [-20] * 30, -10, id="a flood that lasts"),
+        pytest.param([-10] * 3 + [15, -10, -10], -10, id="a scene of rubbish"),
+        pytest.param([-20] * 3 + [-10] * 6, -10, id="an archive that begins in a flood"),
+        pytest.param([-12] + [-22] * 6, -22, id="wind on a lake in the first scene"),
+        pytest.param([-22] * 9 + [-12] * 7 + [-22], -22, id="a winter's ice"),
+        pytest.param([-10] * 2 + [-20] * 15, -20, id="a new reservoir"),
+        pytest.param([-10] * 6 + [-12] * 24, -12, id="a slow season"),
+    ],
+)
+def test_what_becomes_usual(decibels, last):
+    assert usual_on_each_day(decibels)[-1] == pytest.approx(last - 0.25, abs=0.4)
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +98,12 @@ def test_what_is_refused(archive):
         artex.classify(model, last)
     with pytest.raises(ArtexError, match="on an earlier date"):
         artex.classify(model, first, baseline=last)
+
+
+def test_a_kept_state_gives_the_map_that_the_scenes_give(archive, tmp_path):
+    scenes, model = archive
+    west = sorted(scenes.glob("*west*"))
+    summary = artex.classify(model, west, tmp_path, baseline=west, chunk=100, confidence=True)
+    for scene, outcome in zip(west[1:], summary.scenes[1:], strict=True):
+        lazy = artex.classify(model, scene, baseline=west)
+        assert_array_equal(maps.read(outcome.files["classes"])[0], lazy)

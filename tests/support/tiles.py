@@ -97,7 +97,7 @@ def run(
     sources = sources if isinstance(sources, list) else [sources]
     grid = {name: settings.pop(name) for name in ("step", "crs", "resolution") if name in settings}
     options = options or SceneOptions()
-    job = Job("classify", identity, lambda *_: function, options, grid, None, function.products)
+    job = Job("classify", identity, function, options, grid, None, function.products)
     with open_scheduler(workers, scheduler) as opened:
         return write_maps(job, sources, out, opened, **settings)
 

@@ -1,11 +1,14 @@
 """How often, since when and for how long."""
 
 from datetime import date
+from itertools import groupby
 
 import numpy as np
 import pytest
 import rasterio
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import artex_scale as artex
@@ -89,3 +92,17 @@ def test_what_is_refused(maps):
     write(maps / "other.tif", [[WET] * 5] * 2, utm())
     with pytest.raises(ArtexError, match=r"other\.tif has no date"):
         artex.summarise(maps, WET)
+
+
+@given(st.lists(st.sampled_from([WET, 5, 255]), min_size=6, max_size=6), st.integers(1, 3))
+def test_a_window_and_a_confirmation(tmp_path_factory, codes, confirm):
+    folder = tmp_path_factory.mktemp("days")
+    for day, code in enumerate(codes, 1):
+        write(folder / f"{day}.tif", [[code, 5]], utm(), day=f"1970-01-0{day + 1}")
+    seen = [(day, code) for day, code in enumerate(codes, 1) if code != 255]
+    runs = [list(run) for code, run in groupby(seen, lambda each: each[1]) if code == WET]
+    hits = [day for run in runs if len(run) >= confirm for day, _ in run if 2 <= day <= 5]
+    options = {"from": "1970-01-03", "to": "1970-01-06", "confirm": confirm}
+    found = artex.summarise(folder, WET, **options).isel(y=0, x=0).compute()
+    assert found.observations == sum(2 <= day <= 5 for day, _ in seen)
+    assert_array_equal([found["first"], found["last"]], [hits[0], hits[-1]] if hits else np.nan)

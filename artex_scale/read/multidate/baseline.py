@@ -1,32 +1,38 @@
-"""A scene beside the usual state of its ground: the median of earlier scenes, as further bands."""
+"""A scene beside the usual state of its ground in earlier scenes, as further bands."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import logging
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property, partial
-from itertools import groupby, islice
+from functools import cached_property
+from itertools import groupby
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from artex_scale.core.errors import EXPECTED, ArtexError, OutsideAreaError
+from artex_scale.core.errors import ArtexError, Failure, OutsideAreaError
 from artex_scale.core.fingerprint import fingerprint
-from artex_scale.core.jit import f32, kernel
-from artex_scale.core.stage import Planes
-from artex_scale.core.window import Window
 from artex_scale.geo.georef import LON_LAT
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import extent_on
-from artex_scale.read.multidate.composite import Placed, ReadHeaders, all_paths, strips, worked_out
+from artex_scale.read.multidate.composite import Placed, ReadHeaders, all_paths, worked_out
+from artex_scale.read.multidate.usual import History, UsualLevels
 from artex_scale.read.product import Headers
-from artex_scale.read.sources import Source, scene_name, source_paths
+from artex_scale.read.sources import Source, source_paths
 from artex_scale.scene import Acquisition, Scene
 from artex_scale.scene.expectation import USUAL, Expectation
-from artex_scale.scene.times import Overpass, solar_day, time_in_name
+from artex_scale.scene.times import ONE_PASS, Overpass, has_clock, solar_day
 
-#: How many of the latest earlier days make the usual state.
-MOST_DAYS = 12
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: Where no state is kept, it is worked out from so many of the latest earlier days of each track.
+MOST_DAYS = 48
+
+SERIES_HAS_NONE = "A series is already seen against its own dates: leave out --baseline."
 
 
 class NoBaselineError(OutsideAreaError):
@@ -34,182 +40,190 @@ class NoBaselineError(OutsideAreaError):
 
 
 @dataclass(frozen=True, eq=False)
-class _Entry:
-    """One date of a baseline's source. A file that could not be read has no grid."""
+class Sighting:
+    """When, where and from which track some ground was seen."""
 
-    source: Source
-    number: int
     overpass: Overpass
-    grid: Grid | None
+    grid: Grid
 
     @cached_property
     def day(self) -> date | None:
-        time = self.overpass.time
-        return time and (solar_day(time, self.grid) if self.grid else time.date())
+        return self.overpass.time and solar_day(self.overpass.time, self.grid)
 
     @cached_property
-    def circle(self) -> NDArray | None:
-        return _circle(self.grid) if self.grid else None
+    def circle(self) -> tuple[float, ...]:
+        """The centre and radius of a ball round it, on a globe of radius 1."""
+        if not self.grid.pixel_size:
+            return 0, 0, 0, 1
+        rows, columns = (np.linspace(0, length, 3) for length in self.grid.shape)
+        place = self.grid.georef.to_world(*np.meshgrid(columns, rows), LON_LAT)
+        lon, lat = np.radians(place).reshape(2, 9)
+        points = np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+        return *points[4].tolist(), float(np.linalg.norm(points - points[4], axis=1).max())
+
+    def is_near(self, other: "Sighting") -> bool:
+        apart = math.dist(self.circle[:3], other.circle[:3])
+        return apart <= 1.1 * (self.circle[3] + other.circle[3])
+
+    def overlaps(self, other: "Sighting") -> bool:
+        return self.is_near(other) and extent_on(self.grid, other.grid).size > 0
+
+    def precedes(self, other: "Sighting") -> bool:
+        """Whether it is of an earlier day and pass. Without dates, it is taken to be."""
+        ours, theirs = self.overpass.time, other.overpass.time
+        if not (ours and theirs and self.day and other.day):
+            return True
+        is_one_pass = has_clock(ours) and has_clock(theirs) and theirs - ours <= ONE_PASS
+        return self.day < other.day and not is_one_pass
+
+
+@dataclass(frozen=True, eq=False)
+class Entry(Sighting):
+    """One date of one of a baseline's sources."""
+
+    source: Source
+    number: int
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
     """The dates and places of the scenes that `--baseline` names, read once for a whole job."""
 
-    entries: tuple[_Entry, ...] = field(repr=False)
+    entries: tuple[Entry, ...] = field(repr=False)
 
     @classmethod
     def of(cls, sources: Sequence[Source], read: Callable[[Source], Headers]) -> "Baseline":
-        """`read` gives a source's headers. A damaged file matters only to scenes that need it."""
-        entries = []
-        for source in sources:
-            try:
-                headers = read(source)
-                entries += [
-                    _Entry(source, *each, headers.grid) for each in enumerate(headers.dates)
-                ]
-            except EXPECTED:
-                if not (time := time_in_name(scene_name(source))):
-                    raise
-                entries.append(_Entry(source, 0, Overpass(time), None))
-        return cls(tuple(sorted(entries, key=lambda entry: entry.day or date.min, reverse=True)))
+        """`read` gives a source's headers. One that is damaged is left out."""
+        entries = [
+            Entry(overpass, headers.grid, source, number)
+            for source in sources
+            if (headers := unless_damaged(read, source))
+            for number, overpass in enumerate(headers.dates)
+        ]
+        return cls(tuple(sorted(entries, key=lambda entry: entry.day or date.min)))
 
     def holds(self, source: Source) -> bool:
-        return any(_is_same(entry.source, source) for entry in self.entries)
+        return any(is_same(entry.source, source) for entry in self.entries)
 
-    def before(self, source: Source, grid: Grid, overpass: Overpass) -> list[list[_Entry]]:
-        """The latest earlier entries on the same ground: those of its orbit, then the others."""
-        day, circle = overpass.time and solar_day(overpass.time, grid), _circle(grid)
+    def before(self, source: Source, seen: Sighting) -> list[list[list[Entry]]]:
+        """The latest earlier days on the same ground, in order: of its track, then of others."""
+        earlier = [
+            entry
+            for entry in reversed(self.entries)
+            if entry.precedes(seen)
+            and ((entry.day and seen.day) or not is_same(entry.source, source))
+        ]
+        tracks = []
+        for is_own in (True, False):
+            of_track = (e for e in earlier if e.overpass.shares_orbit(seen.overpass) == is_own)
+            days = groupby(filter(seen.overlaps, of_track), lambda entry: entry.day or entry)
+            latest: list[list[Entry]] = []
+            shown = 0  # a neighbouring frame's days do not count against the scene's own
+            for entries in (list(group)[::-1] for _, group in days):
+                latest.insert(0, entries)
+                shown += any(_holds_middle(seen.grid, entry.grid) for entry in entries)
+                if shown == MOST_DAYS:
+                    break
+            tracks += [latest] * bool(latest)
+        return tracks
 
-        def is_earlier(entry: _Entry) -> bool:
-            return entry.day < day if entry.day and day else not _is_same(entry.source, source)
 
-        def overlaps(entry: _Entry) -> bool:
-            if circle is not None and entry.circle is not None:
-                distance = np.linalg.norm(circle[:3] - entry.circle[:3])
-                if distance > circle[3] + entry.circle[3]:
-                    return False
-            return not entry.grid or extent_on(grid, entry.grid).size > 0
-
-        def latest(same_orbit: bool) -> Iterator[_Entry]:
-            of_orbit = (e for e in self.entries if e.overpass.shares_orbit(overpass) == same_orbit)
-            days = groupby(filter(overlaps, filter(is_earlier, of_orbit)), lambda entry: entry.day)
-            return (entry for _, entries in islice(days, MOST_DAYS) for entry in entries)
-
-        return [group for same_orbit in (True, False) if (group := list(latest(same_orbit)))]
+def _holds_middle(grid: Grid, other: Grid) -> bool:
+    return 2 * extent_on(grid, other).size > grid.window.size
 
 
-def _is_same(first: Source, second: Source) -> bool:
+def is_same(first: Source, second: Source) -> bool:
     paths = source_paths(first)
     return first is second or (bool(paths) and paths == source_paths(second))
 
 
-def _circle(grid: Grid) -> NDArray | None:
-    """The centre and radius of a ball round a grid, on a globe of radius 1."""
-    if not grid.pixel_size:
+def unless_damaged(read: Callable[[Item], Result], item: Item) -> Result | None:
+    """What `read` makes of a scene of the baseline. A server that is away is no damage."""
+    try:
+        return read(item)
+    except ArtexError as error:
+        if not (failure := Failure.of(error)).is_lasting:
+            raise
+        if failure.kind != "outside":
+            log.warning("Left out of the baseline: %s", failure.text)
         return None
-    rows, columns = (np.linspace(0, length, 3) for length in grid.shape)
-    lon, lat = np.radians(grid.georef.to_world(*np.meshgrid(columns, rows), LON_LAT)).reshape(2, 9)
-    points = np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-    return np.append(points[4], 1.1 * np.linalg.norm(points - points[4], axis=1).max())
+
+
+def one_date_of(expects: Expectation | None) -> Expectation | None:
+    """What a model that is given a baseline needs of the scene itself."""
+    if expects and expects.season:
+        raise ArtexError(SERIES_HAS_NONE)
+    if expects and not expects.has_baseline:
+        raise ArtexError(
+            "The model was trained without --baseline: leave it out, or train with it."
+        )
+    return expects and expects.of_one_date()
+
+
+def bands_only(expects: Expectation) -> Expectation:
+    return replace(expects, layers=(), layer_levels=())
+
+
+def no_baseline(name: str, *, is_first: bool) -> ArtexError:
+    return (NoBaselineError if is_first else ArtexError)(
+        f"No scene of --baseline shows the ground of {name} on an earlier date: add some that do."
+    )
 
 
 def against_baseline(
     source: Source, own: Headers, baseline: Baseline, expects: Expectation | None, read: ReadHeaders
 ) -> Headers:
-    """The headers of a scene with its usual state. Only the scenes that make it are in the digest.
+    """The headers of a scene with its usual state. A cube keeps the dates that have earlier ones.
 
-    `expects` is what the model needs of one date. A cube keeps the dates that have earlier ones.
+    `expects` is what the model needs of one date.
     """
-    bare = expects and replace(expects, layers=(), layer_levels=())
-    found = [baseline.before(source, own.grid, date) for date in own.dates]
-    sources = {id(e.source): e.source for groups in found for group in groups for e in group}
-    headers = {}
-    for key, each in sources.items():
-        with suppress(OutsideAreaError):
-            headers[key] = read(each, bare)
-    inside = ([[e for e in group if id(e.source) in headers] for group in each] for each in found)
-    earlier = {number: groups for number, groups in enumerate(inside) if any(groups)}
-    if not earlier:
-        error = NoBaselineError if baseline.holds(source) else ArtexError
-        raise error(
-            f"No scene of --baseline shows the ground of {own.grid.source} on an earlier date: "
-            "add some that do."
-        )
-    marks = [
-        (number, [[(headers[id(e.source)].fingerprint, e.number) for e in g] for g in groups])
-        for number, groups in earlier.items()
-    ]
-    digest = fingerprint(own.fingerprint, marks)
+    found = {n: baseline.before(source, Sighting(d, own.grid)) for n, d in enumerate(own.dates)}
+    found = {number: tracks for number, tracks in found.items() if tracks}
+    refusal = no_baseline(own.grid.source, is_first=baseline.holds(source))
+    if not found:
+        raise refusal
+    entries = [e for tracks in found.values() for days in tracks for day in days for e in day]
+    sources = {id(entry.source): entry.source for entry in entries}
 
     def open_scene() -> Scene:
         scene = own.open()
-        alike = replace(Expectation.of(scene), layers=(), layer_levels=())
-        opened = {k: (h if bare else read(sources[k], alike)).open() for k, h in headers.items()}
+        alike = bands_only(expects or Expectation.of(scene))
+        tried = {k: unless_damaged(lambda s: read(s, alike).open(), s) for k, s in sources.items()}
+        opened = {key: earlier for key, earlier in tried.items() if earlier}
+        if not opened:
+            raise refusal
 
-        def usual(groups: list[list[_Entry]]) -> _Usual:
-            scenes = ([opened[id(e.source)].on(e.number) for e in group] for group in groups)
-            return _Usual(tuple(tuple(map(partial(Placed.on, scene.grid), s)) for s in scenes))
+        def placed(day: list[Entry]) -> tuple[Placed, ...]:
+            sound = (entry for entry in day if id(entry.source) in opened)
+            return tuple(Placed.on(scene.grid, opened[id(e.source)].on(e.number)) for e in sound)
 
+        dates = (
+            with_usual(scene.dates[number], (History((), tuple(map(placed, t))) for t in tracks))
+            for number, tracks in found.items()
+        )
         return replace(
             scene,
-            dates=tuple(_with_usual(scene.dates[n], usual(g)) for n, g in earlier.items()),
+            dates=tuple(dates),
             paths=all_paths([scene, *opened.values()]),
-            fingerprint=digest,
+            fingerprint=fingerprint(scene, list(opened.values())),
         )
 
-    return Headers(digest, open_scene, own.grid, tuple(own.dates[number] for number in earlier))
+    return own._replace(
+        open=open_scene,
+        fingerprint=fingerprint(
+            own.fingerprint, [(source_paths(e.source), e.day) for e in entries]
+        ),
+        dates=tuple(own.dates[number] for number in found),
+        since=min((entry.day for entry in entries if entry.day), default=None),
+    )
 
 
-def _with_usual(date: Acquisition, pixels: "_Usual") -> Acquisition:
+def with_usual(date: Acquisition, histories: Iterable[History]) -> Acquisition:
+    """A date with a further band for each of its own."""
     bands = [channel for channel in date.channels if channel.units]
-    group = max(band.date for band in bands) + 1
+    pixels, group = UsualLevels(tuple(histories), len(bands)), max(b.date for b in bands) + 1
     usual = [
         replace(worked_out(band, pixels, index, band.name + USUAL), date=group)
         for index, band in enumerate(bands)
     ]
     return replace(date, channels=(*bands, *usual, *date.channels[len(bands) :]))
-
-
-@dataclass(frozen=True)
-class _Usual:
-    """The `Pixels` of each band's median, over the first of the `groups` that has data there."""
-
-    groups: tuple[tuple[Placed, ...], ...]
-
-    def read(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
-        out[:] = np.nan
-        for strip in strips(window):
-            usual = out[:, *strip.relative_to(window).slices]
-            for group in self.groups:
-                lacking = np.isnan(usual[0])
-                scenes = [scene for scene in group if scene.touches(strip)]
-                if scenes and lacking.any():
-                    values = np.stack([scene.read(strip)[list(indexes)] for scene in scenes])
-                    medians = _medians(values.reshape(len(values), -1))
-                    np.copyto(usual, medians.reshape(usual.shape), where=lacking)
-
-
-_RUN = 512
-
-
-@kernel
-def _medians(values: Planes) -> Planes:
-    """The median of each column's numbers. The columns are sorted in place, many at a time."""
-    count, size = values.shape
-    medians, held = np.empty(size, np.float32), np.empty(_RUN, np.int32)
-    for start in range(0, size, _RUN):
-        held[:] = 0
-        for row in range(count):
-            new = values[row, start : start + _RUN]
-            for i in range(new.size):
-                held[i] += new[i] == new[i]
-                new[i] = new[i] if new[i] == new[i] else f32(np.inf)
-            for lower in range(row):  # an insertion sort, without branches
-                old = values[lower, start : start + _RUN]
-                for i in range(new.size):
-                    old[i], new[i] = min(old[i], new[i]), max(old[i], new[i])
-        for i in range(min(_RUN, size - start)):
-            middle = values[(held[i] - 1) // 2, start + i] + values[held[i] // 2, start + i]
-            medians[start + i] = f32(0.5) * middle if held[i] else f32(np.nan)
-    return medians

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -31,30 +30,43 @@ class Placed:
     scene: Scene
     grid: Grid
     extent: Window
-    #: Where the scene lies, if its pixels are the grid's own.
-    place: Window | None
 
     @classmethod
     def on(cls, grid: Grid, scene: Scene) -> Self:
-        return cls(scene, grid, extent_on(grid, scene.grid), same_grid(scene.grid, grid))
+        return cls(scene, grid, extent_on(grid, scene.grid))
+
+    @property
+    def place(self) -> Window | None:
+        """Where the scene lies, if its pixels are the grid's own."""
+        return same_grid(self.scene.grid, self.grid)
 
     def touches(self, window: Window) -> bool:
         return window.intersection(self.extent).size > 0
 
     def read(self, window: Window) -> Planes:
         """`Scene.read_date` of a window of the grid. Each pixel is the scene's nearest."""
-        if self.place and window.intersection(self.place) == window:
-            return self.scene.read_date(window.relative_to(self.place))
-        count = len(self.scene.channels)
-        nodata = np.full(count, np.nan, np.float32).view(f"V{4 * count}")[0]
-        read = partial(self._read_pixels, nodata.dtype)
-        pixels = resample(read, self.scene.grid, self.grid, window, nodata)
-        return np.ascontiguousarray(np.moveaxis(pixels[..., None].view(np.float32), -1, 0))
+        blank = np.full(len(self.scene.channels), np.nan, np.float32)
+        return resampled_planes(self.scene.read_date, self.scene.grid, self.grid, window, blank)
 
-    def _read_pixels(self, pixel: np.dtype, window: Window) -> NDArray:
+
+def resampled_planes(
+    read: Callable[[Window], NDArray], own: Grid, grid: Grid, window: Window, blank: NDArray
+) -> NDArray:
+    """The planes that `read` gives on their `own` grid, in a window of another, or else `blank`."""
+    if (place := same_grid(own, grid)) and (shared := window.intersection(place)).size:
+        if shared == window:
+            return read(window.relative_to(place))
+        planes = np.broadcast_to(blank[:, None, None], (len(blank), *window.shape)).copy()
+        planes[:, *shared.relative_to(window).slices] = read(shared.relative_to(place))
+        return planes
+    nodata = blank.view(f"V{blank.nbytes}")[0]
+
+    def read_pixels(part: Window) -> NDArray:
         """All the planes of a pixel as one value, so that its place is worked out once."""
-        planes = np.moveaxis(self.scene.read_date(window), 0, -1)
-        return np.ascontiguousarray(planes).view(pixel)[..., 0]
+        return np.ascontiguousarray(np.moveaxis(read(part), 0, -1)).view(nodata.dtype)[..., 0]
+
+    pixels = resample(read_pixels, own, grid, window, nodata)
+    return np.ascontiguousarray(np.moveaxis(pixels[..., None].view(blank.dtype), -1, 0))
 
 
 def strips(window: Window) -> Iterator[Window]:

@@ -50,9 +50,13 @@ class Series:
         """That of its cube, or of the folder that holds its scenes."""
         if len(self.sources) == 1 or not self.paths:
             return scene_name(self.sources[0])
-        folders = (PurePath(path).parent.parts for path in self.paths)
-        shared = list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False)))
-        return shared[-1][0] if len(shared) > 1 else "series"
+        return self.folder[-1] if len(self.folder) > 1 else "series"
+
+    @property
+    def folder(self) -> list[str]:
+        """The parts of the path that its scenes share."""
+        parts = zip(*(PurePath(path).parent.parts for path in self.paths), strict=False)
+        return [names[0] for names in takewhile(lambda names: len(set(names)) == 1, parts)]
 
     def __str__(self) -> str:
         return f"the series {self.name}"

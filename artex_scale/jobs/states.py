@@ -1,0 +1,323 @@
+"""The usual state of the ground, kept with an output so that old scenes are never needed again.
+
+Each scene of the baseline leaves a file: the state of its track after that pass, on its own grid.
+It is made from the scene and from the latest earlier states of the same ground, and a map reads
+those same states. Only the last few of each frame are kept.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.compute.files import File, Tiles, write_files
+from artex_scale.compute.scheduler import Scheduler
+from artex_scale.compute.tiles import Mapped
+from artex_scale.core.errors import ArtexError, Failure
+from artex_scale.core.fingerprint import fingerprint
+from artex_scale.core.stage import Output, Planes
+from artex_scale.core.window import Window, round_up
+from artex_scale.geo.georef import Unreferenced
+from artex_scale.geo.resample import extent_on
+from artex_scale.read import Headers, Source, scene_name
+from artex_scale.read.formats.rasters import Raster, open_bands
+from artex_scale.read.multidate.baseline import Sighting, unless_damaged, with_usual
+from artex_scale.read.multidate.composite import Placed
+from artex_scale.read.multidate.usual import History, KeptState, StatePlanes
+from artex_scale.scene import Acquisition, Channel, Scene
+from artex_scale.scene.times import Overpass, RelativeOrbit, iso, parse_time
+from artex_scale.storage.contents import content_mark
+from artex_scale.write.ledger import Ledger
+from artex_scale.write.record import Record
+from artex_scale.write.sink import Sink
+from artex_scale.write.target import Target
+
+log = logging.getLogger(__name__)
+
+#: The days of each frame whose states are kept, so that a late or mended scene finds its own.
+KEPT_DAYS = 3
+
+#: Scenes are of one frame if their middles and sizes differ by less than this share of their size.
+_SLACK = 0.1
+_MOST_LOOKED_AT = 64
+_SIDE = 2048
+
+
+@dataclass(eq=False)
+class _State:
+    """The state after one scene, which is in its file or else can be made from `headers`."""
+
+    name: str
+    seen: Sighting
+    #: Of the scene's own area, which its file may pass.
+    circle: Sequence[float]
+    made_of: dict[str, str]
+    #: The first day of its history, and the number of passes in that.
+    since: date = date.max
+    passes: int = 0
+    planes: Sequence[Raster] = ()
+    headers: Headers | None = field(default=None, repr=False)
+    number: int = 0
+
+    @property
+    def day(self) -> date:
+        assert self.seen.day
+        return self.seen.day
+
+    def follows(self, other: "_State") -> bool:
+        """Whether it is a later state of the same frame, and so holds all that the other knew."""
+        apart = math.dist(self.circle[:3], other.circle[:3]) + abs(self.circle[3] - other.circle[3])
+        is_alike = self.seen.overpass.shares_orbit(other.seen.overpass)
+        return self.day > other.day and apart <= _SLACK * self.circle[3] and is_alike
+
+    def replaces(self, other: "_State") -> bool:
+        """Whether it is of the same scene, made again or from a file that has been replaced."""
+        is_same_scene = self.day == other.day and self.made_of.keys() == other.made_of.keys()
+        return self.name == other.name or (is_same_scene and self.made_of != other.made_of)
+
+    def go_on_from(self, earlier: Sequence["_State"]) -> None:
+        self.since = min([self.day, *(state.since for state in earlier)])
+        self.passes = 1 + max((state.passes for state in earlier), default=0)
+
+
+class States:
+    """The states in a folder. `read` gives a scene's headers, and its state covers `halo` more."""
+
+    def __init__(
+        self, folder: str, read: Callable[[Source], Headers], halo: int, scheduler: Scheduler
+    ) -> None:
+        self._ledger, self._read, self._halo, self._scheduler = (
+            Ledger(folder),
+            read,
+            halo,
+            scheduler,
+        )
+        self._states = [self._stored(*each) for each in self._ledger.maps("baseline").items()]
+
+    def _stored(self, name: str, record: Record) -> _State:
+        planes, state = open_bands(self._ledger.place(f"{name}.tif")), record["state"]
+        overpass = Overpass(parse_time(str(record["time"])), RelativeOrbit(*state["orbit"]))
+        seen, since = Sighting(overpass, planes[0].grid), date.fromisoformat(record["since"])
+        return _State(
+            name, seen, state["circle"], record["made_of"], since, state["passes"], planes
+        )
+
+    def withdraw(self, names: frozenset[str]) -> None:
+        self._states = [state for state in self._states if names.isdisjoint(state.made_of)]
+
+    def learn_of(
+        self, new: Sequence[Source], mapped: Sequence[Source], scenes: Sequence[Sighting]
+    ) -> bool:
+        """Take note of the baseline's scenes. False if one has no date, and none can be kept.
+
+        Those that were `mapped` in earlier runs are read only if one of the `scenes` that are now
+        to be mapped comes before a kept state, and so needs the history to be gone through again.
+        """
+        given = [state for source in new for state in self._given(source)]
+        is_late = any(
+            kept.seen.is_near(seen) and not kept.seen.precedes(seen) and kept.since != seen.day
+            for kept in self._states
+            for seen in scenes
+            if kept.seen.overpass.shares_orbit(seen.overpass) and kept.day != seen.day
+        )
+        if is_late or not self._states:
+            given += [state for source in mapped for state in self._given(source)]
+        if not all(seen.day for seen in (*scenes, *(state.seen for state in given))):
+            return False
+        for state in sorted(given, key=lambda state: state.day):
+            state.go_on_from(self._before(state.seen, own_track=True))
+            self._admit(state)
+        return True
+
+    def _given(self, source: Source) -> Iterator[_State]:
+        if not (headers := unless_damaged(self._read, source)):
+            return
+        made_of = {scene_name(source): content_mark(f for fs in headers.files.values() for f in fs)}
+        area = self._area(headers.area or headers.grid.window, headers.grid.shape)
+        for number, overpass in enumerate(headers.dates):
+            seen = Sighting(overpass, headers.grid[area])
+            name = f"{seen.day}_{fingerprint(list(made_of.values()), number, area)[:12]}"
+            yield _State(name, seen, seen.circle, made_of, headers=headers, number=number)
+
+    def _area(self, area: Window, shape: tuple[int, int]) -> Window:
+        return area.with_halo(self._halo, shape)
+
+    def _admit(self, given: _State) -> None:
+        """A kept state stands, unless an earlier history has come."""
+        for state in self._states:
+            is_longer = given.since < state.since and given.passes > state.passes
+            if state.name == given.name and not is_longer:
+                return
+        self._states.append(given)
+
+    def _before(self, seen: Sighting, *, own_track: bool, made: bool = False) -> list[_State]:
+        """The states that tell what was usual, the best first: the latest of each frame."""
+        near = [
+            state
+            for state in self._states
+            if (state.planes or not made)
+            and state.seen is not seen
+            and state.seen.overpass.shares_orbit(seen.overpass) == own_track
+            and state.seen.is_near(seen)
+        ]
+        near.sort(key=lambda state: (-state.day.toordinal(), -state.passes, state.name))
+        latest: list[_State] = []
+        for state in islice((s for s in near if s.seen.precedes(seen)), _MOST_LOOKED_AT):
+            if not any(later.follows(state) for later in latest) and seen.overlaps(state.seen):
+                latest.append(state)
+        # Where the earlier scenes are gone, a later state still remembers them.
+        assert seen.day
+        since = min([seen.day, *(state.since for state in latest)])
+        later = (s for s in reversed(near) if s.planes and s.since < since and s not in latest)
+        half = seen.grid.window.size / 2
+        covering = (s for s in later if extent_on(seen.grid, s.seen.grid).size > half)
+        return [*islice(covering, 1), *latest]
+
+    def in_turn(self, scenes: Sequence[Sighting], least: int) -> Iterator[list[int]]:
+        """The positions of the `scenes`, in groups by date, each once its states are there.
+
+        States are made as the days pass, and dropped when they have served.
+        """
+        needed = self._needed(scenes)
+        days = sorted(
+            {*(state.day for state in needed), *(seen.day or date.min for seen in scenes)}
+        )
+        waiting: list[int] = []
+        for day in days:
+            self._make([state for state in needed if state.day == day])
+            waiting += (place for place, seen in enumerate(scenes) if seen.day == day)
+            if len(waiting) >= least or (waiting and day == days[-1]):
+                yield waiting
+                waiting = []
+            if not waiting:
+                self._drop(self._outdated([s for s in self._states if s.planes and s.day <= day]))
+        self._drop(self._outdated([state for state in self._states if state.planes]))
+
+    def _needed(self, scenes: Iterable[Sighting]) -> list[_State]:
+        """The states to make: the latest of each frame, and all that those and the maps rest on."""
+        outdated = set(self._outdated(self._states))
+        wanted = [state for state in self._states if state not in outdated]
+        wanted += (
+            s for seen in scenes for own in (True, False) for s in self._before(seen, own_track=own)
+        )
+        needed: dict[_State, None] = {}
+        while wanted:
+            if not (state := wanted.pop()).planes and state not in needed:
+                needed[state] = None
+                wanted += self._before(state.seen, own_track=True)
+        return sorted(needed, key=lambda state: state.name)
+
+    def _outdated(self, states: Sequence[_State]) -> list[_State]:
+        kept: list[_State] = []
+        outdated: list[_State] = []
+        for state in sorted(states, key=lambda state: state.day, reverse=True):
+            later = {each.day for each in kept if each.follows(state)}
+            (kept if len(later) < KEPT_DAYS else outdated).append(state)
+        return outdated
+
+    def _drop(self, states: Sequence[_State]) -> None:
+        self._states = [state for state in self._states if state not in states]
+        self._ledger.refresh()
+        held = {f"{state.name}.tif" for state in self._states}
+        for name in self._ledger.records.keys() - held:
+            with suppress(PermissionError):  # a bucket may refuse deletes
+                self._ledger.remove(name)
+
+    def _make(self, states: Sequence[_State]) -> None:
+        """A scene that proves to be damaged leaves no state, and the one before it serves."""
+        planned = {state: unless_damaged(self._file, state) for state in states}
+        files = [file for file in planned.values() if file]
+        write_files(files, len(files), self._scheduler)
+        for state, file in planned.items():
+            self._states = [each for each in self._states if each is not state]
+            if file and isinstance(file.result, Failure):
+                if not file.result.is_lasting:
+                    raise ArtexError(file.result.text)
+                log.warning("Left out of the baseline: %s", file.result.text)
+            elif file and isinstance(file.result, dict):
+                self._states = [each for each in self._states if not state.replaces(each)]
+                self._states.append(self._stored(state.name, file.result))
+
+    def _file(self, state: _State) -> File:
+        assert state.headers
+        scene = state.headers.open().on(state.number)
+        earlier = self._before(state.seen, own_track=True, made=True)
+        state.go_on_from(earlier)
+        area = _reaching(scene, self._area(scene.area, scene.shape), filter(state.follows, earlier))
+        grid, bands = scene.grid, len(scene.bands)
+        if area != area.intersection(grid.window):
+            grid, area = grid[area], Window.whole(area.shape)
+        kept = tuple(KeptState.on(grid, each.planes) for each in earlier)
+        pixels = StatePlanes(History(kept, ((Placed.on(grid, scene),),)), bands)
+        output = Output("state", (*scene.bands, "count"), np.dtype(np.uint16), 0, is_working=True)
+        planes = tuple(
+            Channel(name, pixels, i, units="grey") for i, name in enumerate(output.bands)
+        )
+        source = replace(scene, grid=grid, area=area, dates=(Acquisition(planes),), masks=())
+        assert scene.time
+        facts: Record = {
+            "time": iso(scene.time),
+            "made_of": state.made_of,
+            "since": str(state.since),
+            "state": {
+                "orbit": (scene.orbit.number, scene.orbit.direction),
+                "circle": list(state.circle),
+                "passes": state.passes,
+            },
+        }
+        target = Target(self._ledger.place(f"{state.name}.tif"), "baseline")
+        mark = fingerprint(state.name, [(each.name, each.passes) for each in earlier])
+        sink = Sink(target, mark, grid, area, (output,), facts)
+        tiles = Tiles(
+            "baseline", Mapped(source, _AsStored((output,))), list(area.tiles(_SIDE)), sink
+        )
+        return File(state.name, scene.source, target, dates=[tiles])
+
+    def added_to(self, scene: Scene) -> tuple[Scene, date] | None:
+        """A scene of one date with its usual state, and the first day of that; or None."""
+        seen = sighting_of(scene)
+        tracks = [self._before(seen, own_track=own, made=True) for own in (True, False)]
+        if not (states := [state for track in tracks for state in track]):
+            return None
+        histories = (History(tuple(KeptState.on(scene.grid, s.planes) for s in t)) for t in tracks)
+        dated = with_usual(scene.dates[0], histories)
+        return replace(scene, dates=(dated,)), min(state.since for state in states)
+
+
+def sighting_of(scene: Scene) -> Sighting:
+    is_placed = not isinstance(scene.georef, Unreferenced)
+    return Sighting(
+        Overpass(scene.time, scene.orbit), scene.grid[scene.area] if is_placed else scene.grid
+    )
+
+
+def _reaching(scene: Scene, area: Window, followed: Iterable[_State]) -> Window:
+    """Frames shift from pass to pass. A state also covers those that it follows, within reason."""
+    if isinstance(scene.georef, Unreferenced):
+        return scene.grid.window
+    most = area.grown(round_up(int(_SLACK * max(area.shape))))
+    parts = [area.relative_to(most), *(extent_on(scene.grid[most], s.seen.grid) for s in followed)]
+    tops, lefts, bottoms, rights = zip(*(part for part in parts if part.size), strict=True)
+    # Its corner stays on the scene's own cells.
+    top, left = (min(edges) // 64 * 64 for edges in (tops, lefts))
+    return Window(
+        most.top + top, most.left + left, most.top + max(bottoms), most.left + max(rights)
+    )
+
+
+@dataclass(frozen=True)
+class _AsStored:
+    """The stage that gives a state's planes as whole numbers."""
+
+    outputs: tuple[Output, ...]
+    halo: int = 0
+    bytes_per_pixel: int = 32
+
+    def __call__(self, block: Planes, keep: Window) -> dict[str, NDArray]:
+        return {"state": block[:, *keep.slices].astype(np.uint16)}

@@ -1,0 +1,150 @@
+"""What the files in a folder were made of, which answers "is it done?" for every kind of output.
+
+A raster holds its own record. Any other file has its record in a hidden note beside it. The ledger
+is a copy of them all, so that a run need not open each. It is checked against the files whenever it
+is read, and may be deleted.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal
+
+from artex_scale.core.locations import hidden_beside
+from artex_scale.core.stage import SIDE_OUTPUTS
+from artex_scale.storage.outputs import Storage
+from artex_scale.storage.retries import with_retries
+from artex_scale.write.record import FORMAT, Record
+from artex_scale.write.target import read_record
+
+_NAME, _VERSION = ".ledger", 1
+_WITHDRAWN = ".withdrawn"
+_SIDES = tuple(f".{name}.tif" for name in SIDE_OUTPUTS)
+
+
+def read_json(location: str) -> dict[str, Any]:
+    """Empty if the file is missing or damaged."""
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        return json.loads(Storage(location).read(location))
+    return {}
+
+
+def read_note(location: str) -> Record:
+    return read_json(hidden_beside(location, "json"))  # type: ignore[return-value]
+
+
+def write_note(location: str, record: Record) -> None:
+    text = json.dumps({"note": FORMAT, **record})
+    Storage(location).write(hidden_beside(location, "json"), [text.encode()])
+
+
+def with_note(location: str, record: Record) -> Record:
+    """The record of a map, with what a later release has noted of it."""
+    if record and "made_of" not in record:
+        note = read_note(location)
+        return record | note if note.get("fingerprint") == record.get("fingerprint") else record
+    return record
+
+
+class Ledger:
+    """The records of a folder's files, by their names. Side outputs have none of their own."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder, self._storage = folder.rstrip("/"), Storage(folder)
+        self._saved = with_retries(partial(read_json, self.place(_NAME)), [folder])
+        self._saved = self._saved if self._saved.get("version") == _VERSION else {}
+        self._known: dict[str, list] = self._saved.get("files", {})
+        #: For scenes on a disk, how their files stood when their maps were last found finished.
+        self.stamps: dict[str, Any] = dict(self._saved.get("stamps", {}))
+        self.refresh()
+
+    @staticmethod
+    def is_kept_in(folder: str) -> bool:
+        return Storage(folder).size(f"{folder}/{_NAME}") is not None
+
+    def refresh(self) -> None:
+        """Read the records of the files that have changed."""
+        listing = partial(self._storage.versions, self.folder)
+        self.files = with_retries(listing, [self.folder])
+        known, self._known = self._known, {}
+        #: The names of its GeoTIFFs, whoever made them, but for side outputs.
+        self.rasters = {n for n in self.files if n.endswith(".tif") and not n.endswith(_SIDES)}
+        for name, (size, version) in sorted(self.files.items()):
+            note = self.files.get(f".{name}.json", (0, ""))[1]
+            is_map = name in self.rasters
+            if (note or is_map) and not name.startswith("."):
+                mark = f"{size} {version} {note}"
+                if name not in known or known[name][0] != mark:
+                    read = partial(self._read, name, size, is_map)
+                    known[name] = [mark, with_retries(read, [self.folder])]
+                self._known[name] = known[name]
+        self.withdrawn = withdrawn_in(self.files)
+        self.records: dict[str, Record] = {n: each[1] for n, each in self._known.items() if each[1]}
+
+    def _read(self, name: str, size: int, is_map: bool) -> Record:
+        if is_map:
+            return with_note(self.place(name), read_record(self.place(name)))
+        note = read_note(self.place(name))
+        return note if note.get("bytes") == size else {}
+
+    def save(self) -> None:
+        content = {"version": _VERSION, "files": self._known, "stamps": self.stamps}
+        if content != self._saved and (self._known or self._saved):
+            write = partial(self._storage.write, self.place(_NAME), [json.dumps(content).encode()])
+            with_retries(write, [self.folder])
+            self._saved = content | {"stamps": dict(self.stamps)}
+
+    def place(self, name: str) -> str:
+        return f"{self.folder}/{name}"
+
+    def maps(self, command: str) -> dict[str, Record]:
+        """The records of the rasters that `command` made, by their names less `.tif`."""
+        named = self.records.items()
+        return {name[:-4]: record for name, record in named if record.get("command") == command}
+
+    def outputs_of(self, name: str) -> list[str]:
+        """Which outputs a map has: its classes, and the side outputs that still stand beside it."""
+        return ["classes", *(each for each in SIDE_OUTPUTS if f"{name}.{each}.tif" in self.files)]
+
+    def is_done(self, name: str, record: Record) -> bool:
+        return self.records.get(name, {}).get("fingerprint") == record["fingerprint"]
+
+    def remove(self, name: str) -> None:
+        """Remove an output with all that describes it."""
+        stem = name.removesuffix(".tif")
+        beside = [f"{stem}{suffix}" for suffix in (*_SIDES, ".qml") if stem != name]
+        for file in (name, *beside, f".{name}.json"):
+            if file in self.files:
+                self._storage.remove(self.place(file))
+
+
+def make_noted(
+    location: str,
+    record: Record,
+    write: Callable[[str], object],
+    *,
+    dry_run: bool = False,
+    always: bool = False,
+) -> Literal["skipped", "pending", "made"]:
+    """Have `write` make a file that cannot hold its `record`, unless its note has that already."""
+    note, storage = read_note(location), Storage(location)
+    is_done = note.get("fingerprint") == record["fingerprint"] and note.get(
+        "bytes"
+    ) == storage.size(location)
+    if (is_done and not always) or dry_run:
+        return "skipped" if is_done else "pending"
+    write_note(location, note | {"fingerprint": ""})  # in case this is cut short
+    write(location)
+    write_note(location, record | {"bytes": storage.size(location) or 0})
+    return "made"
+
+
+def withdrawn_in(names: Iterable[str]) -> frozenset[str]:
+    """The scenes that are marked as withdrawn among the names in a folder."""
+    return frozenset(name[1 : -len(_WITHDRAWN)] for name in names if name.endswith(_WITHDRAWN))
+
+
+def mark_withdrawn(folder: str, name: str) -> None:
+    text = b"Delete this file to have the scene mapped again.\n"
+    Storage(folder).write(f"{folder}/.{name}{_WITHDRAWN}", [text])

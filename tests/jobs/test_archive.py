@@ -1,0 +1,278 @@
+"""What an output keeps through the years: pruned downloads, new options, upgrades and races."""
+
+import json
+import os
+import shutil
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+import shapely
+import xarray
+from affine import Affine
+from click.testing import CliRunner
+
+import artex_scale as artex
+from artex_scale import ArtexError
+from artex_scale.cli import artex as cli
+from artex_scale.read.formats.gdal import RasterFile
+from artex_scale.simulate import Crops
+from tests.jobs.test_service import FIRST_DAY, FLOOD, LAND, ROWS, STRIP, Pass, models, read  # noqa: F401
+from tests.support.labels import write_shapes
+from tests.support.maps import utm
+from tests.support.s3 import s3, s3_port  # noqa: F401
+from tests.support.seasons import every
+
+# ruff: noqa: F811
+
+STORED = Path(__file__).parents[1] / "stored"
+JOB = """
+scenes = "in"
+model = "model.artex"
+[read]
+baseline = "in"
+[output]
+folder = "out"
+stac = true
+[mosaic]
+by = "day"
+[polygons]
+of = "mosaic"
+[summarise]
+class = "3"
+confirm = 2
+[zonal]
+zones = "zones.geojson"
+"""
+
+
+def arrive(folder, number, flooded=(), frame=0):
+    (folder / "in").mkdir(parents=True, exist_ok=True)
+    seen = Pass(FIRST_DAY + timedelta(6 * number), frame, frozenset(flooded))
+    return seen.write(folder / "in" / f"{seen.name()}.tif")
+
+
+def prune(folder, kept):
+    for old in sorted((folder / "in").iterdir())[:-kept]:
+        old.unlink()
+
+
+def visible(folder, pattern="*"):
+    files = (f for f in folder.rglob(pattern) if f.is_file() and "/." not in f.as_posix())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def by_day(model, folder, out="out", **options):
+    options |= {"baseline": folder / "in"} if model.expects.has_baseline else {}
+    return artex.classify(model, folder / "in", folder / out, by="day", workers=1, **options)
+
+
+def test_a_pruned_archive_ends_as_one_that_was_mapped_at_once(models, tmp_path):
+    """A flood lasts for twelve of the passes, and a day's run opens few maps however old it is."""
+    daily, at_once, opened = tmp_path / "daily", tmp_path / "at once", []
+    for folder in (daily, at_once):
+        folder.mkdir()
+        (folder / "job.toml").write_text(JOB)
+        models[True][0].save(folder / "model.artex")
+        write_shapes(folder / "zones.geojson", [shapely.box(0, 0, 40, ROWS)], "EPSG:4326", utm())
+    for number in range(23):
+        for folder in (daily, at_once):
+            arrive(folder, number, [0] * (5 <= number < 17) + [2] * (number % 5 == 4))
+        with pytest.MonkeyPatch.context() as patch:
+            files, real = set(), RasterFile.opened
+            patch.setattr(RasterFile, "opened", lambda f, *a: files.add(f.path) or real(f, *a))  # noqa: B023
+            artex.run(daily / "job.toml", workers=1)
+        opened.append(len(files))
+        prune(daily, 3)
+    artex.run(at_once / "job.toml")
+
+    for pattern in ("2024*.tif", "summary.tif", "zonal.csv"):
+        assert visible(daily / "out", pattern) == visible(at_once / "out", pattern) != {}
+    assert visible(daily / "out").keys() == visible(at_once / "out").keys()
+    with rasterio.open(daily / "out/summary/summary.tif") as summary:
+        lasting, _, passing = summary.read(5)[ROWS // 2, STRIP // 2 :: STRIP][:3]
+    assert (lasting, passing) == (12 * 6, 0)
+    assert opened[-1] < opened[18]
+    assert len(list(daily.glob("out/.usual/*/*.tif"))) == 3
+    assert repr(artex.run(daily / "job.toml")).count("\n") == 0
+
+
+def test_a_day_costs_no_look_at_the_scenes_that_are_finished(models, tmp_path, monkeypatch):
+    for number in range(8):
+        arrive(tmp_path, number)
+    by_day(models[True][0], tmp_path)
+    new, files, real = arrive(tmp_path, 8, [1]), set(), RasterFile.opened
+    monkeypatch.setattr(RasterFile, "opened", lambda f, *a: files.add(f.path) or real(f, *a))
+    summary = by_day(models[True][0], tmp_path).to_json()
+    assert summary["new"] == {"scenes": [new.stem], "periods": ["2024-02-20"]}
+    first = min(new.parent.iterdir())  # which has no map to show for itself
+    assert {file for file in files if "/in/" in file} == {str(first), str(new)}
+
+
+def test_a_history_that_comes_after_the_flood_counts(models, tmp_path):
+    for number in (4, 5):
+        arrive(tmp_path, number, [0])
+    by_day(models[True][0], tmp_path)
+    for number in (0, 1, 2, 3):
+        arrive(tmp_path, number)
+    arrive(tmp_path, 6, [0])
+    last = by_day(models[True][0], tmp_path).periods[-1]
+    assert read(last.files["classes"])[ROWS // 2, STRIP // 2] == FLOOD
+
+
+@pytest.mark.parametrize("state", ["kept", "deleted"])
+def test_a_new_model_never_erases_a_flood_whose_history_is_gone(models, tmp_path, state):
+    for number in range(9):
+        arrive(tmp_path, number, [0] * (number > 3))
+    by_day(models[True][0], tmp_path)
+    prune(tmp_path, 4)
+    if state == "deleted":
+        shutil.rmtree(tmp_path / "out/.scenes/.usual")
+    summary = by_day(models[True][1], tmp_path)
+    assert len(summary.to_json()["new"]["periods"]) == (4 if state == "kept" else 0)
+    assert "Kept 2024-01-09" in repr(summary)
+    floods = [read(day)[ROWS // 2, STRIP // 2] for day in sorted(tmp_path.glob("out/*.tif"))]
+    assert floods == [LAND] * 3 + [FLOOD] * 5
+
+
+def test_other_options_drop_no_date_of_a_store(models, tmp_path):
+    for number in range(3):
+        arrive(tmp_path, number, [number])
+    by_day(models[False][0], tmp_path, "days.zarr")
+    before = xarray.open_zarr(tmp_path / "days.zarr", mask_and_scale=False).classes.load()
+    prune(tmp_path, 1)
+    box = 500_000, 4_999_700, 500_300, 5_000_000, "EPSG:32633"
+    by_day(models[False][1], tmp_path, "days.zarr", bbox=box, probabilities=True)
+    after = xarray.open_zarr(tmp_path / "days.zarr", mask_and_scale=False)
+    np.testing.assert_array_equal(after.classes[:2], before[:2])
+    assert (after.probabilities[2] != 255).any()
+
+    files = visible(tmp_path)
+    with pytest.raises(ArtexError, match="other classes"):
+        by_day(models[False][0], tmp_path, "days.zarr", unknown=True)
+    assert visible(tmp_path) == files
+
+
+def test_a_file_that_is_reused_for_each_download_loses_no_day(models, tmp_path):
+    for number in range(3):
+        path = arrive(tmp_path, number).replace(tmp_path / "in/latest.tif")
+        with rasterio.open(path, "r+") as scene:
+            scene.update_tags(ACQUISITION_DATE=f"2024-05-0{number + 1}")
+        by_day(models[False][0], tmp_path)
+    assert len(by_day(models[False][0], tmp_path, resolution=20).to_json()["new"]["periods"]) == 3
+
+
+def test_moving_or_touching_the_downloads_remakes_nothing(models, tmp_path):
+    for number in range(3):
+        os.utime(arrive(tmp_path / "a", number), (0, 0))
+    by_day(models[True][0], tmp_path / "a")
+    shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copy)
+    assert repr(by_day(models[True][0], tmp_path / "b")).startswith("Nothing to do.")
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_pass_across_180_degrees_is_one_day_whichever_frame_comes_first(models, tmp_path, order):
+    for frame in order:
+        with rasterio.open(arrive(tmp_path, 0, frame=frame), "r+") as scene:
+            scene.crs, left = "EPSG:32760", 818_900 + 700 * frame
+            scene.transform = Affine(10, 0, left, 0, -10, 8_140_000)
+        summary = by_day(models[False][0], tmp_path)
+    assert len({each.date for each in summary.scenes}) == 2
+    assert len(list(tmp_path.glob("out/*.tif"))) == 1
+    assert artex.summarise(tmp_path / "out/.scenes", 1).observations.max() == 1
+
+
+def test_months_beside_days_are_not_counted_as_days(models, tmp_path):
+    for number in range(3):
+        arrive(tmp_path, number)
+    for by in ("day", "month", "all"):
+        artex.classify(models[False][0], tmp_path / "in", tmp_path / "out", by=by)
+    for maps in (tmp_path / "out", sorted(tmp_path.glob("out/*.tif"))):
+        assert artex.summarise(maps, 1).observations.max() == 3
+
+
+def test_a_withdrawn_scene_leaves_everything_and_stays_out(models, tmp_path, monkeypatch):
+    *_, last = [arrive(tmp_path, number) for number in range(3)]
+    models[True][0].save(tmp_path / "model.artex")
+    job = JOB.partition("[zonal]")[0]
+    for text in (job, job.replace("stac", f'withdraw = "{last.stem}"\nstac'), job):
+        (tmp_path / "job.toml").write_text(text)
+        artex.run(tmp_path / "job.toml")
+    assert not [name for name in visible(tmp_path / "out") if "0115" in name or "01-15" in name]
+    assert "01-15" not in (tmp_path / "out/stac/catalog.json").read_text()
+    with pytest.raises(ArtexError, match="no scene typo to withdraw"):
+        by_day(models[True][0], tmp_path, withdraw="typo")
+
+
+def test_a_series_keeps_its_name_as_it_grows_and_its_map_as_it_shrinks(tmp_path):
+    model, crops = STORED / "format-2/series/model.artex", Crops((5, 5), side=8)
+    first, *_ = crops.write_dates(tmp_path / "2024", every(30, date(2024, 4, 5), 6))
+    run = lambda **more: artex.classify(model, tmp_path / "2024", tmp_path / "maps", **more)  # noqa: E731
+    run()
+    crops.on(date(2024, 6, 20)).write_scene(tmp_path / "2024/a_20240620.tif")
+    assert [(each.name, each.status) for each in run().scenes] == [("2024", "made")]
+    first.unlink()
+    assert first.stem in run().scenes[0].kept
+    assert run(withdraw=first.stem).scenes[0].status == "made"
+    assert run().scenes[0].status == "skipped"
+
+
+def test_a_pipelines_model_outlives_its_training_scene(tmp_path):
+    trained_on = arrive(tmp_path, 0)
+    boxes = [shapely.box(x, y, x + 10, y + 10) for x in (10, 102) for y in (4, 30)]
+    names = {"class": ["land", "land", "lake", "lake"]}
+    write_shapes(tmp_path / "labels.geojson", boxes, "EPSG:4326", utm(), **names)
+    job = tmp_path / "job.toml"
+    job.write_text('scenes = "in"\n[train]\nlabels = "labels.geojson"\n[output]\nfolder = "out"')
+    artex.run(job)
+    arrive(tmp_path, 1)
+    trained_on.unlink()
+    assert [each.status for each in artex.run(job).products] == ["skipped"]
+
+    write_shapes(
+        tmp_path / "labels.geojson", boxes[1:], "EPSG:4326", utm(), **{"class": names["class"][1:]}
+    )
+    last = arrive(tmp_path, 2)
+    with pytest.raises(ArtexError, match=f"needs in/{trained_on.stem}, which is gone"):
+        artex.run(job)
+    assert (tmp_path / "out" / last.name).exists()
+
+
+def test_a_store_and_its_usual_state_in_a_bucket(models, s3, tmp_path):
+    for number in range(5):
+        arrive(tmp_path, number, [0] * (number > 2))
+        options = {"by": "day", "baseline": tmp_path / "in"}
+        artex.classify(models[True][0], tmp_path / "in", f"{s3}/days.zarr", **options)
+        prune(tmp_path, 1)
+    flooded = artex.summarise(f"{s3}/days.zarr", FLOOD).isel(y=ROWS // 2, x=STRIP // 2)
+    assert (flooded.observations, flooded.frequency) == (4, 0.5)
+
+
+@pytest.mark.parametrize("out", ["days", "days.zarr", "job"])
+@pytest.mark.parametrize("pruned", [0, 4])
+def test_an_output_of_release_0_2_carries_on(tmp_path, monkeypatch, out, pruned):
+    shutil.copytree(STORED / "format-2/flood", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    for scene in sorted(Path("scenes").iterdir())[:pruned]:
+        scene.unlink()
+    pattern = "classes/[0-9]*" if out == "days.zarr" else "2024*.tif"
+    before = visible(tmp_path / out, pattern)
+    words = f"classify model.artex scenes --baseline scenes --by day -o {out}"
+    words = "run job.toml" if out == "job" else words + " --confidence" * (out == "days")
+    results = [CliRunner().invoke(cli, [*words.split(), "--json"]) for _ in range(2)]
+    assert [result.exit_code for result in results] == [0, 0], results[0].output
+    first, second = (json.loads(result.stdout)["new"] for result in results)
+    assert first["periods"] == ([] if out == "job" else ["2024-05-25"])
+    assert not any(second.values())
+    assert before.items() <= visible(tmp_path / out, pattern).items() != {}
+
+
+def test_a_map_of_release_0_2_stands_only_for_its_own_model(tmp_path):
+    shutil.copytree(STORED / "format-2/terrain", tmp_path, dirs_exist_ok=True)
+    arguments = tmp_path / "*.zip", tmp_path / "map.tif"
+    model, options = artex.load_model(tmp_path / "model.artex"), {"dem": tmp_path / "dem.tif"}
+    assert artex.classify(model, *arguments, **options).scenes[0].status == "skipped"
+    options["mask"] = xarray.zeros_like(artex.classify(model, arguments[0], **options)).compute()
+    assert artex.classify(model, *arguments, **options).scenes[0].status == "made"
