@@ -15,6 +15,8 @@ from artex_scale.compute.tiles import Made, TileMaker, add_tiles, each_tile
 from artex_scale.core.stage import Output
 from artex_scale.core.window import Window, round_up
 from artex_scale.geo.coarsen import coarsen
+from artex_scale.geo.grid import Grid
+from artex_scale.maps.patches import Sieve, merged_confidence, pixel_size_of
 
 
 def lazy_arrays(
@@ -59,6 +61,31 @@ def lazy_arrays(
         )
 
     return {output: array_of(output) for output in outputs}
+
+
+def sieved(
+    arrays: dict[Output, dask.array.Array], grid: Grid, min_area: float
+) -> dict[Output, dask.array.Array]:
+    """Lazy arrays with small patches merged. No halo settles that, so a task has a whole date."""
+    pixel_size_of(grid)
+    output, before = next(iter(arrays.items()))
+    merge = partial(_sieved, output, grid, min_area)
+    after = before.rechunk((1, 1, -1, -1)).map_blocks(merge, meta=before).rechunk(before.chunks)
+    arrays = arrays | {output: after}
+    for each in (each for each in arrays if each.name == "confidence"):
+        scale = np.float32(each.scale)
+        arrays[each] = (
+            merged_confidence(np.rint(arrays[each] / scale), after != before, each) * scale
+        )
+    return arrays
+
+
+def _sieved(output: Output, grid: Grid, min_area: float, whole: NDArray) -> NDArray:
+    make = Sieve(lambda block: {output.name: whole[0, :, *block.slices]}, grid, (output,), min_area)
+    merged = np.empty_like(whole)
+    for tile in grid.window.tiles(2048):
+        merged[0, :, *tile.slices] = make(tile)[output.name]
+    return merged
 
 
 def _decoded(outputs: Sequence[Output], step: int, tile: Window, made: Made) -> Made:

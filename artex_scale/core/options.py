@@ -399,6 +399,7 @@ class PresetOption(TypedDict, total=False):
 class ClassifyOptions(
     OutputOptions,
     GridOptions,
+    MinAreaOption,
     PeriodOption,
     WithdrawOption,
     ReadOptions,

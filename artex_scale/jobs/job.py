@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
-from artex_scale.compute.tiles import SIDES, Mapped, scan_of, tile_bytes, tile_side
+from artex_scale.compute.tiles import SIDES, Mapped, TileMaker, scan_of, tile_bytes, tile_side
 from artex_scale.core.errors import ArtexError, Failure, OutsideAreaError, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import Location, absolute
@@ -30,6 +30,7 @@ from artex_scale.jobs.earlier import EarlierScenes
 from artex_scale.jobs.opener import Opened, Opener, Stamps
 from artex_scale.jobs.summary import Summary, outcomes_of
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
+from artex_scale.maps.patches import Sieve
 from artex_scale.read import (
     SceneOptions,
     Source,
@@ -73,15 +74,14 @@ class Job:
     side_outputs: tuple[str, ...] = ()
     #: Whether release 0.2.0 could have made maps with this stage, which may then stand.
     adopts: bool = False
+    #: In square metres. Smaller patches are merged, on the grid that is written.
+    min_area: float = 0
 
     @property
     def recipe(self) -> str:
         """A digest of all that decides the pixels, but for what the files hold."""
-        grid = {
-            name: value
-            for name, value in self.grid.items()
-            if value and (name, value) != ("step", 1)
-        }
+        given = {**self.grid, "min_area": self.min_area}
+        grid = {k: value for k, value in given.items() if value and (k, value) != ("step", 1)}
         return fingerprint(REVISION, self.command, self.method, grid, self.reading.as_given())
 
     def stage_for(self, date: Scene, scheduler: Scheduler) -> Stage:
@@ -262,15 +262,17 @@ class _Planner:
         return replace(file, dates=list(tiles))
 
     def _tiles(self, stage: Stage, side: int, date: Scene, sink: Sink) -> Tiles:
-        """Those of one date. A map that is to be warped is first made on its scene's own grid."""
+        """Those of one date. A map that is to be warped or sieved is first made as it is."""
         own = sink
-        if self.job.warps(date):
-            unwarped = replace(sink.target, location=f"{sink.staging.folder}/unwarped.tif")
-            own = replace(sink, target=unwarped)
+        if self.job.warps(date) or self.job.min_area:
+            working = replace(sink.target, location=f"{sink.staging.folder}/unwarped.tif")
+            own = replace(sink, target=working)
         side = self.chunk or self._earlier_side(own, stage, side) or side
         windows = list(date.area.tiles(round_up(side, self.job.step)))
         tiles = Tiles(self.job.command, Mapped(date, stage), windows, own)
-        return tiles if own is sink else _warped(tiles, sink, self.job.grid)
+        return (
+            tiles if own is sink else _reworked(tiles, sink, self.job, warps=self.job.warps(date))
+        )
 
     def _earlier_side(self, sink: Sink, stage: Stage, side: int) -> int | None:
         """A resumed scene keeps its tiles, even on other workers, as long as they fit."""
@@ -282,14 +284,19 @@ class _Planner:
         return earlier if fits else None
 
 
-def _warped(unwarped: Tiles, sink: Sink, options: GridOptions) -> Tiles:
-    """The tiles of a map on a map grid, which follow those on its scene's own."""
-    own = sink.written_grid
-    grid = map_grid([own], options.get("crs"), options.get("resolution"))
-    stored = StoredMap({o.name: unwarped.sink.target.place_of(o.name) for o in sink.outputs}, own)
-    mosaic, windows = Mosaic([stored], grid, sink.outputs), list(grid.window.tiles(MOSAIC_SIDE))
-    sink = replace(sink, grid=grid, area=grid.window, step=1)
-    return Tiles("warp", mosaic.read, windows, sink, unwarped)
+def _reworked(first: Tiles, sink: Sink, job: Job, *, warps: bool) -> Tiles:
+    """The tiles of a map that is warped or sieved, which follow the `first`."""
+    grid = sink.written_grid
+    stored = StoredMap({o.name: first.sink.target.place_of(o.name) for o in sink.outputs}, grid)
+    maker: TileMaker = stored.read
+    if warps:
+        grid = map_grid([grid], job.grid.get("crs"), job.grid.get("resolution"))
+        maker = Mosaic([stored], grid, sink.outputs).read
+    if job.min_area:
+        maker = Sieve(maker, grid, sink.outputs, job.min_area)
+    sink = replace(sink, grid=grid, area=grid.window, step=1, recounts=bool(job.min_area))
+    windows = list(grid.window.tiles(MOSAIC_SIDE))
+    return Tiles("warp" if warps else "sieve", maker, windows, sink, first)
 
 
 def lazy_maps(
@@ -309,24 +316,28 @@ def lazy_maps(
             scene = open_scene(source, reading, expects=job.expects)
             stage = job.stage_for(scene.on(0), scheduler)
             side = chunk or tile_side(stage, scene.on(0), scheduler)
-            outputs = lazy_map(job.command, scene, stage, side, step=job.step)
+            outputs = lazy_map(
+                job.command, scene, stage, side, step=job.step, min_area=job.min_area
+            )
             maps[name] = outputs if len(outputs) > 1 else next(iter(outputs.data_vars.values()))
     return maps if len(sources) > 1 else maps[name]
 
 
 def lazy_map(
-    name: str, scene: Scene, stage: Stage, side: int, *, step: int = 1
+    name: str, scene: Scene, stage: Stage, side: int, *, step: int = 1, min_area: float = 0
 ) -> "xarray.Dataset":
     """A lazy variable for each output. Classes keep their type; quantised values become floats."""
     from dask.base import tokenize
 
-    from artex_scale.compute.lazy import lazy_arrays
+    from artex_scale.compute.lazy import lazy_arrays, sieved
 
     dates, area = [Mapped(date, stage) for date in scene.each_date()], scene.area
     token = tokenize(scene, area, stage, side, step)
+    arrays = lazy_arrays(name, dates, stage.outputs, area, side, step=step, token=token)
+    grid = scene.grid[area].coarsen(step)
     dataset = as_dataset(
-        lazy_arrays(name, dates, stage.outputs, area, side, step=step, token=token),
-        scene.grid[area].coarsen(step),
+        sieved(arrays, grid, min_area) if min_area else arrays,
+        grid,
         [date.time for date in scene.dates],
         is_series=scene.season is not None,
         time_axis=scene.is_cube or len(scene.dates) > 1,

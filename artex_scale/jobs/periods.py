@@ -27,6 +27,7 @@ from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import bounds_of_points, map_grid, outline
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
+from artex_scale.maps.patches import Sieve
 from artex_scale.read import SceneOptions
 from artex_scale.scene.times import days_of_passes, parse_time
 from artex_scale.storage.retries import with_retries
@@ -108,6 +109,8 @@ class Joiner:
     recipe: str
     side_outputs: tuple[str, ...]
     scheduler: Scheduler
+    #: In square metres. Smaller patches of a joined map are merged.
+    min_area: float | None = None
 
     def join(
         self, given: Collection[str], *, dry_run: bool = False, progress: Progress = silent
@@ -282,10 +285,13 @@ class Joiner:
         if not held or held.get("grid") != grid or not wanted <= {*held["products"]}:
             return False
         if "made_of" not in held:  # release 0.2.0 joined it
-            return held["maps"] == len(group) and all(
-                each["format"] == 2 for each in group.values()
-            )
-        return held["fingerprint"] == _fingerprint(group, grid)
+            is_old = all(each["format"] == 2 for each in group.values())
+            return is_old and held["maps"] == len(group) and not self.min_area
+        return held["fingerprint"] == self._fingerprint(group, grid)
+
+    def _fingerprint(self, group: Mapping[str, Record], grid: MosaicGrid) -> str:
+        maps = [(each["fingerprint"], each.get("day")) for each in group.values()]
+        return fingerprint(maps, grid, self.min_area or 0)
 
     def _to_join(
         self,
@@ -316,10 +322,12 @@ class Joiner:
             ]
         outputs = tuple(o for o in maps[0].outputs() if o.name in self._outputs(group))
         written = tuple(o for o in outputs if o.name in ("classes", *file.target.side_outputs))
-        sink = Sink(file.target, _fingerprint(group, described), grid, grid.window, written, facts)
-        tiles = Tiles(
-            "mosaic", Mosaic(maps, grid, outputs).read, list(grid.window.tiles(MOSAIC_SIDE)), sink
+        mark, maker = self._fingerprint(group, described), Mosaic(maps, grid, outputs).read
+        sink = Sink(
+            file.target, mark, grid, grid.window, written, facts, recounts=bool(self.min_area)
         )
+        sieved = Sieve(maker, grid, outputs, self.min_area) if self.min_area else None
+        tiles = Tiles("mosaic", sieved or maker, list(grid.window.tiles(MOSAIC_SIDE)), sink)
         return replace(file, pixels=grid.window.size, dates=[tiles])
 
 
@@ -330,10 +338,6 @@ def _made_of(group: Mapping[str, Record]) -> dict[str, str]:
         for name, each in group.items()
     }
     return {name: fingerprint(mark)[:16] for name, mark in marks.items()}
-
-
-def _fingerprint(group: Mapping[str, Record], grid: MosaicGrid) -> str:
-    return fingerprint([(each["fingerprint"], each.get("day")) for each in group.values()], grid)
 
 
 def open_map(folder: str, named: tuple[str, str | None, list[str]]) -> StoredMap:

@@ -46,6 +46,15 @@ class StoredMap:
         with _opened(main) as dataset:
             return cls(files, Grid(dataset.shape, georef_of(dataset), redact(main)), day)
 
+    def read(self, window: Window) -> dict[str, NDArray]:
+        """A `(bands, rows, columns)` array for each output."""
+
+        def attempt(location: str) -> NDArray:
+            with _opened(location) as file:
+                return file.read(window=((window.top, window.bottom), (window.left, window.right)))
+
+        return {n: with_retries(partial(attempt, f), [f]) for n, f in self.files.items()}
+
     def outputs(self) -> tuple[Output, ...]:
         """What its files hold, by their headers."""
 

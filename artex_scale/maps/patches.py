@@ -24,7 +24,6 @@ from artex_scale.core.stage import Output
 from artex_scale.core.window import Window
 from artex_scale.geo.areas import CELL_COLUMNS, CELL_ROWS, area_unit, cell_areas
 from artex_scale.geo.grid import Grid
-from artex_scale.labels.raster import to_indices
 
 #: Gives the indices in a legend of any window of a map, with -1 for nodata.
 ClassReader = Callable[[Window], NDArray[np.int16]]
@@ -87,8 +86,7 @@ def pixel_size_of(grid: Grid) -> float:
 class Sieve:
     """Makes any tile of the map that `read` gives on `grid`, with no patch under `min_area`.
 
-    A merged pixel's confidence becomes the most that its new class can have had, which with two
-    classes is just what it had. Other outputs stay as the model gave them.
+    Its outputs other than classes and confidence stay as the model gave them.
     """
 
     read: Callable[[Window], Mapping[str, NDArray]]
@@ -102,19 +100,25 @@ class Sieve:
     def __call__(self, tile: Window) -> dict[str, NDArray]:
         legend, made = self.outputs[0].legend, dict[str, NDArray]()
         assert legend
+        codes = np.array([*legend.codes, legend.nodata], legend.dtype)
+        indices = np.full(legend.nodata + 1, -1, np.int16)
+        indices[codes[:-1]] = range(len(legend))
 
         def classes_in(block: Window) -> NDArray[np.int16]:
             found, inner = self.read(block), tile.relative_to(block).slices
             made.update({o.name: found[o.name][:, *inner] for o in self.outputs})
-            return to_indices(found["classes"][0], {c: i for i, c in enumerate(legend.codes)})
+            return indices.take(found["classes"][0])
 
-        codes = np.array([*legend.codes, legend.nodata], legend.dtype)
         classes = codes.take(sieve(classes_in, self.grid, self.min_area, tile))[None]
         for output in (o for o in self.outputs if o.name == "confidence"):
-            sure, is_merged = made[output.name].copy(), classes != made["classes"]
-            sure[is_merged] = np.minimum(sure[is_merged], round(1 / output.scale) - sure[is_merged])
-            made[output.name] = sure
+            is_merged = classes != made["classes"]
+            made[output.name] = merged_confidence(made[output.name], is_merged, output)
         return made | {"classes": classes}
+
+
+def merged_confidence(stored: NDArray, is_merged: NDArray, output: Output) -> NDArray:
+    """A merged pixel's is the most that its new class can have had; of two, just what it had."""
+    return np.where(is_merged, np.minimum(stored, round(1 / output.scale) - stored), stored)
 
 
 @inline

@@ -33,6 +33,7 @@ from artex_scale.core.options import (
     DrawOptions,
     GridOptions,
     LearningOptions,
+    MinAreaOption,
     Option,
     OutputOptions,
     PatchOptions,
@@ -168,7 +169,7 @@ class TrainTable(Table):
     settings: SettingsTable = SettingsTable()
 
 
-@with_options(OutputOptions, GridOptions, WithdrawOption)
+@with_options(OutputOptions, GridOptions, MinAreaOption, WithdrawOption)
 class OutputTable(Table):
     folder: File
     stac: bool = False
@@ -226,6 +227,8 @@ class Pipeline(Table):
             raise ValueError("polygons of the mosaic need a [mosaic]")
         if self.polygons and self.polygons.of == "mosaic" and self.mosaic and self.mosaic.cube:
             raise ValueError("polygons are traced from GeoTIFFs, so the mosaic cannot be a cube")
+        if self.mosaic and self.output.given().get("min_area"):
+            raise ValueError("a mosaic takes no output.min_area; give it under [polygons]")
         if self.output.folder.lower().endswith((".tif", ".tiff", ".zarr")):
             raise ValueError("output.folder must name a folder, not a raster")
         return self

@@ -360,7 +360,13 @@ class _Steps:
 
     def _join(self, maps: Summary, joined: list[Outcome], location: str) -> Status:
         joiner = Joiner(
-            self.scenes, location, self.periods, self.recipe, ("confidence",), self.scheduler
+            self.scenes,
+            location,
+            self.periods,
+            self.recipe,
+            ("confidence",),
+            self.scheduler,
+            self.job.output.given().get("min_area"),
         )
         given = self.scenes.maps("classify")
         joined[:] = write_periods(joiner, given, dry_run=self.dry_run, progress=self.progress)

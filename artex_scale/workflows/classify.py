@@ -103,7 +103,9 @@ def classify(
         summary = map_scenes(job, sources, ledger or folder, scheduler, options, [model], progress)
         if ledger and by and not summary.pending:
             sides = _side_outputs(MapOutputs(**pick(OutputOptions, options)))
-            joiner = Joiner(ledger, absolute(output), periods, job.recipe, sides, scheduler)
+            joiner = Joiner(
+                ledger, absolute(output), periods, job.recipe, sides, scheduler, options["min_area"]
+            )
             given_maps = [each.name for each in summary.mapped]
             joined = write_periods(joiner, given_maps, dry_run=dry_run, progress=progress)
             summary = replace(summary, periods=reported(joined, summary.scenes))
@@ -118,6 +120,7 @@ def classify_job(model: Model, options: ClassifyOptions, *, is_joined: bool = Fa
     """What `classify` makes of each scene. Maps that are to be joined stay on their own grids."""
     outputs = MapOutputs(**pick(OutputOptions, options))
     outputs = replace(outputs, confidence=outputs.confidence or is_joined)  # it settles overlaps
+    min_area = 0 if is_joined else options["min_area"] or 0
     return Job(
         "classify",
         (model.fingerprint, outputs.unknown),
@@ -126,7 +129,8 @@ def classify_job(model: Model, options: ClassifyOptions, *, is_joined: bool = Fa
         GridOptions(step=options["step"]) if is_joined else pick(GridOptions, options),
         model.expects,
         _side_outputs(outputs),
-        adopts=model.first_format <= 2,
+        adopts=model.first_format <= 2 and not min_area,
+        min_area=min_area,
     )
 
 

@@ -41,6 +41,8 @@ class Sink:
     step: int = 1
     #: False if it is known that no earlier run has left any work.
     may_resume: bool = True
+    #: Whether its classes are not those that `facts` count, since patches have been merged.
+    recounts: bool = False
 
     @property
     def written_grid(self) -> Grid:
@@ -117,9 +119,10 @@ class Sink:
             output: blocks.join([p for t in tiles for p in t.pieces[output.name]], output, fetch)
             for output in self.outputs
         }
-        return contents, figures | self.facts | _heading(
-            self.target, self.fingerprint, self.outputs
-        )
+        record = figures | self.facts | _heading(self.target, self.fingerprint, self.outputs)
+        if self.recounts:
+            record["classes"] = figures["classes"]
+        return contents, record
 
     def _publish(self, contents: Contents, record: Record) -> Record:
         target, grid = self.target, self.written_grid

@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import geopandas
 import pytest
 from click.testing import CliRunner
 
@@ -138,3 +139,15 @@ def test_from_signed_urls_to_a_bucket_with_no_secret_in_sight(job, s3):  # noqa:
         assert b"hush-hush" not in content
         assert SECRET.encode() not in content
     assert not (job / "maps").exists()
+
+
+def test_a_sample_is_drawn_once_and_a_least_area_reaches_the_polygons(job):
+    edit(job, "[mosaic]", "[sample]\ncount = 60")
+    edit(job, "[output]", "[output]\nmin_area = 20000")
+    (job / "scènes/b.tif").unlink()
+    assert "sample" in statuses(job)["made"]
+    assert geopandas.read_file(job / "maps/polygons/a.gpkg").area_m2.min() >= 20_000
+    assert len(geopandas.read_file(job / "maps/sample.gpkg")) == 60
+
+    edit(job, "min_area = 20000", "min_area = 30000")
+    assert statuses(job)["skipped"] == {"model", "sample"}

@@ -1,4 +1,5 @@
 import distributed
+import geopandas
 import numpy as np
 import pytest
 import rasterio
@@ -6,9 +7,10 @@ import rioxarray
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from artex_scale import classify, features
+from artex_scale import ArtexError, classify, features, polygons
 from artex_scale.core.stage import MapOutputs
 from artex_scale.core.window import Window
+from artex_scale.maps.classmap import open_maps
 from artex_scale.model import load_model
 from artex_scale.read import open_scene, scene_from_array
 from tests.support.cluster import Cluster
@@ -117,3 +119,66 @@ def test_features_are_the_same_in_a_file_and_in_an_array(trained, tmp_path, pres
         assert dataset.transform == open_scene(scene).georef.transform
         np.testing.assert_array_equal(dataset.read(), lazy.values, strict=True)
     assert preset != "paper" or lazy.shape == (17, 256, 256)
+
+
+@pytest.mark.parametrize(
+    ("options", "suffix"),
+    [({}, "tif"), ({"step": 2}, "zarr"), ({"crs": 4326, "resolution": 1.5e-4}, "tif")],
+)
+def test_raster_areas_and_polygons_agree_on_the_least_area(
+    trained, client, tmp_path, options, suffix
+):
+    model, (scene, _) = trained[0] / "default.artex", mirrored(trained[1], (300, 260), 0, 0)
+    options, least = options | {"confidence": True}, 30_000
+
+    def made(name, **more):
+        (outcome,) = classify(model, scene, tmp_path / f"{name}.{suffix}", **options, **more).scenes
+        (found,) = open_maps(outcome.files["classes"])
+        return outcome, found.read(found.grid.window), found.read_confidence(found.grid.window)
+
+    def traced(outcome, **more):
+        polygons(outcome.files["classes"], path := tmp_path / "a.gpkg", **more)
+        return geopandas.read_file(path)
+
+    plain, before, sure_before = made("plain", workers=1)
+    merged, after, sure = made("merged", min_area=least, workers=1)
+    np.testing.assert_array_equal(
+        made("other", min_area=least, chunk=90, scheduler=client)[1], after
+    )
+    np.testing.assert_array_equal(after < 0, before < 0)
+    np.testing.assert_array_equal(sure[after == before], sure_before[after == before])
+    assert sure[after != before].max() <= 0.5
+
+    patches = traced(merged)
+    assert traced(plain).area_m2.min() < least <= patches.area_m2.min()
+    assert traced(plain, min_area=least).equals(patches)
+    square_km = {each["name"]: each["area_km2"] * 1e6 for each in merged.classes if each["pixels"]}
+    assert patches.groupby("class").area_m2.sum().to_dict() == pytest.approx(square_km, rel=1e-5)
+    if "crs" not in options:
+        (lazy,) = open_maps(classify(model, scene, **options, min_area=least, chunk=128))
+        np.testing.assert_array_equal(lazy.read(lazy.grid.window), after)
+        np.testing.assert_array_equal(lazy.read_confidence(lazy.grid.window), sure)
+
+
+def test_a_least_area_needs_a_place_on_the_earth(trained, tmp_path):
+    picture = scene_from_array(trained[1].amplitude[0])
+    for output in (None, tmp_path / "map.tif"):
+        with pytest.raises(ArtexError, match="no place on a map"):
+            classify(trained[0] / "default.artex", picture, output, min_area=100)
+
+
+@pytest.mark.parametrize("output", ["days", "days.zarr"])
+def test_a_joined_map_takes_a_least_area(trained, tmp_path, output):
+    model, out, least = trained[0] / "default.artex", tmp_path / output, 30_000
+    scene, _ = mirrored(trained[1], (300, 260), 0, 0)
+
+    def smallest(scenes, **options):
+        (day,) = classify(model, scenes, out, by="all", **options).periods
+        polygons(out, path := tmp_path / "a.gpkg")
+        patches = geopandas.read_file(path)
+        areas = {each["name"]: each["area_km2"] * 1e6 for each in day.classes if each["pixels"]}
+        assert patches.groupby("class").area_m2.sum().to_dict() == pytest.approx(areas, rel=1e-5)
+        return patches.area_m2.min()
+
+    assert smallest(scene) < least <= smallest(scene, min_area=least)
+    assert smallest(scene) < least
