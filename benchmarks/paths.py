@@ -202,6 +202,8 @@ JOBS: dict[str, Callable[[Inputs], Command]] = {
     "classify to Zarr": lambda i: i.classify(to=".zarr"),
     "classify, all outputs": lambda i: i.classify("--confidence", "--probabilities", "--novelty"),
     "classify --crs": lambda i: i.classify("--crs", "EPSG:3035"),
+    "classify --min-area of 0.5 ha": lambda i: i.classify("--min-area", 5000),
+    "classify --min-area of 25 ha": lambda i: i.classify("--min-area", 250_000),
     "classify --report": lambda i: i.classify("--report", i.new(".html")),
     "classify chips of 512²": lambda i: i.classify(scene=i.chips, to=""),
     "classify a series": lambda i: artex("classify", i.series_model, i.dates, "-o", i.new(".tif")),
@@ -209,6 +211,11 @@ JOBS: dict[str, Callable[[Inputs], Command]] = {
     "mosaic alone": lambda i: i.step(i.frames, "[mosaic]"),
     "vote of dates alone": lambda i: i.step(i.dates, "[mosaic]\nby = 'all'"),
     "polygons alone": lambda i: i.step(i.scene, "[polygons]"),
+    "polygons": lambda i: artex("polygons", i.map, "-o", i.new(".gpkg")),
+    "polygons --min-area": lambda i: artex(
+        "polygons", i.map, "--min-area", 5000, "-o", i.new(".gpkg")
+    ),
+    "sample": lambda i: artex("sample", i.map, "-o", i.new(".gpkg")),
     "run, every step": lambda i: i.pipeline(i.dates, _EVERYTHING),
     "train, a few polygons": lambda i: i.train(i.scene, i.labels, "--report", i.new(".html")),
     "train, many polygons": lambda i: i.train(i.scene, i.parcels),
@@ -240,7 +247,10 @@ FIXED: dict[str, tuple[Callable[[Inputs], Command], int]] = {
 
 def measured(job: Callable[[Inputs], Command], inputs: Inputs, times: int = 1) -> Cost:
     def last_compiled() -> float:
-        return max((file.stat().st_mtime for file in jit._CACHE.rglob("*.nbc")), default=0)
+        return max(
+            (file.stat().st_mtime for file in Path(jit.__file__).parents[1].rglob("*.nbc")),
+            default=0,
+        )
 
     before = last_compiled()
     costs = [cost_of(job(inputs)) for _ in range(times)]

@@ -14,14 +14,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+import artex_scale as artex
 from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.stage import Output
 from artex_scale.geo.georef import ControlPoint, ControlPoints
 from artex_scale.geo.grid import Grid
 from artex_scale.jobs.archive import write_periods
 from artex_scale.jobs.periods import Joiner, Periods
-from artex_scale.maps.polygons import write_polygons
-from artex_scale.read.formats.rasters import open_raster
 from artex_scale.simulate import LEGEND, simulate
 from artex_scale.write import blocks
 from artex_scale.write.cog import write_cog
@@ -80,7 +79,7 @@ def mosaic(folder: Path) -> int:
 
 
 def polygons(folder: Path) -> int:
-    write_polygons(open_raster(folder / "a.tif"), folder / "a.gpkg")
+    artex.polygons(folder / "a.tif", folder / "a.gpkg")
     return 1
 
 
