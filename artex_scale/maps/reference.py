@@ -1,6 +1,7 @@
 """Reference points, and what finished maps say at each: a class, or a date of change."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 Apply = Callable[..., Iterable[NDArray]]
 
 _SIDE = 512
+_GROUPING = re.compile(r"\s|\.(?=.*,)|,(?=.*\.)")  # as in 1 234,5 and 1,234.5
 
 
 class NoEstimateError(Exception):
@@ -103,7 +105,7 @@ def _weights(shapes: Shapes) -> NDArray[np.float64]:
     weights = np.full(len(shapes.geometries), np.nan)
     for number, text in enumerate(_field(shapes, "weight")):
         with suppress(ValueError):
-            weights[number] = float(text.replace(",", "."))
+            weights[number] = float(_GROUPING.sub("", text).replace(",", "."))
         if text and not 0 < weights[number] < np.inf:
             raise ArtexError(
                 f"{shapes.source} has {text[:40]!r} for a weight: give the hectares that each "
@@ -167,8 +169,10 @@ def dated_points(
             f"{shapes.source} has no field {field or 'date'!r}: name with --field the one that "
             "holds each point's day of change, and is empty where there was none."
         )
-    if shapely.get_dimensions(shapes.geometries[shapes.drawn]).any():
-        raise ArtexError(f"{shapes.source} holds lines or polygons: give points to score dates.")
+    if set(shapely.get_dimensions(shapes.geometries[shapes.drawn])) != {0}:
+        raise ArtexError(f"{shapes.source} must hold points, and only those, to score dates.")
+    if nowhere := np.sum(~shapes.drawn):
+        log.warning("Points of %s with no place, %d in all, are left out.", shapes.source, nowhere)
     band = bands.get("date") or bands["first"]
     features, days = _values_at(band.read, band.grid, shapes, np.inf, apply)
     days[days == band.nodata] = np.nan

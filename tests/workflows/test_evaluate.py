@@ -168,6 +168,7 @@ def stratified(path, separator=",", **changes):
     [
         ({}, [24, 24], ""),
         ({"separator": ";", "Weight": ["2,4"] * 20}, [24, 24], ""),
+        ({"Weight": ["2,400.0", "2.400,0"] * 10}, [24_000, 24_000], "add up to 48000 ha"),
         ({"Stratum": None}, [24, 24], ""),
         ({"Weight": [240] * 20}, [24, 24], "add up to the map's pixels"),
         ({"Weight": [4.8] * 20}, [48, 48], "add up to 96 ha"),
@@ -253,6 +254,8 @@ def test_dates_of_change_are_scored_against_dated_points(tmp_path):
         assert list(csv.DictReader(file))[4]["mapped"] == "2017-03-21"
     with pytest.raises(ArtexError, match="has no field 'cleared'"):
         evaluate(path, labels, field="cleared")
+    with pytest.raises(ArtexError, match="must hold points"):
+        evaluate(path, dated(labels, []))
 
 
 @pytest.mark.parametrize("output", ["first.tif", "first.zarr", None])
