@@ -1,8 +1,8 @@
 """Terrain correction: its positions, its agreement with sarsen, its maps of hills, and its cost.
 
-    python -m benchmarks.terrain DATA [grids] [sarsen] [hills] [zip] [--sarsen-python PYTHON]
+    python -m benchmarks.terrain DATA [grids] [sarsen] [hills] [--sarsen-python PYTHON]
 
-`sarsen` needs that package, in this Python or in another. `zip` needs 4 GB of temporary space.
+`sarsen` needs that package, in this Python or in another.
 """
 
 import argparse
@@ -24,10 +24,8 @@ from artex_scale.geo.grid import Grid
 from artex_scale.read import SceneOptions, open_scene
 from artex_scale.read.formats.containers import ProductFile, zip_members
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
-from artex_scale.simulate import simulate
-from benchmarks import sentinel1
 from benchmarks.experiments.display import show
-from benchmarks.jobs import cost_of, measure
+from benchmarks.jobs import cost_of
 from tests.support import terrain as made
 from tests.support.scenes import write
 
@@ -191,35 +189,16 @@ def write_mountains(folder: Path) -> Path:
     return folder
 
 
-def full_zip(data: Path, folder: Path) -> None:
-    """A full VV+VH zip to a map, on two threads, with and without a DEM."""
-    simulation = simulate((1024, 1024), bands=2)
-    (safe,) = data.glob("products/s1-safe-grd-rome/*.SAFE")
-    product = sentinel1.write_zip(safe, sentinel1.digital_numbers(simulation.amplitude), folder)
-    dem, model = write_mountains(folder / "dem"), folder / "model.artex"
-    labels = simulation.write_polygons(folder / "labels.geojson")
-    artex.train(simulation.write_scene(folder / "chip.tif"), labels, model)
-    measure(model, product, "--dem", dem, "--bbox=13,42,13.1,42.1", "-o", folder / "compiled.tif")
-    plain, corrected = (
-        measure(model, product, "--dem", choice, "--workers=2", "-o", folder / f"{i}.tif")
-        for i, choice in enumerate(["none", dem])
-    )
-    rows = [["As it is", *plain], ["Corrected", *corrected]]
-    show("A full zip", ["", "CPU s", "Wall s", "Peak MB"], rows)
-    print(f"\nThe corrected map takes {corrected.cpu / plain.cpu:.2f} times the CPU time.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=["grids", "sarsen", "hills", "zip"])
+    parser.add_argument("parts", nargs="*", default=["grids", "sarsen", "hills"])
     parser.add_argument("--sarsen-python", default=sys.executable)
     given = parser.parse_args()
     parts = {
         "grids": lambda _: grids(given.data),
         "sarsen": lambda folder: sarsen(given.data, folder, given.sarsen_python),
         "hills": hills,
-        "zip": lambda folder: full_zip(given.data, folder),
     }
     for name in given.parts:
         with TemporaryDirectory() as folder:
