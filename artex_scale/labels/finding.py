@@ -1,17 +1,15 @@
 """The label files that a folder or a pattern stands for, and the scenes they are named after."""
 
-import glob
 import os
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import NamedTuple, cast
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import file_name, is_http, is_remote, plain, redact
+from artex_scale.core.locations import plain, redact
 from artex_scale.labels.base import LabelSource, LabelSources
 from artex_scale.read.sources import is_location, is_vector_file, stem
-from artex_scale.storage.files import filesystem, os_errors
+from artex_scale.storage.listing import expand
 from artex_scale.storage.side_files import split_layer, with_side_files
 
 Words = tuple[str, ...]
@@ -32,12 +30,18 @@ def find_labels(sources: LabelSources, scene_files: Collection[str] = ()) -> Fou
     given = cast("Sequence[LabelSource]", sources if is_several else [sources])
     if not given:
         raise ArtexError("No labels were given: name a file of polygons, points or classes.")
-    given = [plain(str(each)) if is_remote(each) else each for each in given]
-    contents = [_files_in(source, scene_files) for source in given]
+    scenes = {os.path.realpath(file) for file in scene_files}
     found: list[LabelSource] = []
-    for source, files in zip(given, contents, strict=True):
-        found += [source] if files is None else files
-    return Found(found, any(contents))
+    searched = False
+    for source in given:
+        files = expand(plain(source), _is_label_file) if is_location(source) else None
+        if files is None:
+            found.append(plain(source) if is_location(source) else source)
+        elif files := [file for file in files if os.path.realpath(file) not in scenes]:
+            found, searched = [*found, *files], True
+        else:
+            raise ArtexError(f"There is no label file in {redact(source)}: check its path.")
+    return Found(found, searched)
 
 
 def label_files(sources: LabelSources) -> list[str]:
@@ -54,31 +58,9 @@ def name_of(source: LabelSource) -> str:
     return layer or stem(path).removesuffix(".shp")
 
 
-def _files_in(source: LabelSource, scene_files: Collection[str]) -> list[str] | None:
-    """The label files in a folder or under a pattern, or `None` if the source is neither."""
-    if not isinstance(source, str | os.PathLike) or is_http(source):
-        return None
-    text = os.fspath(source)
-    is_pattern = glob.has_magic(text) and not Path(split_layer(text)[0]).exists()
-    is_folder = is_remote(text) or Path(text).is_dir()
-    if not is_pattern and (_is_label_file(text) or not is_folder):
-        return None
-    files, path = filesystem(text)
-    with os_errors(text):
-        entries = files.glob(path) if is_pattern else files.ls(path, detail=False)
-    if is_remote(text):
-        entries = [text.partition("://")[0] + "://" + entry for entry in entries]
-    scenes = {os.path.realpath(file) for file in scene_files}
-    found = [e for e in sorted(entries) if _is_label_file(e) and os.path.realpath(e) not in scenes]
-    if not found and entries != [text]:
-        raise ArtexError(f"There is no label file in {redact(text)}: check its path.")
-    return found or None
-
-
-def _is_label_file(location: str) -> bool:
-    name = file_name(location)
-    is_note = name.startswith(".") or name.lower().endswith(".txt")
-    return not is_note and (is_vector_file(location) or bool(_RASTER.fullmatch(name)))
+def _is_label_file(name: str, held: Collection[str]) -> bool:
+    is_note = name.lower().endswith(".txt")
+    return not is_note and (is_vector_file(name) or bool(_RASTER.fullmatch(name)))
 
 
 def namesakes(scenes: Sequence[str], labels: Sequence[str]) -> list[list[int]]:

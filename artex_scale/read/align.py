@@ -13,8 +13,8 @@ from artex_scale.geo.georef import Unreferenced
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import extent_on, resample
 from artex_scale.read.product import Product
-from artex_scale.read.sample import USUAL_FILL
 from artex_scale.scene import Channel, Pixels
+from artex_scale.scene.fill import USUAL_FILL
 
 
 @dataclass(frozen=True)

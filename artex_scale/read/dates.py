@@ -1,23 +1,20 @@
-"""When a product was acquired and from which orbit, by its metadata or else by its names."""
+"""Times and orbits, as metadata and names spell them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from artex_scale.read import names
-from artex_scale.read.product import Product, layer_of
 from artex_scale.scene.times import TIME_IN_NAME, Overpass, RelativeOrbit, parse_time, time_in_name
 
 # Keys are compared in lower case, as their letters alone.
-_ACQUIRED = re.compile(
+ACQUIRED = re.compile(
     r"(ncglobal)?(zerodopplerstarttime|(acquisition|sensing)(start)?(date|time|datetime)?"
     r"|(start)?datetime|starttime|firstlinetime|timecoveragestart|systemtimestart"
     r"|productscenerasterstarttime|collectstarttimestamp)"
 )
 #: These may as well say when the file was made, so a name comes first.
-_DATED = re.compile(r"(ncglobal)?(date|time|timestamp|startdate)")
+DATED = re.compile(r"(ncglobal)?(date|time|timestamp|startdate)")
 _TRACK = re.compile(r"(ncglobal)?(tracknumber|(sat)?rel(ative)?orbit(number(start)?)?)")
 _DIRECTION = re.compile(r"(ncglobal)?((sat)?orbit(state|properties)?)?(pass)?(direction)?")
 
@@ -35,31 +32,6 @@ _CF_STEPS = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 _CF_FRACTIONS = {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 
 
-def dated(product: Product, name: str = "") -> Product:
-    """The product of one file or array with its time and orbit, or those of each of its planes."""
-    product = _with_dated_bands(product, name)
-    passes = {channel.overpass for channel in product.channels if channel.overpass}
-    if len(passes) == 1 and name:  # a file of one date is an ordinary scene
-        channels = tuple(replace(channel, overpass=None) for channel in product.channels)
-        product = replace(product, channels=channels)
-    times = [each.time for each in passes if each.time]
-    time = (
-        max(times, default=product.time)
-        or _tagged_time(product.tags, _ACQUIRED)
-        or time_in_name(name)
-        or _tagged_time(product.tags, _DATED)
-    )
-    told = [each.orbit for each in passes] if len(passes) == 1 else []
-    orbit = merged([product.orbit, *told, orbit_in(product.tags), _orbit_in_name(name)])
-    return replace(product, time=time, orbit=orbit)
-
-
-def latest(parts: Sequence[Product]) -> Product:
-    """Of the files that are stacked into one scene, the one whose date it carries."""
-    bands = [part for part in parts if not all(map(layer_of, part.channels))]
-    return max((part for part in bands if part.time), key=lambda p: p.time or 0, default=parts[0])
-
-
 def overpasses(
     times: Iterable[datetime | None], orbits: Iterable[RelativeOrbit] = ()
 ) -> Iterator[Overpass]:
@@ -69,21 +41,6 @@ def overpasses(
     for time in times:
         seen[time] = seen.get(time, -1) + 1
         yield Overpass(time, next(known, RelativeOrbit()), seen[time])
-
-
-def _with_dated_bands(product: Product, file_name: str) -> Product:
-    """Planes get the dates in their names, if every band has one."""
-    bands = product.backscatter()
-    if any(band.overpass or not time_in_name(band.name) for band in bands):
-        return product
-    polarisation, channels = names.polarisation(file_name), []
-    for channel in product.channels:
-        name, time = channel.name, time_in_name(channel.name)
-        if time and polarisation and not without_date(name):
-            name = f"{polarisation}_{name}"
-        overpass = Overpass(time, _orbit_in_name(name)) if time else None
-        channels.append(replace(channel, name=name, overpass=overpass))
-    return replace(product, channels=tuple(channels))
 
 
 def without_date(name: str) -> str:
@@ -115,7 +72,7 @@ def merged(orbits: Sequence[RelativeOrbit]) -> RelativeOrbit:
     )
 
 
-def _orbit_in_name(name: str) -> RelativeOrbit:
+def orbit_in_name(name: str) -> RelativeOrbit:
     number = direction = None
     if found := _SENTINEL_1.search(name):
         number = (int(found[2]) - _FIRST_TRACK[found[1].upper()]) % 175 + 1
@@ -133,7 +90,7 @@ def _values(metadata: Mapping[str, object], keys: re.Pattern[str]) -> Iterator[s
             yield value.strip()
 
 
-def _tagged_time(metadata: Mapping[str, object], keys: re.Pattern[str]) -> datetime | None:
+def tagged_time(metadata: Mapping[str, object], keys: re.Pattern[str]) -> datetime | None:
     return next(filter(None, map(as_time, _values(metadata, keys))), None)
 
 

@@ -65,6 +65,9 @@ class Product:
     def grid(self) -> Grid:
         return Grid(self.shape, self.georef, self.source)
 
+    def guessing(self, finding: str, reason: str) -> "Product":
+        return replace(self, guesses=(*self.guesses, Guess(finding, reason)))
+
     def layers(self) -> dict[str, Channel]:
         """The planes that are named as no backscatter. If that would be all, they are bands."""
         found: dict[str | None, Channel] = {}

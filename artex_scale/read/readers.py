@@ -10,16 +10,16 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import file_name, is_remote, redact
 from artex_scale.read import names
 from artex_scale.read.align import align
-from artex_scale.read.dates import dated, latest, merged
+from artex_scale.read.dates import merged
 from artex_scale.read.formats.arrays import open_xarray, open_zarr
 from artex_scale.read.formats.containers import ProductFile, zip_members
 from artex_scale.read.formats.gdal import RasterFile, open_dataset, open_file
+from artex_scale.read.infer.naming import as_named, dated, with_band_name
 from artex_scale.read.product import Product, layer_of
-from artex_scale.read.products.metadata import described, member_beside
 from artex_scale.read.products.nisar import open_gcov
 from artex_scale.read.products.polarimetry import with_matrix_bands
 from artex_scale.read.products.polsarpro import open_matrix_folder
-from artex_scale.read.products.providers import recognise
+from artex_scale.read.products.providers import described, member_beside, recognise
 from artex_scale.read.products.snap import open_dimap, with_snap_bands
 from artex_scale.read.sentinel1.safe import folder_members, open_safe
 from artex_scale.read.sources import (
@@ -31,10 +31,9 @@ from artex_scale.read.sources import (
     is_location,
     is_product,
     scene_name,
-    stem,
 )
 from artex_scale.read.suitability import check_pixel_size
-from artex_scale.scene import Channel, Correction, Guess
+from artex_scale.scene import Channel
 from artex_scale.scene.times import parse_time, time_in_name
 
 _TIFF = (".tif", ".tiff")
@@ -49,10 +48,11 @@ def open_product(
     stack = as_stack(source)
     given = stack.bands or ("",) * len(stack.files)
     parts = [
-        _named(_with_backscatter(dated(_open(file), scene_name(file)), file), file, band)
-        for file, band in zip(stack.files, given, strict=True)
+        as_named(_open(file), file, band) for file, band in zip(stack.files, given, strict=True)
     ]
-    product, last = with_matrix_bands(_stacked(correct(parts), str(stack))), latest(parts)
+    product = with_matrix_bands(_stacked(correct(parts), str(stack)))
+    timed = (part for part in parts if part.time and not all(map(layer_of, part.channels)))
+    last = max(timed, key=lambda part: part.time or 0, default=parts[0])
     time = parse_time(stack.time) if stack.time else last.time
     if time is None and stack.name not in ("+".join(map(scene_name, stack.files)), ""):
         time = time_in_name(stack.name)  # which is that of the folder, for `VV.tif` and `VH.tif`
@@ -77,15 +77,11 @@ def _open(location: str) -> Product:
 
 
 def _open_raster(location: str) -> Product:
-    if file_name(location).lower().endswith(".h5"):
-        file = RasterFile.at(location)
-        return open_gcov(file) or open_dataset(file)
-    return open_file(location) if is_remote(location) else _open_local(location)
-
-
-def _open_local(location: str) -> Product:
-    path = Path(location)
-    suffix = path.suffix.lower()
+    path, suffix = Path(location), Path(file_name(location)).suffix.lower()
+    if suffix == ".h5":
+        return open_gcov(file := RasterFile.at(location)) or open_dataset(file)
+    if is_remote(location):
+        return open_file(location)
     if suffix == ".dim":
         return open_dimap(path)
     if suffix == ".hdr" and path.with_suffix(".img").exists():
@@ -115,7 +111,7 @@ def _open_folder(path: Path) -> Product:
     if not is_product(path.name, held):
         raise ArtexError(f"{path} is a folder but not one product; name a scene inside it.")
     images = sorted(map(str, path.glob("*.img")))
-    return _stacked([_named(open_file(image), image) for image in images], str(path))
+    return _stacked([with_band_name(open_file(image), image) for image in images], str(path))
 
 
 def _open_zip(location: str) -> Product:
@@ -138,7 +134,7 @@ def _open_zip(location: str) -> Product:
         def beside(name: str) -> ProductFile | None:
             return members.get(file.removesuffix(file_name(file)) + name)
 
-        return _named(described(members[file].raster(), file_name(file), beside), file)
+        return with_band_name(described(members[file].raster(), file_name(file), beside), file)
 
     return _stacked([part(file) for file in as_stack(scenes[0]).files], source)
 
@@ -147,34 +143,6 @@ def _provided(locations: Iterable[str]) -> list[str]:
     """Those that hold the backscatter of a provider's product."""
     files = ((location, recognise(file_name(location))) for location in sorted(locations))
     return [location for location, file in files if file and not file.is_side_file]
-
-
-def _with_backscatter(product: Product, location: str) -> Product:
-    """With the coefficient that its names tell. Earth Engine's sigma0 comes with an `angle`."""
-    labels = [channel.name for channel in product.channels]
-    kinds = {names.stated_backscatter(name) for name in (*labels, file_name(location))} - {None}
-    if not kinds and "angle" in labels:
-        kinds = {"sigma0"}
-    if product.correction.backscatter or product.calibration or len(kinds) != 1:
-        return product
-    return replace(product, correction=Correction(kinds.pop()))
-
-
-def _named(product: Product, location: str, band: str = "") -> Product:
-    """A file of one band is usually named for it."""
-    if len(product.channels) > 1:
-        return product
-    (channel,), name = product.channels, stem(location)
-    own = "" if names.is_unnamed(channel.name) else channel.name
-    told = own if names.polarisation(own) else band or names.polarisation(name) or own
-    told = told or (name if names.layer_name(name) or names.is_matrix_term(name) else "")
-    units = channel.units or ("db" if name.lower().endswith("_db") else None)
-    guess = Guess(f"{file_name(location)} holds {told}", "it is named so")
-    return replace(
-        product,
-        channels=(replace(channel, name=told, units=units),),
-        guesses=product.guesses + (guess,) * (told not in ("", own, band, name)),
-    )
 
 
 def _stacked(parts: Sequence[Product], source: str) -> Product:
@@ -198,6 +166,6 @@ def _stacked(parts: Sequence[Product], source: str) -> Product:
         reads_slowly=any(part.reads_slowly for part in parts),
         zipped=any(part.zipped for part in parts),
         calibration=first.calibration if all(part.calibration for part in parts) else "",
-        guesses=tuple(guess for part in parts for guess in part.guesses),
+        guesses=tuple(dict.fromkeys(guess for part in parts for guess in part.guesses)),
         warnings=tuple(warning for part in parts for warning in part.warnings),
     )

@@ -12,9 +12,7 @@ from artex_scale.core.stage import Planes
 from artex_scale.core.window import Shape, Window
 from artex_scale.read.formats.arrays import prefetch
 from artex_scale.scene import Channel, Pixels, Scene, read_channels
-
-#: What tools write for nodata when they leave no tag.
-USUAL_FILL = (-32768.0, -32767.0, -9999.0, -999.0, -99.0, 9999.0, 32767.0, 65535.0, 99999.0, 1e20)
+from artex_scale.scene.fill import USUAL_FILL
 
 _PATCH = 64
 _ENOUGH = 2000

@@ -19,9 +19,9 @@ from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import file_name, is_http, is_remote, plain, redact
-from artex_scale.read import Stack
 from artex_scale.read.dates import orbit_in
 from artex_scale.read.names import POLARISATIONS, layer_name, polarisation
+from artex_scale.read.sources import Stack
 from artex_scale.scene.times import iso, parse_time
 from artex_scale.storage.files import read_bytes
 from artex_scale.storage.retries import with_retries
@@ -37,7 +37,7 @@ StacObject: TypeAlias = (
 _RASTER_TYPE = re.compile(r"image/|application/(zip|(x-)?netcdf|x-hdf5?|vnd[.+]zarr)")
 _NO_RASTER = re.compile(r".*\.(xml|json|md5|txt|log|html?|km[lz]|pdf)", re.IGNORECASE)
 _NOT_DATA = {"thumbnail", "overview", "browse", "visual", "metadata"}
-_ITEM_URL = re.compile(r"/collections/[^/]+/items/[^/]+/?$")
+_ITEM_URL = re.compile(r"/collections/[^/]+/items/[^/]+(?<!\.tif)(?<!\.tiff)/?$")
 #: What keeps a search from taking all that an API holds, besides the fields of `Search`.
 _NARROWING = {"ids", "intersects"}
 _BUSY = (429, 500, 502, 503, 504)
@@ -87,9 +87,8 @@ class Search:
             return cls(url)
         base, _, query = url.partition("?")
         asked = dict(parse_qsl(query))
-        collections, bbox, datetime = (
-            asked.pop(k, "") for k in ("collections", "bbox", "datetime")
-        )
+        collections = tuple(filter(None, asked.pop("collections", "").split(",")))
+        bbox, datetime, limit = asked.pop("bbox", ""), asked.pop("datetime", None), None
         try:
             box = [float(edge) for edge in bbox.split(",") if bbox]
         except ValueError:
@@ -97,18 +96,10 @@ class Search:
         if len(box) not in (0, 4):
             raise ArtexError(f"The bbox of {redact(url)} must be west,south,east,north.")
         # By itself, a limit can only mean that. Beside an area or dates it is the size of a page.
-        is_limit = asked.get("limit", "").isdigit() and not (
-            box or datetime or _NARROWING & {*asked}
-        )
-        limit = int(asked.pop("limit")) if is_limit else None
+        if asked.get("limit", "").isdigit() and not (box or datetime or _NARROWING & {*asked}):
+            limit = int(asked.pop("limit"))
         others = "&".join(part for part in query.split("&") if part.partition("=")[0] in asked)
-        return cls(
-            f"{base}?{others}".rstrip("?"),
-            collections.split(",") if collections else (),
-            box or None,
-            datetime or None,
-            limit=limit,
-        )
+        return cls(f"{base}?{others}".rstrip("?"), collections, box or None, datetime, limit=limit)
 
     def admits(self, item: Item) -> bool:
         properties = item["properties"]
@@ -120,50 +111,46 @@ class Search:
         )
 
 
-def is_stac(location: str) -> bool:
-    is_search = is_http(location) and file_name(location) == "search"
-    return is_search or _is_static(location)
-
-
-def is_stac_object(source: object) -> bool:
-    """Whether it is one of pystac's or pystac-client's objects, or an item as a dict."""
+def is_stac(source: object) -> bool:
+    """Whether it is a search, a document, an item as a dict, or an object of pystac's."""
+    if isinstance(source, str):
+        return _is_static(source) or (is_http(source) and file_name(source) == "search")
     if isinstance(source, dict):
         return "assets" in source
-    return any(kind.__module__.startswith("pystac") for kind in type(source).__mro__)
+    is_theirs = any(kind.__module__.startswith("pystac") for kind in type(source).__mro__)
+    return is_theirs or isinstance(source, Search)
 
 
-def stac_scenes(search: Search) -> list[Stack]:
-    """One source for each item that the search admits, in order of time and name."""
+def scenes_in(source: object) -> list[Stack]:
+    """One source for each item of what `is_stac`, in order of time and name."""
+    search = Search.from_url(source) if isinstance(source, str) else source
+    if not isinstance(search, Search):
+        items = _items_of(cast(StacObject, source))
+        placed = ((item, _own_location(item) or "item.json") for item in items)
+        return _scenes(placed, Search(""), f"the {type(source).__name__}")
     if search.datetime:
         _interval(search.datetime)  # which refuses a wrong one before anything is asked
     url = plain(search.url)
-    items = _walk(url, set()) if _is_static(url) else _ask_api(search)
-    return _scenes(items, search, redact(url))
+    return _scenes(_walk(url, set()) if _is_static(url) else _ask_api(search), search, redact(url))
 
 
-def scenes_of_object(source: StacObject) -> list[Stack]:
-    """One source for each item of a pystac item, collection, catalogue or search."""
+def _items_of(source: StacObject) -> Iterable[Item]:
     if isinstance(source, dict):
-        items: Iterable[Item] = [source]
-    elif hasattr(source, "items_as_dicts"):
-        items = _answers(cast("pystac_client.ItemSearch", source))
-    else:
-        import pystac
+        return [source]
+    if hasattr(source, "items_as_dicts"):
+        return _answers(cast("pystac_client.ItemSearch", source))
+    import pystac
 
-        if isinstance(source, pystac.Catalog):
-            source = pystac.ItemCollection(source.get_items(recursive=True))
-        objects = [source] if isinstance(source, pystac.Item) else source
-        items = (cast("Item", each.to_dict(transform_hrefs=False)) for each in objects)
-    placed = ((item, _own_location(item) or "item.json") for item in items)
-    return _scenes(placed, Search(""), f"the {type(source).__name__}")
+    if isinstance(source, pystac.Catalog):
+        source = pystac.ItemCollection(source.get_items(recursive=True))
+    objects = [source] if isinstance(source, pystac.Item) else source
+    return (cast("Item", each.to_dict(transform_hrefs=False)) for each in objects)
 
 
 def _scenes(items: Iterable[Placed], search: Search, name: str) -> list[Stack]:
     try:
-        admitted = ((item, base) for item, base in items if search.admits(item))
-        scenes = {
-            _stack(item, base, search.assets) for item, base in islice(admitted, search.limit)
-        }
+        admitted = islice((placed for placed in items if search.admits(placed[0])), search.limit)
+        scenes = {_stack(item, base, search.assets) for item, base in admitted}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ArtexError(
             f"{name} is not valid STAC ({redact(repr(error))}): give an item, a catalogue "
@@ -175,11 +162,9 @@ def _scenes(items: Iterable[Placed], search: Search, name: str) -> list[Stack]:
 
 
 def _is_static(location: str) -> bool:
-    is_item = is_http(location) and _ITEM_URL.search(urlsplit(location).path)
-    name = file_name(location).lower()
-    return name.endswith((".json", ".geojson")) or bool(
-        is_item and not re.search(r"\.tiff?$", name)
-    )
+    if file_name(location).lower().endswith((".json", ".geojson")):
+        return True
+    return is_http(location) and bool(_ITEM_URL.search(urlsplit(location).path))
 
 
 def _walk(location: str, seen: set[str]) -> Iterator[Placed]:
@@ -193,12 +178,9 @@ def _walk(location: str, seen: set[str]) -> Iterator[Placed]:
         for item in document.get("features", [document]):
             yield item, location
         return
-    for link in document["links"]:
-        if (
-            link["rel"] in ("child", "item")
-            and (to := _resolve(link["href"], location)) not in seen
-        ):
-            yield from _walk(to, seen)
+    for href in (link["href"] for link in document["links"] if link["rel"] in ("child", "item")):
+        if (child := _resolve(href, location)) not in seen:
+            yield from _walk(child, seen)
 
 
 def _ask_api(search: Search) -> Iterator[Placed]:
@@ -345,10 +327,8 @@ def _bounds(text: str) -> tuple[datetime | None, datetime | None]:
     if not text:
         return None, None
     if not (found := re.fullmatch(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", text)):
-        time = parse_time(
-            re.sub(r"(?<=:\d\d) (?=\d\d:\d\d$)", "+", text)
-        )  # a + in a URL is a space
-        return time, time
+        text = re.sub(r"(?<=:\d\d) (?=\d\d:\d\d$)", "+", text)  # a + in a URL is a space
+        return parse_time(text), parse_time(text)
     year, month, day = (int(part or 0) for part in found.groups())
     start = datetime(year, month or 1, day or 1, tzinfo=UTC)
     if day:

@@ -12,6 +12,8 @@ from artex_scale.core.jit import f32, kernel
 from artex_scale.core.stage import Planes
 from artex_scale.scene.units import DARK
 
+#: What tools write for nodata when they leave no tag.
+USUAL_FILL = (-32768.0, -32767.0, -9999.0, -999.0, -99.0, 9999.0, 32767.0, 65535.0, 99999.0, 1e20)
 #: So many touching pixels are no accident of speckle, and no ship.
 PATCH = 26
 WIDEST_FRINGE = 32

@@ -130,15 +130,9 @@ def open_xarray(
         georef_from(data, grid, source),
         tuple(channels),
         (version,),
-        time=time_of(data),
+        time=next((_times(c)[0] for name, c in scalars.items() if name in _TIME_AXES), None),
         tags={str(key): str(v) for key, v in tags.items() if isinstance(v, str | int | float)},
     )
-
-
-def time_of(data: "DataArray | Dataset") -> datetime | None:
-    """The time of an array of one date, from its scalar coordinate."""
-    scalars = (c for name, c in data.coords.items() if name in _TIME_AXES and c.ndim == 0)
-    return next((_times(scalar)[0] for scalar in scalars), None)
 
 
 def _time_axis(data: "DataArray | Dataset", grid: Sequence[Hashable]) -> Hashable | None:
@@ -234,24 +228,28 @@ def _band_names(raster: "DataArray") -> list[str]:
 
 
 def open_zarr(location: str) -> Product:
+    version = store_identity(location)
+    return open_xarray(open_store(location), redact(location), version)
+
+
+def open_store(location: str, *, mask_and_scale: bool = True) -> "Dataset":
     import xarray
 
-    source = redact(location)
-    version = store_identity(location)
     try:
-        data = xarray.open_zarr(
+        return xarray.open_zarr(
             zarr_store(location),
             chunks=None,
             consolidated=None if is_http(location) else False,
+            mask_and_scale=mask_and_scale,
+            decode_coords="all",
             decode_times=False,
             create_default_indexes=False,
         )
-    except (KeyError, TypeError, ValueError) as error:
+    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise ArtexError(
-            f"{source} is not a Zarr store that xarray opens ({redact(error)}); "
+            f"{redact(location)} is not a Zarr store that xarray opens ({redact(error)}); "
             "write it with xarray or `artex ingest`."
         ) from None
-    return open_xarray(data, source, version)
 
 
 def store_identity(location: str) -> Identity:

@@ -32,7 +32,7 @@ from artex_scale.read.formats.scratch import Stripes
 from artex_scale.read.names import layer_name, polarisation, stated_units
 from artex_scale.read.product import Identity, Product
 from artex_scale.read.sources import stem
-from artex_scale.scene import Channel, Pixels
+from artex_scale.scene import Channel
 from artex_scale.storage.files import identity, read_bytes
 from artex_scale.storage.gdal_access import gdal_path
 from artex_scale.storage.side_files import side_file
@@ -53,7 +53,7 @@ _WRAPPERS = (
     r"/vsi(?:zip|tar)/(.+?\.(?:zip|tar|tgz|tar\.gz))/.*",
     r"/vsi(?:gzip|curl)/(.+)",
 )
-_DAMAGED = "is cut short or damaged ({}); copy or download it again"
+DAMAGED = "is cut short or damaged ({}); copy or download it again"
 
 
 def check_size(source: str, shape: Shape, bands: int) -> None:
@@ -97,6 +97,8 @@ class RasterFile:
     #: The other files that its pixels come from, as the sources of a VRT do.
     parts: tuple[Identity, ...] = ()
     opening: Opening = field(default_factory=Opening)
+    #: For a picture that stores indexes of colours, the colours' grey levels.
+    palette: tuple[float, ...] = ()
 
     @classmethod
     def at(cls, location: str) -> "RasterFile":
@@ -120,28 +122,28 @@ class RasterFile:
             cause = redact(error.__cause__ or error).replace(redact(self.path), "it").strip(". ")
             if is_remote(self.source) and "not recognized" not in cause:
                 raise OSError(errno.EIO, cause, self.source) from None  # worth another try
-            failure = _DAMAGED if isinstance(error, CutShortError) else failure
+            failure = DAMAGED if isinstance(error, CutShortError) else failure
             raise ArtexError(f"{self.source} {failure.format(' '.join(cause.split()))}.") from None
 
     def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
         stream = self.access is Access.STREAM
         if stream or (self.access is Access.STRIPS and window.shape[0] > _GLANCE):
             dtype = out.dtype if self.masked or "complex" in self.dtype else np.dtype(self.dtype)
-            key, decode = (
-                (self, self.path, dtype, *indexes),
-                partial(self._decode_as, dtype, indexes),
-            )
+            key = self, self.path, dtype, *indexes
+            decode = partial(self._decode_as, dtype, indexes)
             stripes = Stripes(key, decode, len(indexes), dtype, self.shape, self.block[0], stream)
             stripes.read(window, out)
         elif self.access is Access.INTERLEAVED:
             self._deinterleave(indexes, window, out)
         else:
             self._decode(indexes, window, out)
+        if self.palette:
+            np.take(np.array(self.palette, np.float32), out.astype(np.intp), out=out, mode="clip")
 
     def _deinterleave(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
         # GDAL reads all of a tile for any part of it.
         step = round_up(_GLANCE, self.block[0]) if self.block[1] < self.shape[1] else _GLANCE
-        with self.opened(_DAMAGED) as dataset:
+        with self.opened(DAMAGED) as dataset:
             for rows in window.strips(step):
                 pixels = np.empty((*rows.shape, self.count), self.dtype)
                 place = (rows.top, rows.bottom), (rows.left, rows.right)
@@ -164,7 +166,7 @@ class RasterFile:
     def _decode(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
         bands = [index + 1 for index in indexes]
         place = (window.top, window.bottom), (window.left, window.right)
-        with self.opened(_DAMAGED, self._decoded_bytes(window)) as dataset:
+        with self.opened(DAMAGED, self._decoded_bytes(window)) as dataset:
             if "complex" in self.dtype and out.dtype.kind != "c":
                 np.abs(dataset.read(bands, window=place), out=out)
             else:
@@ -194,18 +196,6 @@ def _take(values: NDArray, stride: int, out: NDArray) -> None:
         out[i] = values[np.uint64(stride * i)]
 
 
-@dataclass(frozen=True)
-class Palette:
-    """The `Pixels` of a picture that stores indexes of colours, as the colours' grey levels."""
-
-    pixels: Pixels
-    levels: tuple[float, ...]
-
-    def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
-        self.pixels.read(indexes, window, out)
-        np.take(np.array(self.levels, np.float32), out.astype(np.intp), out=out, mode="clip")
-
-
 def open_file(location: str) -> Product:
     """A raster as its header describes it, with no guesses."""
     return open_dataset(RasterFile.at(location))
@@ -225,7 +215,7 @@ def open_dataset(file: RasterFile) -> Product:
         return Product(
             file.source,
             dataset.shape,
-            georef_in(file, dataset),
+            _georef_in(file, dataset),
             tuple(_channel(file, dataset, index) for index in indexes),
             (file.version, *file.parts),
             reads_slowly=file.access in (Access.STRIPS, Access.STREAM),
@@ -254,7 +244,7 @@ def _parts(
             part = RasterFile(path, redact(location), identity(location))
             found.append(part.version)
             if path in sources and not is_mosaic:
-                with part.opened(_DAMAGED) as inner:
+                with part.opened(DAMAGED) as inner:
                     found += _parts(part, inner, (*above, file.path))
     return tuple(dict.fromkeys(found))
 
@@ -280,7 +270,7 @@ def _location(path: str) -> str:
     return re.sub(r"^/vsi(s3|gs|az)/", r"\1://", path)
 
 
-def georef_in(file: RasterFile, dataset: DatasetReader) -> Georef:
+def _georef_in(file: RasterFile, dataset: DatasetReader) -> Georef:
     """Where a dataset lies, with a CRS that GDAL overlooks: a .prj file's, or NetCDF's."""
     try:
         georef = georef_of(dataset)
@@ -370,7 +360,7 @@ def _channel(file: RasterFile, dataset: DatasetReader, index: int) -> Channel:
     if dataset.colorinterp[index] is ColorInterp.palette and dataset.driver != "GTiff":
         colours = np.array(list(dataset.colormap(index + 1).values()))
         levels = np.where(colours[:, 3] > 0, colours[:, :3].mean(axis=1), np.nan)
-        pixels = Palette(replace(file, masked=False), tuple(levels.tolist()))
+        pixels = replace(file, masked=False, palette=tuple(levels.tolist()))
         return replace(channel, pixels=pixels, units="grey", nodata=np.nan)
     return channel
 

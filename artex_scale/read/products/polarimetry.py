@@ -17,8 +17,8 @@ from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
 from artex_scale.read import names
 from artex_scale.read.product import Product
-from artex_scale.read.sample import USUAL_FILL
-from artex_scale.scene import Channel, Convention, Guess, read_channels
+from artex_scale.scene import Channel, Convention, read_channels
+from artex_scale.scene.fill import USUAL_FILL
 from artex_scale.scene.units import to_amplitude
 
 _H = np.sqrt(0.5)
@@ -77,9 +77,8 @@ class MatrixBands:
             planes = np.empty((len(forms), rows.size), np.float32)
             _combine(parts, forms, planes)
             _normalise(planes, self.size, np.array(self.coherences))
-            out[:, *rows.relative_to(window).slices] = planes[list(indexes)].reshape(
-                -1, *rows.shape
-            )
+            chosen = planes[list(indexes)].reshape(-1, *rows.shape)
+            out[:, *rows.relative_to(window).slices] = chosen
 
     def _parts(self, window: Window) -> Iterator[Planes]:
         terms = [_read_term(term, window) for term in self.terms]
@@ -170,12 +169,9 @@ def with_matrix_bands(product: Product) -> Product:
     bands = [Channel(name, pixels, i, convention=convention) for i, name in enumerate(forms)]
     stored = [channel for term in matrix.terms for channel in term]
     rest = [channel for channel in product.channels if all(channel is not c for c in stored)]
-    return replace(
-        product,
-        channels=(*bands[: size * size], *rest),
-        alternatives=(*bands[size * size :], *stored),
-        guesses=(*product.guesses, Guess(f"it is a {matrix.kind} matrix", "it has all the terms")),
-    )
+    own, spare = (*bands[: size * size], *rest), (*bands[size * size :], *stored)
+    product = replace(product, channels=own, alternatives=spare)
+    return product.guessing(f"it is a {matrix.kind} matrix", "it has all the terms")
 
 
 def _form(u: NDArray, v: NDArray) -> NDArray[np.complex128]:

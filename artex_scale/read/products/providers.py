@@ -1,17 +1,31 @@
 """What each provider's product is called, what its numbers mean, and what else comes with it.
 
-To add a product, add a row to `PROVIDERS`. No file is opened here.
+To add a product, add a row to `PROVIDERS`.
 """
 
+import json
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from artex_scale.scene import Backscatter
+from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import join
+from artex_scale.read import names
+from artex_scale.read.formats import markup
+from artex_scale.read.formats.containers import ProductFile
+from artex_scale.read.product import Product, layer_of
+from artex_scale.read.sources import folder
+from artex_scale.scene import Backscatter, Convention, Correction
 from artex_scale.scene.units import Units
 
 PICTURES = (".png", ".jpg", ".jpeg")
+
+#: Metadata as plain text, under the path to each item in small letters, joined by dots.
+Items = dict[str, str]
+
+_DEEPEST = 8
 
 
 @dataclass(frozen=True)
@@ -126,7 +140,7 @@ PROVIDERS = (
 )
 
 
-class ProductFile(NamedTuple):
+class ProductName(NamedTuple):
     """A file whose name is that of a provider's product."""
 
     provider: Provider
@@ -160,14 +174,94 @@ class ProductFile(NamedTuple):
             for ending in endings:
                 yield layer, self.product + ending.format(**self.base.groupdict("")) + self.suffix
 
-    def metadata_files(self) -> list[str]:
-        return [self.base.string + ending for ending in self.provider.metadata]
 
-
-def recognise(file_name: str) -> ProductFile | None:
+def recognise(file_name: str) -> ProductName | None:
     """The product that a file belongs to by its name, to which a user may have added a prefix."""
     suffix = found[0] if (found := re.search(r"\.[A-Za-z]\w{1,3}$", file_name)) else ""
     for provider in PROVIDERS:
         if base := re.search(provider.base, file_name.removesuffix(suffix), re.IGNORECASE):
-            return ProductFile(provider, base, suffix)
+            return ProductName(provider, base, suffix)
     return None
+
+
+def member_beside(location: str, name: str) -> ProductFile | None:
+    """The file of this name in the same folder, if there is one."""
+    with suppress(FileNotFoundError, PermissionError):  # a server may hide what it lacks
+        return ProductFile.at(join(folder(location), name))
+    return None
+
+
+def described(product: Product, name: str, beside: Callable[[str], ProductFile | None]) -> Product:
+    """The raster called `name` with its provider's units, calibration, polarisation and layers.
+
+    A file that was renamed is still known by a calibration factor in its tags.
+    """
+    file, items = recognise(name), _tag_items(product.tags)
+    provider = file.provider if file else next((p for p in PROVIDERS if _gain(p, items)), None)
+    if not provider or (file and file.is_side_file):
+        return product
+    if file and provider.factor and not _gain(provider, items):
+        for member in filter(
+            None, map(beside, (file.base.string + end for end in provider.metadata))
+        ):
+            items = _file_items(member) | items
+            product = replace(product, files=(*product.files, member.version))
+    gain = _gain(provider, items) if provider.factor else provider.gain
+    convention = Convention(provider.name, file.units if file else "amplitude", gain)
+    channels = [c if layer_of(c) else replace(c, convention=convention) for c in product.channels]
+    if len(channels) == 1 and not names.polarisation(channels[0].name):
+        channels[0] = replace(channels[0], name=_polarisation(provider, items) or channels[0].name)
+    layers = ((layer, beside(name)) for layer, name in (file.layer_files() if file else ()))
+    side_layers = {layer: member.raster for layer, member in layers if member}
+    correction = Correction(file.backscatter) if file else product.correction
+    return replace(
+        product, channels=tuple(channels), side_layers=side_layers, correction=correction
+    )
+
+
+def _gain(provider: Provider, items: Items) -> float | None:
+    if provider.factor:
+        key, exponent = provider.factor
+        with suppress(ValueError):
+            if 1e-30 < (factor := float(_item(items, key))) < 1e6:
+                return factor**exponent
+    return None
+
+
+def _polarisation(provider: Provider, items: Items) -> str | None:
+    spellings = ("".join(_item(items, key) for key in keys) for keys in provider.polarisation)
+    return next(filter(None, map(names.polarisation, spellings)), None)
+
+
+def _item(items: Items, key: str) -> str:
+    """The first item whose path ends so, after any prefix of a namespace."""
+    endings = f".{key}", f":{key}"
+    return next((text for path, text in items.items() if f".{path}".endswith(endings)), "")
+
+
+def _tag_items(tags: Mapping[str, str]) -> Items:
+    """A tag may hold a whole JSON document."""
+    items = {key.lower(): text for key, text in tags.items()}
+    for key, text in tags.items():
+        with suppress(ValueError, RecursionError):
+            items |= _leaves(json.loads(text), key.lower()) if text.startswith("{") else ()
+    return items
+
+
+def _file_items(member: ProductFile) -> Items:
+    content = member.head(markup.LARGEST_XML + 1)
+    try:
+        if not str(member).lower().endswith(".xml"):
+            return dict(_leaves(json.loads(content), ""))
+        elements = markup.parse(content).iter()
+        return {e.tag.rpartition("}")[2].lower(): (e.text or "").strip() for e in elements}
+    except (ValueError, RecursionError) as error:
+        raise ArtexError(f"{member} is damaged ({error}); download it again.") from None
+
+
+def _leaves(value: object, path: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+    if not isinstance(value, dict):
+        yield path, str(value) if not isinstance(value, list) or len(value) < 5 else ""
+    elif depth < _DEEPEST:
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}.{key.lower()}", depth + 1)

@@ -1,6 +1,7 @@
 """Opening what `--dem` names: a file, a folder of tiles, or the Copernicus DEM."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -13,14 +14,14 @@ from rasterio.crs import CRS
 from rasterio.warp import transform_bounds
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import file_name, is_http, is_remote, redact
+from artex_scale.core.locations import is_remote, redact
 from artex_scale.geo.geodesy import earth_centred
 from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.read.formats.gdal import open_file
 from artex_scale.read.formats.handles import Opening
 from artex_scale.read.product import Identity
-from artex_scale.storage.files import filesystem, os_errors
+from artex_scale.storage.listing import expand
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import Dem, DemTile, DemTiles, PixelGrid, box_round
 from artex_scale.terrain.orbit import length
@@ -93,29 +94,19 @@ def _open_files(
 
 
 def _files_in(source: str) -> list[str]:
-    if is_http(source):
+    files = expand(source, _is_tile, deep=True)
+    if files is None and (is_remote(source) or Path(source).exists()):
         return [source]
-    if is_remote(source):
-        system, path = filesystem(source)
-        with os_errors(source):
-            found = [system.unstrip_protocol(name) for name in system.find(path)]
-        if found == [source]:
-            return found
-    elif Path(source).is_dir():
-        found = list(map(str, Path(source).rglob("*")))
-    elif Path(source).exists():
-        return [source]
-    else:
-        raise ArtexError(
-            f"The DEM {source} does not exist; give --dem a file, a folder, copernicus or none."
-        )
-    names = {file: file_name(file) for file in sorted(found)}
-    files = [
-        f for f, name in names.items() if _RASTER.fullmatch(name) and not _NOT_HEIGHTS.search(name)
-    ]
     if not files:
-        raise ArtexError(f"{redact(source)} holds no tiles of a DEM; name one of its files.")
+        cause = "does not exist" if files is None else "holds no tiles"
+        raise ArtexError(
+            f"The DEM {redact(source)} {cause}; give --dem a file, a folder, copernicus or none."
+        )
     return files
+
+
+def _is_tile(name: str, held: Collection[str]) -> bool:
+    return bool(_RASTER.fullmatch(name)) and not _NOT_HEIGHTS.search(name)
 
 
 def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
@@ -133,9 +124,8 @@ def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
     (channel,) = product.channels
     metres = metres or (0.3048 if _FEET.fullmatch(channel.unit) else 1)
     channel = replace(channel, scale=channel.scale * metres, offset=channel.offset * metres)
-    return DemTile(
-        channel, product.shape, georef.transform[:6], horizontal, ellipsoidal
-    ), product.files
+    tile = DemTile(channel, product.shape, georef.transform[:6], horizontal, ellipsoidal)
+    return tile, product.files
 
 
 @lru_cache(maxsize=64)
