@@ -19,6 +19,7 @@ from artex_scale.read.extras import Extras, RasterMask
 from artex_scale.read.formats.arrays import ArrayPixels
 from artex_scale.read.formats.containers import side_by_side
 from artex_scale.read.infer import conformed, infer
+from artex_scale.read.infer.sample import sample, sample_of
 from artex_scale.read.multidate.baseline import (
     SERIES_HAS_NONE,
     Baseline,
@@ -30,14 +31,10 @@ from artex_scale.read.multidate.cubes import open_cube, split_dates
 from artex_scale.read.multidate.series import Series, as_series, series_headers
 from artex_scale.read.product import Headers, Identity, Product
 from artex_scale.read.readers import open_product
-from artex_scale.read.sample import sample, sample_of
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.sentinel1.correction import TerrainOptions, check_terrain
 from artex_scale.read.sources import Source, absolute_source
-from artex_scale.read.suitability import (
-    check_suitability,
-    speckle_of,
-)
+from artex_scale.read.suitability import check_suitability, speckle_of
 from artex_scale.scene import Acquisition, Channel, Scene
 from artex_scale.scene.expectation import USUAL, Expectation
 from artex_scale.scene.times import Overpass, time_in_name
@@ -183,27 +180,24 @@ def _open(extras: Extras, options: SceneOptions, expects: Expectation | None, di
     product = extras.product
     for warning in product.warnings:
         log.warning("%s", warning)
-    reading = infer(product, extras.layers, options, expects)
     scene = Scene(
         name=extras.name,
         paths=tuple(dict.fromkeys(name for name, _, _ in (*product.files, *extras.files) if name)),
         grid=product.grid,
         area=extras.area,
-        dates=(Acquisition(reading.channels, product.time, product.orbit),),
+        dates=(Acquisition((), product.time, product.orbit),),
         fingerprint=digest,
         masks=tuple(extras.masks),
         own_masks=tuple(extras.own_masks),
         reads_slowly=product.reads_slowly,
         zero_is_nodata=options.nodata != "none",
-        reading=reading.summary,
-        units_assumed=reading.units_assumed,
-        guesses=reading.guesses,
-        spare_layers=reading.spare_layers,
+        correction=product.correction,
     )
+    scene, stored = infer(scene, product, extras.layers, options, expects)
     scene = check_terrain(scene, product)
     _warn_of_inverted_masks(scene)
     if expects:
-        check_suitability(scene, _amplitude(scene, reading.stored), expects)
+        check_suitability(scene, _amplitude(scene, stored), expects)
     return side_by_side(scene) if product.zipped else scene
 
 

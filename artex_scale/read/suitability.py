@@ -15,6 +15,8 @@ from artex_scale.scene.units import DARK
 MOST_SIZE_RATIO = 1.5
 MOST_DECIBELS = 15
 
+Sides = float | tuple[float, float] | None
+
 _LEEWAY = 1.3
 _CALM_WATER = 10 ** (-36 / 20)
 _ORDINARY_AMPLITUDE = 10 ** (-15 / 20)
@@ -64,24 +66,20 @@ def _listed(bands: Sequence[str]) -> str:
     return count if all(map(is_unnamed, bands)) else f"{count} ({', '.join(bands)})"
 
 
-def check_pixel_size(source: str, size: float | None, wanted: float | None, whose: str) -> None:
-    if size and wanted and max(size / wanted, wanted / size) > MOST_SIZE_RATIO * 1.001:
-        raise ArtexError(
-            f"{source} has a pixel size of {size:.3g} m against {wanted:.3g} m in {whose}, so its "
-            f"textures are at another scale; resample it to {wanted:.3g} m (gdalwarp -tr)."
-        )
-
-
-def _check_pixel_sides(scene: Scene, wanted: tuple[float, float]) -> None:
-    sides = pixel_sides(scene.georef, scene.shape)
-    if sides and np.abs(np.log(np.divide(sides, wanted))).max() > np.log(MOST_SIZE_RATIO * 1.01):
-        held, trained = (
-            " × ".join(dict.fromkeys(f"{m:.3g}" for m in s[::-1])) for s in (sides, wanted)
+def check_pixel_size(source: str, size: Sides, wanted: Sides, whose: str) -> None:
+    """Each is in metres: one number, or a pixel's height and width."""
+    if (
+        size
+        and wanted
+        and abs(np.log(np.divide(size, wanted))).max() > np.log(MOST_SIZE_RATIO * 1.01)
+    ):
+        held, other = (
+            " × ".join(dict.fromkeys(f"{m:.3g}" for m in np.ravel(each)[::-1]))
+            for each in (size, wanted)
         )
         raise ArtexError(
-            f"{scene.source} has a pixel size of {held} m against {trained} m in the model's "
-            "training scenes, so its textures are at another scale; resample it to that size in a "
-            "projected CRS (gdalwarp -t_srs -tr)."
+            f"{source} has a pixel size of {held} m against {other} m in {whose}, so its textures "
+            "are at another scale; resample it to that size in a projected CRS (gdalwarp -tr)."
         )
 
 
@@ -104,11 +102,10 @@ def check_suitability(scene: Scene, amplitude: Planes, expects: Expectation) -> 
             f"{expects.units} scenes, and grey levels do not convert to radar units; "
             "correct --units, or train a model on scenes like this one."
         )
-    if expects.pixel_sides:
-        _check_pixel_sides(scene, expects.pixel_sides)
-    elif expects.pixel_size:  # all that older models know
-        whose = "the model's training scenes"
-        check_pixel_size(scene.source, scene.grid.pixel_size, expects.pixel_size, whose)
+    # Older models know only the area of a pixel.
+    size = pixel_sides(scene.georef, scene.shape) if expects.pixel_sides else scene.grid.pixel_size
+    trained = expects.pixel_sides or expects.pixel_size
+    check_pixel_size(scene.source, size, trained, "the model's training scenes")
     if not expects.level_range:
         _check_like_the_first(scene, expects)
     if not expects.level_range or not np.isfinite(amplitude).any():

@@ -77,6 +77,10 @@ class Channel:
     #: In a product of several dates, the one that this plane belongs to.
     overpass: Overpass | None = None
 
+    def times(self, factor: float) -> "Channel":
+        """The channel with its true values multiplied."""
+        return replace(self, scale=self.scale * factor, offset=self.offset * factor)
+
 
 @dataclass(frozen=True)
 class OwnMask:

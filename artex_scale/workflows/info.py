@@ -19,8 +19,8 @@ from artex_scale.model import Model, load_model
 from artex_scale.model.file import is_model_file
 from artex_scale.read import SceneOptions, open_scene
 from artex_scale.read.formats.containers import zip_members
+from artex_scale.read.infer.sample import sample, sample_of
 from artex_scale.read.names import polarisation
-from artex_scale.read.sample import sample, sample_of
 from artex_scale.read.sources import Source, is_location, is_vector
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation

@@ -1,52 +1,40 @@
 """Every guess about a scene: what its planes are, their order, their units and their fill.
 
-What a file says of itself comes first. Each guess is kept with its reason, for `artex info`.
+What a file says of itself comes first. Each question has a table of rules, of which the first that
+applies decides, and the guess is kept with its reason for `artex info`.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from artex_scale.core.stage import Planes
 from artex_scale.read.formats.tiff_tags import COPY_TAG
-from artex_scale.read.infer.case import Case, Sampled
 from artex_scale.read.infer.gaps import with_fill, with_nodata
 from artex_scale.read.infer.roles import as_layer, band_order, in_trained_units, without_layers
+from artex_scale.read.infer.sample import Case, Sampled, sample
 from artex_scale.read.infer.scale import with_units
 from artex_scale.read.product import Product, named_bands
-from artex_scale.read.sample import Values, sample
 from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.suitability import by_name, check_positions, missing_layer, suits_sigma0
-from artex_scale.scene import Channel, Guess, Scene
+from artex_scale.scene import Channel, Scene
 from artex_scale.scene.expectation import Expectation
 
 _LARGEST_DEGREES = 46  # of Sentinel-1's incidence
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How one date of a product is to be read."""
-
-    channels: tuple[Channel, ...]
-    #: The sample of the bands, as stored.
-    stored: Planes
-    #: The units with their evidence, in words.
-    summary: str
-    #: Whether nothing but custom speaks for the units, or for their scale.
-    units_assumed: bool
-    #: The layers that the product holds besides.
-    spare_layers: tuple[str, ...]
-    guesses: tuple[Guess, ...]
-
-
 def infer(
+    scene: Scene,
     product: Product,
     layers: Mapping[str, Channel | None],
     options: SceneOptions,
     expects: Expectation | None,
-) -> Reading:
-    """Settle the bands of `product`, and then `layers`, in which None is one still to be found."""
+) -> tuple[Scene, Planes]:
+    """The scene with the bands of `product` and then `layers`, and the bands' sample as stored.
+
+    A layer that is None is still to be found among the planes.
+    """
     options = replace(options, units=None) if product.calibration else options
     case = Case(product.source, expects, options, list(product.guesses))
     held = named_bands(product.backscatter(taken=layers.values()))
@@ -55,27 +43,29 @@ def infer(
 
     found: dict[str, Channel] = {}
     is_as_trained = named or (expects and len(planes) == len(expects.bands))
-    if not is_as_trained and COPY_TAG not in product.tags:
+    if not (is_copy := COPY_TAG in product.tags) and not is_as_trained:
         planes, found = without_layers(case, planes)
     if expects and not named:
         check_positions(case.source, [plane.channel for plane in planes], expects.bands)
 
     planes, summary, units_assumed = with_units(case, planes)
     bands = [plane.channel for plane in planes]
-    if options.nodata != "none" and not _has_no_fill(product, bands):
+    # What this program worked out has all its gaps marked.
+    is_matrix = all(band.convention and band.convention.is_binding for band in bands)
+    if not (options.nodata == "none" or product.calibration or is_matrix or is_copy):
         bands = with_fill(case, planes)
     order = band_order(case, bands, expects) if expects and not named else range(len(bands))
 
     values = [_layer(case, product, name, own or found.get(name)) for name, own in layers.items()]
     spare = dict.fromkeys([*product.layers(), *product.side_layers, *found])
-    return Reading(
-        (*(bands[i] for i in order), *values),
-        np.stack([planes[i].values.stored for i in order]),
-        product.calibration or summary,
-        units_assumed,
-        tuple(name for name in spare if name not in layers),
-        tuple(case.guesses),
+    scene = replace(
+        scene.with_channels([*(bands[i] for i in order), *values]),
+        reading=product.calibration or summary,
+        units_assumed=units_assumed,
+        spare_layers=tuple(name for name in spare if name not in layers),
+        guesses=tuple(case.guesses),
     )
+    return scene, np.stack([planes[i].stored for i in order])
 
 
 def conformed(scene: Scene, expects: Expectation) -> Scene:
@@ -106,13 +96,7 @@ def _sampled(case: Case, product: Product, bands: Sequence[Channel]) -> list[Sam
         stored = np.empty((len(bands), 0, 1), np.float32)
     else:
         stored = sample(bands, product.shape)
-    return [Sampled(band, Values.of(s, band)) for band, s in zip(bands, stored, strict=True)]
-
-
-def _has_no_fill(product: Product, bands: Sequence[Channel]) -> bool:
-    """Whether the values were worked out by this program, which marks all its gaps."""
-    is_matrix = all(band.convention and band.convention.is_binding for band in bands)
-    return bool(product.calibration) or is_matrix or COPY_TAG in product.tags
+    return list(map(Sampled.of, bands, stored))
 
 
 def _layer(case: Case, product: Product, name: str, channel: Channel | None) -> Channel:
@@ -123,5 +107,4 @@ def _layer(case: Case, product: Product, name: str, channel: Channel | None) -> 
         size = _LARGEST_DEGREES if name.endswith("incidence") else None
         return in_trained_units(case, replace(channel, name=name, units=None, level=size))
     channel = with_nodata(channel)
-    (stored,) = sample([channel], product.shape)
-    return as_layer(case, name, Sampled(channel, Values.of(stored, channel)))
+    return as_layer(case, name, Sampled.of(channel, sample([channel], product.shape)[0]))

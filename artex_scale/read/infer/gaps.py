@@ -7,10 +7,9 @@ import numpy as np
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.stage import Planes
 from artex_scale.read import names
-from artex_scale.read.infer.case import Case, Sampled
-from artex_scale.read.sample import USUAL_FILL
+from artex_scale.read.infer.sample import Case, Sampled
 from artex_scale.scene import Channel
-from artex_scale.scene.fill import PATCH, Fill
+from artex_scale.scene.fill import PATCH, USUAL_FILL, Fill
 from artex_scale.scene.units import Units, from_decibels, to_decibels
 
 # All in decibels: first for calibrated values, and then against the band's own median.
@@ -48,7 +47,7 @@ def with_fill(case: Case, planes: list[Sampled]) -> list[Channel]:
 
 
 def _fill(case: Case, plane: Sampled, units: Units) -> Fill:
-    band, values = plane.channel, plane.values
+    band = plane.channel
 
     def stored(true: float) -> float:
         return (true - band.offset) / band.scale
@@ -59,18 +58,18 @@ def _fill(case: Case, plane: Sampled, units: Units) -> Fill:
     # Noise removal leaves power negative, but never by as much as the scene's own level.
     least = stored(-500 if units == "db" else -max(0.5, 2 * from_decibels(level, units)))
     bottom = stored(-90) if units == "db" else least
-    among_fractions = not values.are_whole  # where a whole number is no accident
+    among_fractions = not plane.are_whole  # where a whole number is no accident
     codes = tuple(c for c in USUAL_FILL if c < bottom or (among_fractions and not 0 < c <= high))
     if band.level is None and not band.dtype.startswith("float"):  # their scale is unknown
         return Fill(tuple(code for code in codes if code < 0))
-    if not values.vary:
+    if not plane.vary:
         return Fill(codes, least)
 
     low = stored({"db": -200, "amplitude": 0}.get(units, -np.inf))
-    if (constant := values.constant) is not None and values.fills_a_corner(constant):
+    if (constant := plane.constant) is not None and plane.fills_a_corner(constant):
         decibels = to_decibels(constant * band.scale + band.offset, units)
         darkest = min(_DARK_BORDER, level - 10) if is_calibrated else level - _FAR_BELOW
-        if decibels < darkest and not values.lies_alone(constant):
+        if decibels < darkest and not plane.lies_alone(constant):
             case.guess(f"{constant:g} is fill in {band.name}", "it is constant along the edge")
             low = float(np.nextafter(np.float32(constant), np.float32(np.inf)))
     unity = stored(from_decibels(0, units)) if is_calibrated or units == "db" else np.nan
@@ -87,13 +86,13 @@ def _fill(case: Case, plane: Sampled, units: Units) -> Fill:
 
 def _unless_ceiling(case: Case, plane: Sampled, unity: float) -> float:
     """The stored value of 0 dB, or NaN if bright ground was clipped to it and it is no fill."""
-    values, name = plane.values, plane.channel.name
-    is_border = values.fills_a_corner(unity)
+    name = plane.channel.name
+    is_border = plane.fills_a_corner(unity)
     if not _is_clipped_at_0_db(plane, unity):
         if is_border:
             case.guess(f"patches of exactly 0 dB are fill in {name}", "the rest is speckled")
         return unity
-    if is_border and case.options.nodata is None and _is_solid_edge(values.stored, unity):
+    if is_border and case.options.nodata is None and _is_solid_edge(plane.stored, unity):
         raise ArtexError(
             f"{case.source} is clipped at 0 dB and has a border of 0 dB too, so fill "
             f"cannot be told from bright ground; pass --nodata {unity:g} to leave out both, "
@@ -108,9 +107,9 @@ def _covers_zeros(other: Sampled, plane: Sampled) -> bool:
     first, second, units = plane.channel.level, other.channel.level, other.channel.units
     if first is None or second is None or units is None or abs(first - second) > 3:
         return False
-    there = other.values.stored[(plane.values.stored == 0) & (other.values.stored != 0)]
+    there = other.stored[(plane.stored == 0) & (other.stored != 0)]
     there = there[np.isfinite(there)]
-    if there.size < 2 * PATCH or plane.values.lies_alone(0):
+    if there.size < 2 * PATCH or plane.lies_alone(0):
         return False
     true = np.median(there) * other.channel.scale + other.channel.offset
     return to_decibels(true, units) > second - 15
@@ -118,11 +117,11 @@ def _covers_zeros(other: Sampled, plane: Sampled) -> bool:
 
 def _is_clipped_at_0_db(plane: Sampled, unity: float) -> bool:
     """Whether no value passes it, though many come close or some lone pixels reach it."""
-    band, stored = plane.channel, plane.values.stored
+    band, stored = plane.channel, plane.stored
     if not band.units or not (stored == unity).any() or (stored[stored < 99] > unity).any():
         return False
     close = (from_decibels(-0.5, band.units) - band.offset) / band.scale
-    return plane.values.lies_alone(unity) or int(((stored > close) & (stored < unity)).sum()) > 20
+    return plane.lies_alone(unity) or int(((stored > close) & (stored < unity)).sum()) > 20
 
 
 def _is_solid_edge(stored: Planes, value: float) -> bool:

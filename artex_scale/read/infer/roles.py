@@ -8,12 +8,11 @@ import numpy as np
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.read import names
-from artex_scale.read.infer.case import Case, Sampled, scaled
+from artex_scale.read.infer.sample import Case, Sampled
 from artex_scale.read.product import named_bands
-from artex_scale.read.sample import USUAL_FILL, Values
-from artex_scale.scene import Channel, Guess
+from artex_scale.scene import Channel
 from artex_scale.scene.expectation import Expectation
-from artex_scale.scene.fill import Fill
+from artex_scale.scene.fill import USUAL_FILL, Fill
 from artex_scale.scene.units import to_decibels
 
 _ANGLES = ("incidence", "local_incidence")
@@ -22,60 +21,59 @@ _METRES = {"m": 1, "metre": 1, "meter": 1, "cm": 0.01, "ft": 0.3048, "foot": 0.3
 
 def without_layers(case: Case, planes: list[Sampled]) -> tuple[list[Sampled], dict[str, Channel]]:
     """Set aside the planes whose names say nothing, and whose values are no backscatter."""
-    roughest = max(_roughness(plane.values) for plane in planes)
     if case.options.units == "grey" or all(p.channel.dtype == "uint8" for p in planes):
         return planes, {}
     bands, layers = [], {}
     for plane in planes:
         others = [other for other in planes if other is not plane]
-        if not (finding := _layer_by_values(plane, others, roughest)):
+        if names.is_backscatter(plane.channel.name) or not (found := _layer_by(plane, others)):
             bands.append(plane)
             continue
-        name, reason = finding
+        name, reason = found
         name = name if name and name not in layers else plane.channel.name.replace(" ", "")
         layers[name.lower()] = plane.channel
         case.guess(f"{plane.channel.name} is the layer {name}", reason)
     renamed = named_bands([plane.channel for plane in bands])
-    return [Sampled(c, plane.values) for c, plane in zip(renamed, bands, strict=True)], layers
+    return [replace(plane, channel=c) for c, plane in zip(renamed, bands, strict=True)], layers
 
 
-def _roughness(values: Values) -> float:
+def _roughness(plane: Sampled) -> float:
     """The usual step between neighbours as a share of their value. Speckle gives about a half."""
-    share = values.step * np.log(10) / 10 if values.median < 0 else values.step / values.median
+    share = plane.step * np.log(10) / 10 if plane.median < 0 else plane.step / plane.median
     return float(np.nan_to_num(share))
 
 
-def _layer_by_values(plane: Sampled, others: Sequence[Sampled], roughest: float) -> Guess | None:
+def _layer_by(plane: Sampled, others: Sequence[Sampled]) -> tuple[str, str] | None:
     """The usual name of the layer that a plane is, or "" if it has none, and why it is no band."""
-    channel, values = plane.channel, plane.values
-    if names.is_backscatter(channel.name):
-        return None
-    roughness, median = _roughness(values), values.median
-    if not roughness and roughest > 0.03:
-        codes = np.unique(values.stored[values.stored != np.float64(channel.nodata)])
-        codes = codes[np.isfinite(codes)]
-        if 0 < len(codes) <= 6 and not (codes % 1).any() and 0 <= codes[0] <= codes[-1] <= 255:
-            is_angle = 15 < codes[codes > 0].min(initial=99) <= codes[-1] < 65
-            return Guess("incidence" if is_angle else "mask", "it holds only a few whole numbers")
-
+    roughness, roughest = _roughness(plane), max(map(_roughness, others), default=0)
+    low, median, high = map(plane.quantile, (0.01, 0.5, 0.99))
+    flat = plane.stored if not roughness and roughest > 0.03 else np.empty(0)
+    codes = np.unique(flat[np.isfinite(flat) & (flat != np.float64(plane.channel.nodata))])
+    is_coded = 0 < len(codes) <= 6 and set(codes) <= set(range(256))
     is_smooth = roughest > 0.1 and roughness < roughest / 5
-    beside_calibrated = any(o.values.median < 1 and _roughness(o.values) > 0 for o in others)
+    beside_calibrated = any(other.median < 1 and _roughness(other) > 0 for other in others)
     is_apart = median > 15 and (is_smooth or (roughness < 0.1 and beside_calibrated))
-    low, high = values.quantile(0.01), values.quantile(0.99)
-    reason = f"it has no speckle, and lies between {low:.3g} and {high:.3g}"
-    in_radians = is_smooth and roughness < 0.02 and 0.25 < median < 1.15 and high < 1.75
-    if in_radians or (is_apart and median < 65 and low > 0 and high < 100):
-        return Guess("incidence", reason)
     # A plane that the user has named, or stacked, may be meant as a band all the same.
-    in_one_file = any(other.channel.pixels is channel.pixels for other in others)
-    return (
-        Guess("", reason) if is_apart and in_one_file and names.is_unnamed(channel.name) else None
+    in_one_file = any(other.channel.pixels is plane.channel.pixels for other in others)
+    few = "it holds only a few whole numbers"
+    smooth = f"it has no speckle, and lies between {low:.3g} and {high:.3g}"
+    rules = (
+        (is_coded and 15 < codes[codes > 0].min(initial=99) <= codes[-1] < 65, "incidence", few),
+        (is_coded, "mask", few),
+        (
+            is_smooth and roughness < 0.02 and 0.25 < median < 1.15 and high < 1.75,
+            "incidence",
+            smooth,
+        ),
+        (is_apart and median < 65 and low > 0 and high < 100, "incidence", smooth),
+        (is_apart and in_one_file and names.is_unnamed(plane.channel.name), "", smooth),
     )
+    return next(((name, reason) for applies, name, reason in rules if applies), None)
 
 
 def as_layer(case: Case, name: str, plane: Sampled) -> Channel:
     """A layer with its size and its fill, in the units that the model had it in."""
-    size = max(-plane.values.quantile(0.05), plane.values.quantile(0.95))
+    size = max(-plane.quantile(0.05), plane.quantile(0.95))
     layer = replace(plane.channel, name=name, units=None, level=size if size > 0 else None)
     if size > 0 and name in (*_ANGLES, "height"):
         codes = tuple(code for code in USUAL_FILL if abs(code) > max(9000, 2 * size))
@@ -104,7 +102,7 @@ def in_trained_units(case: Case, layer: Channel) -> Channel:
     if factor == 1:
         return layer
     case.guess(f"{layer.name} is multiplied by {factor:.4g}", f"it {reason}")
-    return replace(scaled(layer, factor), level=size * factor, unit=trained.unit)
+    return replace(layer.times(factor), level=size * factor, unit=trained.unit)
 
 
 def _degrees_in_a_unit(largest: float) -> float:

@@ -13,9 +13,9 @@ from artex_scale.core.nested import rebuilt
 from artex_scale.core.window import Window
 from artex_scale.read.dates import merged, without_date
 from artex_scale.read.formats.arrays import ArrayPixels
+from artex_scale.read.infer.sample import sample
 from artex_scale.read.names import polarisation
 from artex_scale.read.product import Product
-from artex_scale.read.sample import sample
 from artex_scale.scene import Acquisition, Channel, Pixels, Scene
 from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.times import Overpass

@@ -12,8 +12,13 @@ from artex_scale.core.stage import Planes
 from artex_scale.core.window import Shape, Window
 from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.product import Product
-from artex_scale.read.sentinel1.annotation import read_calibration, read_geometry, read_noise
-from artex_scale.read.sentinel1.look_up import Rows, azimuth_gains
+from artex_scale.read.sentinel1.annotation import (
+    Rows,
+    azimuth_gains,
+    read_calibration,
+    read_geometry,
+    read_noise,
+)
 from artex_scale.scene import Backscatter, Pixels
 from artex_scale.scene.units import DARK
 

@@ -97,8 +97,7 @@ def _is_grd(product: Product) -> bool:
 
 
 def check_terrain(scene: Scene, product: Product) -> Scene:
-    """Refuse a scene whose area would be misplaced, and record what was done about terrain."""
-    scene = replace(scene, correction=product.correction)
+    """Refuse a scene whose area would be misplaced, and find its layover and shadow."""
     if product.correction.on_reading:
         from artex_scale.read.sentinel1.geocoded import surveyed
 

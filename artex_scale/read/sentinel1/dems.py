@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -123,8 +123,9 @@ def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
     horizontal, ellipsoidal, metres = _datum(crs.to_wkt(version="WKT2_2019"))
     (channel,) = product.channels
     metres = metres or (0.3048 if _FEET.fullmatch(channel.unit) else 1)
-    channel = replace(channel, scale=channel.scale * metres, offset=channel.offset * metres)
-    tile = DemTile(channel, product.shape, georef.transform[:6], horizontal, ellipsoidal)
+    tile = DemTile(
+        channel.times(metres), product.shape, georef.transform[:6], horizontal, ellipsoidal
+    )
     return tile, product.files
 
 

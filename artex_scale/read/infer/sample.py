@@ -1,7 +1,7 @@
-"""A bounded, fixed sample of a scene, and what it shows of each plane's values."""
+"""What the guesses about a scene go by: a bounded, fixed sample, the options and the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 
@@ -11,12 +11,28 @@ from numpy.typing import NDArray
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Shape, Window
 from artex_scale.read.formats.arrays import prefetch
-from artex_scale.scene import Channel, Pixels, Scene, read_channels
+from artex_scale.read.scene_options import SceneOptions
+from artex_scale.scene import Channel, Guess, Pixels, Scene, read_channels
+from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.fill import USUAL_FILL
 
 _PATCH = 64
 _ENOUGH = 2000
 _CHIP = 512 * 512  # so small that one read costs less than several
+
+
+@dataclass(frozen=True)
+class Case:
+    """One scene, with what the user said of it, what the model expects, and the guesses so far."""
+
+    source: str
+    expects: Expectation | None
+    options: SceneOptions = field(default_factory=SceneOptions)
+    guesses: list[Guess] = field(default_factory=list)
+
+    def guess(self, finding: str, reason: str) -> None:
+        if (guess := Guess(finding, reason)) not in self.guesses:
+            self.guesses.append(guess)
 
 
 def sample(channels: Sequence[Channel], shape: Shape, *, widen: bool = True) -> Planes:
@@ -75,9 +91,10 @@ def _holds_data(stored: Planes, channel: Channel) -> NDArray[np.bool_]:
 
 
 @dataclass(frozen=True)
-class Values:
-    """One plane's sample. Its figures leave out nodata, zeros and fill, and may so be NaN."""
+class Sampled:
+    """A channel and its sample. The figures leave out nodata, zeros and fill, and may be NaN."""
 
+    channel: Channel
     stored: Planes
     #: True values, in rising order.
     ordered: NDArray[np.float64]
@@ -91,7 +108,7 @@ class Values:
     constant: float | None
 
     @classmethod
-    def of(cls, stored: Planes, channel: Channel) -> "Values":
+    def of(cls, channel: Channel, stored: Planes) -> "Sampled":
         for rows in (stored[::12], stored):
             usable = _holds_data(rows, channel)
             if np.abs(rows[usable]).max(initial=0) >= 99:
@@ -103,6 +120,7 @@ class Values:
         pairs, kept = usable[:, 1:] & usable[:, :-1], rows[usable]
         steps = np.sort(np.abs(rows[:, 1:][pairs] - rows[:, :-1][pairs]))
         return cls(
+            channel,
             stored,
             np.sort(kept.astype(np.float64) * channel.scale + channel.offset),
             _quantile(steps, 0.5) * abs(channel.scale),
