@@ -22,10 +22,11 @@ def info(sources: tuple[str, ...], model: str | None, as_json: bool, **options: 
     """Show what was understood of scenes, labels or a model.
 
     Given a model and scenes, it says whether each suits the model, and fails if one does not.
+    Given labels and scenes, it says which labels serve each scene, and why.
     """
     from artex_scale.read import as_series
     from artex_scale.read.find import find_rasters
-    from artex_scale.workflows.info import info, kind_of
+    from artex_scale.workflows.info import info, kind_of, pairing
 
     kinds = {source: kind_of(source) for source in sources}
     scenes = [source for source in sources if kinds[source] == "scene"]
@@ -40,6 +41,16 @@ def info(sources: tuple[str, ...], model: str | None, as_json: bool, **options: 
             found.append(info(item, model=model, **options))
         except EXPECTED as error:
             failures.append(sentence(error))
+    scene_facts = [facts for facts in found if facts["kind"] == "scene"]
+    if scene_facts and not failures and any(facts["kind"] == "labels" for facts in found):
+        pairs = list(zip(items, found, strict=True))
+        given = ([i for i, facts in pairs if facts["kind"] == k] for k in ("scene", "labels"))
+        try:
+            served = pairing(*given, **options)
+        except EXPECTED as error:
+            served = [[sentence(error)]] * len(scene_facts)
+        for facts, reasons in zip(scene_facts, served, strict=True):
+            facts["labels"] = reasons or ["none"]
     if found and as_json:
         click.echo(json.dumps(found[0] if len(items) == 1 else found, indent=2))
     elif found:
@@ -77,6 +88,8 @@ def _scene(facts: dict[str, Any]) -> Iterator[Line]:
         yield name, f"median {median:g}{unit}, nine tenths from {low:g} to {high:g}"
     for number, guess in enumerate(facts["guesses"]):
         yield "" if number else "inferred", f"{guess['finding']}: {guess['reason']}"
+    for number, reason in enumerate(facts.get("labels", ())):
+        yield "" if number else "labels", reason
     yield "as labels", facts.get("as_labels", "")
     if "suits_model" in facts:
         yield "suits the model", "yes" if facts["suits_model"] else "no"
@@ -98,10 +111,7 @@ def _grid(facts: dict[str, Any]) -> Iterator[Line]:
 def _classes(facts: dict[str, Any]) -> Iterator[Line]:
     for entry in facts["classes"]:
         counts = [f"({unit}: {entry[unit]:,})" for unit in entry if unit not in ("code", "name")]
-        yield (
-            f"class {entry['code']}",
-            " ".join([entry["name"], *counts]),
-        )
+        yield f"class {entry['code']}", " ".join([entry["name"], *counts])
 
 
 def _labels(facts: dict[str, Any]) -> Iterator[Line]:

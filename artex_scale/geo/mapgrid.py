@@ -33,6 +33,13 @@ class Bounds(NamedTuple):
     east: float
     north: float
 
+    def meets(self, other: "Bounds", slack: float = 0) -> bool:
+        """For boxes of degrees, of which either may cross 180° in either way of writing that."""
+        own, theirs = (box.east - box.west + 360 * (box.east < box.west) for box in (self, other))
+        apart = (other.west - self.west) % 360
+        across = apart <= own + slack or 360 - apart <= theirs + slack
+        return across and self.south <= other.north + slack and other.south <= self.north + slack
+
 
 def warp(
     read: Callable[[Window], NDArray], raster: Grid, target: Grid, window: Window, fill: np.generic

@@ -81,10 +81,6 @@ class LabelFile(LabelReader, Protocol):
     def is_on_earth(self) -> bool: ...
 
     @property
-    def takes_scene_crs(self) -> bool:
-        """Whether its coordinates are taken to be in the CRS of whatever scene it serves."""
-
-    @property
     def has_dates(self) -> bool: ...
 
     def __len__(self) -> int: ...
@@ -111,6 +107,8 @@ class Labels:
     indices: NDArray[np.int16]
     #: The parts of its files that nothing dates. Other scenes' labels hold the same objects.
     undated: tuple[LabelFile, ...] = field(default=(), repr=False)
+    #: Why each of its `files` serves the scene that it was paired with.
+    reasons: tuple[str, ...] = ()
 
     @property
     def source(self) -> str:

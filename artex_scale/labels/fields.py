@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from artex_scale.core.errors import ArtexError
@@ -11,6 +12,7 @@ from artex_scale.labels.label_dates import date_fields
 
 #: A field's values, with `None` for the empty ones.
 Column = Sequence[object]
+Codes = Sequence[int | str | None]
 
 _COLOUR_FIELDS = ("colour", "color", "fill", "marker-color", "rgb")
 _ROW_NUMBERS = re.compile(
@@ -46,14 +48,23 @@ class ClassFields(NamedTuple):
 
 def class_fields(columns: Mapping[str, Column], field: str | None, source: str) -> ClassFields:
     """Where a file keeps its classes. A class field that is still empty is one for names."""
+    usable, chosen, partner = _choose(columns, field, source)
+    is_text = any(isinstance(value, str) for value in (usable if partner else columns)[chosen])
+    name, code = (chosen, partner) if is_text or chosen not in usable else (partner, chosen)
+    return ClassFields(name, code, _colour_field(columns))
+
+
+def _choose(
+    columns: Mapping[str, Column], field: str | None, source: str
+) -> tuple[dict[str, Codes], str, str | None]:
+    """The fields that can be read as classes, the one that is, and any with its codes or names."""
     usable = {name: values for name in columns if (values := _as_classes(columns[name]))}
     chosen = _named(field, columns, source) if field else _only_candidate(usable, columns, source)
-    if chosen not in usable:
-        return ClassFields(chosen, None, _colour_field(columns))
-    partner = _partner(chosen, usable)
-    if any(isinstance(value, str) for value in (usable if partner else columns)[chosen]):
-        return ClassFields(chosen, partner, _colour_field(columns))
-    return ClassFields(partner, chosen, _colour_field(columns))
+    others = filter(_NAME_OR_CODE.search, _candidates(usable) if chosen in usable else ())
+    twins = [name for name in others if _are_twins(chosen, name, usable)]
+    if len(twins) > 1:  # ArcGIS Pro has a Classcode too, but its maps hold the Classvalue
+        twins = [name for name in twins if name.lower() == "classvalue"]
+    return usable, chosen, next(iter(twins), None)
 
 
 def _colour_field(columns: Mapping[str, Column]) -> str | None:
@@ -64,8 +75,7 @@ def classes_of_features(
     columns: Mapping[str, Column], field: str | None, style: Style, source: str
 ) -> list[LabelClass | None]:
     """Each feature's class, with its code, name and colour as far as the fields tell them."""
-    usable = {name: values for name in columns if (values := _as_classes(columns[name]))}
-    chosen = _named(field, columns, source) if field else _only_candidate(usable, columns, source)
+    usable, chosen, partner = _choose(columns, field, source)
     if chosen not in usable:
         raise ArtexError(
             f"The field '{chosen}' of {source} is empty or holds fractions: fill it with class "
@@ -77,12 +87,11 @@ def classes_of_features(
             f"{source} has the class {garbled!r}, which is not UTF-8: save it as UTF-8, or for a "
             "shapefile name its encoding (such as 1252) in a .cpg file beside it."
         )
-    partners = usable[_partner(chosen, usable) or chosen]
     colour_field = _colour_field(columns)
     colours = columns[colour_field] if colour_field else rgb_columns(columns)
     colours = colours or style.colours_of(columns, len(values))
 
-    rows = list(zip(values, partners, map(str, colours), strict=True))
+    rows = list(zip(values, usable[partner or chosen], map(str, colours), strict=True))
     classes = {row: _class_of(*row) for row in set(rows)}
     return [classes[row] for row in rows]
 
@@ -94,7 +103,7 @@ def _class_of(value: int | str | None, partner: int | str | None, colour: str) -
     return None if missing else LabelClass(code, name, parse_colour(colour))
 
 
-def _as_classes(column: Column) -> Sequence[int | str | None] | None:
+def _as_classes(column: Column) -> Codes | None:
     """A field as codes or as names, or `None` if it can be neither."""
     if any(isinstance(value, float) and not value.is_integer() for value in column):
         return None
@@ -115,18 +124,6 @@ def _is_measurement(values: Column) -> bool:
     texts = {value for value in values if isinstance(value, str) and value.lower() not in _MISSING}
     forms = (_FRACTION, _WHOLE_NUMBER, _ISO_DATE)
     return bool(texts) and all(any(form.fullmatch(text) for form in forms) for text in texts)
-
-
-def _partner(chosen: str, usable: Mapping[str, Column]) -> str | None:
-    """The field with the codes of the chosen field's names, or with the names of its codes."""
-    twins = [
-        name
-        for name in _candidates(usable)
-        if _NAME_OR_CODE.search(name) and _are_twins(chosen, name, usable)
-    ]
-    if len(twins) > 1:  # ArcGIS Pro has a Classcode too, but its maps hold the Classvalue
-        twins = [name for name in twins if name.lower() == "classvalue"]
-    return twins[0] if twins else None
 
 
 def _named(field: str, columns: Mapping[str, Column], source: str) -> str:
@@ -163,10 +160,9 @@ def _only_candidate(
     names = [name for name in names if not _REMARKS.fullmatch(name)] or names
     if len(names) == 1:
         return names[0]
-    if len(names) == 2 and _are_twins(names[0], names[1], usable):
-        for name, other in (names, names[::-1]):
-            if _NAME_OR_CODE.search(other):
-                return name
+    for name, other in permutations(names, 2) if len(names) == 2 else ():
+        if _NAME_OR_CODE.search(other) and _are_twins(name, other, usable):
+            return name
     if names:
         raise ArtexError(
             f"{source} has several fields that could hold the class ({', '.join(names)}): "

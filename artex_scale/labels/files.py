@@ -1,15 +1,13 @@
-"""From label files to `Labels` on one legend, and to what `artex info` says of them."""
+"""From label files to `Labels` on one legend."""
 
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio.crs import CRS
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
@@ -20,7 +18,6 @@ from artex_scale.labels.classes import MAX_CLASSES, LabelClass, classes_of, find
 from artex_scale.labels.finding import find_labels
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import NoLabel, Unlabelled, without_unlabelled
-from artex_scale.labels.vector import LabelShapes
 from artex_scale.read.formats.rasters import open_bands
 from artex_scale.read.sources import is_vector
 
@@ -82,24 +79,14 @@ def on_legend(files: Sequence[LabelFile], legend: Legend) -> Labels:
 
 def _on_one_palette(files: list[LabelFile]) -> list[LabelFile]:
     """Paint programs number each picture's palette afresh. Then the colours are the classes."""
-    painted = {
-        file: file.classes
-        for file in files
-        if isinstance(file, LabelRaster)
-        and all(entry.colour and not entry.name for entry in file.classes)
-    }
-    pairs = {(entry.colour, entry.code) for classes in painted.values() for entry in classes}
-    colours, codes = {colour for colour, _ in pairs}, {code for _, code in pairs}
-    if len(pairs) in (len(colours), len(codes)):
-        return files
-    return [
-        replace(
-            file, classes=tuple(LabelClass.of_colour(e.colour) for e in file.classes if e.colour)
-        )
-        if isinstance(file, LabelRaster) and file in painted
-        else file
-        for file in files
-    ]
+    rasters = (file for file in files if isinstance(file, LabelRaster))
+    painted = [file for file in rasters if all(e.colour and not e.name for e in file.classes)]
+    pairs = {(entry.colour, entry.code) for file in painted for entry in file.classes}
+    if len(pairs) not in (len(set(each)) for each in zip(*pairs, strict=True)):
+        for file in painted:
+            classes = tuple(LabelClass.of_colour(e.colour) for e in file.classes if e.colour)
+            files[files.index(file)] = replace(file, classes=classes)
+    return files
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,40 +155,3 @@ class Combined:
 
     def _first_numbers(self) -> list[int]:
         return [0, *accumulate(map(len, self.files))][:-1]
-
-
-@dataclass
-class Contents:
-    """`counts` has the pixels, points and polygons of each class, by its index in the legend."""
-
-    counts: dict[str, Counter[int]] = field(default_factory=dict)
-    without_class: int = 0
-    dates: list[str] = field(default_factory=list)
-    #: Those of the first file. Only a raster has a grid.
-    crs: CRS | None = None
-    grid: Grid | None = None
-
-
-def contents_of(labels: Labels) -> Contents:
-    """Count the labels of every file. Rasters are read through."""
-    contents = Contents()
-    for file in reversed(labels.files):
-        own = on_legend([file], labels.legend)
-        if isinstance(file, LabelRaster):
-            contents.grid, contents.crs = file.raster.grid, file.raster.grid.crs
-            pixels = contents.counts.setdefault("pixels", Counter())
-            for strip in file.raster.strips():
-                found = np.bincount(own.read(file.raster.grid, strip).classes.ravel() + 1)
-                pixels.update(dict(enumerate(found[1:].tolist())))
-        elif isinstance(file, LabelShapes):
-            contents.grid, contents.crs = None, file.shapes.crs
-            unit = "points" if file.are_points else "polygons"
-            features = contents.counts.setdefault(unit, Counter())
-            features.update(own.indices[file.positions[file.positions >= 0]].tolist())
-            contents.without_class += int((file.positions < 0).sum())
-            try:
-                dates = list(map(str, file.periods(()).distinct()))
-            except ArtexError as error:
-                dates = [f"unclear: {error}"]
-            contents.dates = sorted({*contents.dates, *dates})
-    return contents

@@ -7,7 +7,7 @@ of labelled places, each seen through a small patch on every date.
 from collections.abc import Sequence
 from datetime import date
 from functools import lru_cache, partial
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,64 +24,38 @@ _RADIUS = 6
 _FEWEST_PIXELS = 25
 _LEAST_CHANGE = 3.0  # dB; orbits and seasons move a class by less
 #: The share of a class's places that may change. A map's own errors differ from day to day too.
-_TOLERATED_IN_SCENES, _TOLERATED_IN_MAPS = 0.1, 0.2
+_IN_SCENES, _IN_MAPS = 0.1, 0.2
 
 
-class Difference(NamedTuple):
-    """A class of which a `share` looks otherwise on one day than on an earlier one."""
-
-    name: str
-    share: float
-    days: tuple[date, date]
-
-
-class _Places(NamedTuple):
-    """Labelled pixels of one grid."""
-
-    grid: Grid
-    classes: NDArray[np.intp]
-    rows: NDArray[np.intp]
-    columns: NDArray[np.intp]
-
-
-def find_difference(
+def find_change(
     labels: Labels, scenes: Sequence[Coverage], days: Sequence[date]
-) -> Difference | None:
-    """The first change under the labels, between the `days` of scenes or maps, that matters."""
-    grids = list(dict.fromkeys(scene.grid for scene in scenes))
-    if not (places := _choose_places(labels, grids)):
-        return None
-    classes = np.concatenate([each.classes for each in places])
-    pixels = {grid: np.concatenate([_on(grid, each) for each in places]) for grid in grids}
-    by_day: dict[date, list[Coverage]] = {day: [] for day in sorted(days)}
-    for scene, day in zip(scenes, days, strict=True):
-        by_day[day].append(scene)
-    visits = [np.any([pixels[s.grid][:, 0] >= 0 for s in own], axis=0) for own in by_day.values()]
-    shared = np.sum(visits, axis=0) > 1
+) -> tuple[str, float, date, date] | None:
+    """The first class of which too large a share looks otherwise on one day than on an earlier one.
 
-    are_scenes = isinstance(scenes[0], Scene)
+    Gives its name, that share and the two days. The `scenes` may be maps.
+    """
+    grids, are_scenes = list(dict.fromkeys(s.grid for s in scenes)), isinstance(scenes[0], Scene)
+    classes, pixels = _choose_places(labels, grids)
     bands = sorted({band for s in scenes if isinstance(s, Scene) for band in s.bands}) or [""]
+    is_shared = np.sum([pixels[scene.grid][:, 0] >= 0 for scene in scenes], axis=0) > 1
     patch_of = lru_cache(len(classes))(partial(_patch, labels))
     # By place: the level and its standard error in each band, on the first day that shows it.
-    before = np.full((len(classes), 2, len(bands)), np.nan)
-    first_days = np.full(len(classes), None)
-    for day, own in by_day.items():
+    before, first_days = np.full((len(classes), 2, len(bands)), np.nan), np.full(len(classes), None)
+    for day in sorted(set(days)):
         now = np.full_like(before, np.nan)
-        for scene in own:
+        for scene in compress(scenes, (each == day for each in days)):
             found = pixels[scene.grid]
-            for i in np.flatnonzero(shared & (found[:, 0] >= 0) & ~_is_seen(now)):
+            for i in np.flatnonzero(is_shared & (found[:, 0] >= 0) & ~_is_seen(now)):
                 now[i] = _look(scene, *patch_of(scene.grid, classes[i], *found[i].tolist()), bands)
-        compared = _is_seen(now) & _is_seen(before)
+        compared, new = _is_seen(now) & _is_seen(before), ~_is_seen(before)
         changed = _changed(before, now, classes) if are_scenes else (before != now)[:, 0, 0]
         for index in np.unique(classes[compared & changed]):
-            theirs = compared & (classes == index)
-            share = changed[theirs].mean()
+            moved = changed[theirs := compared & (classes == index)]
             # Where a frame's edge leaves only a few places to compare, one of them proves nothing.
-            enough = changed[theirs].sum() >= min(3, (classes == index).sum())
-            if enough and share > (_TOLERATED_IN_SCENES if are_scenes else _TOLERATED_IN_MAPS):
+            enough = moved.sum() >= min(3, (classes == index).sum())
+            if enough and moved.mean() > (_IN_SCENES if are_scenes else _IN_MAPS):
                 earlier = min(first_days[theirs & changed])
-                return Difference(labels.legend.names[index], share, (earlier, day))
-        new = ~_is_seen(before)
+                return labels.legend.names[index], moved.mean(), earlier, day
         before[new], first_days[new] = now[new], day
     return None
 
@@ -90,46 +64,34 @@ def _is_seen(looks: NDArray) -> NDArray[np.bool_]:
     return ~np.isnan(looks).all(axis=(1, 2))
 
 
-def _choose_places(labels: Labels, grids: Sequence[Grid]) -> list[_Places]:
-    """About `_PLACES` pixels of each class, spread over the grids and the labelled cells."""
+def _choose_places(labels: Labels, grids: Sequence[Grid]) -> tuple[NDArray, dict[Grid, NDArray]]:
+    """About `_PLACES` pixels of each class: the class, and row and column on each grid, or -1."""
     random, quota = np.random.default_rng(0), max(_PLACES // len(grids), 4)
-    places = []
+    crs, places = next((grid.crs for grid in grids if grid.crs), None), []
     for grid in grids:
-        found = []
+        found: dict[int, list[NDArray]] = {}
         for cell in labels.cells(grid, _CELL):
             classes = labels.read(grid, cell).classes
-            for index in np.flatnonzero(np.bincount(classes.ravel() + 1)[1:]):
-                own = np.flatnonzero(classes == index)
-                chosen = random.choice(own, min(len(own), quota), replace=False)
-                rows, columns = np.unravel_index(chosen, cell.shape)
-                found += [
-                    (index, *pixel)
-                    for pixel in zip(rows + cell.top, columns + cell.left, strict=True)
-                ]
-        if found:
-            table = random.permutation(np.array(found))
-            kept = [table[table[:, 0] == index][:quota] for index in np.unique(table[:, 0])]
-            places.append(_Places(grid, *np.concatenate(kept).T))
-    return places
+            for index in np.flatnonzero(np.bincount(classes.ravel() + 1)[1:]).tolist():
+                own = np.argwhere(classes == index) + cell[:2] + 0.5
+                found.setdefault(index, []).extend(random.choice(own, min(len(own), quota), False))
+        for index, spread in found.items():
+            rows, columns = random.permutation(spread)[:quota].T
+            world = grid.georef.to_world(columns, rows, grid.crs and crs)
+            places += [(index, *at) for at in zip(*world, strict=True)]
+    indices, x, y = np.reshape(places, (-1, 3)).T
+
+    def on(grid: Grid) -> NDArray:
+        pixels = np.column_stack(grid.georef.to_pixels(x, y, grid.crs and crs)[::-1])
+        inside = ((pixels >= 0) & (pixels < grid.shape)).all(axis=1, keepdims=True)
+        return np.where(inside, pixels, -1).astype(np.intp)
+
+    return indices.astype(np.intp), {grid: on(grid) for grid in grids}
 
 
-def _on(grid: Grid, places: _Places) -> NDArray[np.intp]:
-    """The row and column of each place on a grid, or -1 for those off it."""
-    columns, rows = places.columns + 0.5, places.rows + 0.5
-    if grid != places.grid and grid.crs is not None and places.grid.crs is not None:
-        world = places.grid.georef.to_world(columns, rows)
-        columns, rows = grid.georef.to_pixels(*world, places.grid.crs)
-    pixels = np.column_stack([rows, columns])
-    inside = ((pixels >= 0) & (pixels < grid.shape)).all(axis=1, keepdims=True)
-    return np.where(inside, pixels, -1).astype(np.intp)
-
-
-def _patch(
-    labels: Labels, grid: Grid, index: int, row: int, column: int
-) -> tuple[Window, NDArray[np.bool_]]:
+def _patch(labels: Labels, grid: Grid, index: int, row: int, column: int) -> tuple[Window, NDArray]:
     """A window round a place, and the pixels in it that show the place's class."""
-    patch = Window(row - _RADIUS, column - _RADIUS, row + _RADIUS + 1, column + _RADIUS + 1)
-    patch = patch.intersection(grid.window)
+    patch = Window(row, column, row + 1, column + 1).grown(_RADIUS).intersection(grid.window)
     own = labels.read(grid, patch).classes == index
     if own.sum() < _FEWEST_PIXELS:  # a point or a line, whose own pixels are lost in speckle
         rows, columns = np.ogrid[patch.slices]

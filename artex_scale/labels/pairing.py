@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import cache
-from typing import TypeVar, Unpack
+from itertools import compress
+from typing import TYPE_CHECKING, TypeVar, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +21,13 @@ from artex_scale.labels.base import Coverage, Header, LabelFile, Labels, LabelSo
 from artex_scale.labels.files import on_legend, open_files
 from artex_scale.labels.finding import Found, find_labels, name_of, namesakes
 from artex_scale.labels.label_dates import ALWAYS, LabelDate, Period, Validity, parse_label_date
-from artex_scale.labels.likeness import find_difference
+from artex_scale.labels.likeness import find_change
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import Unlabelled
 from artex_scale.scene.times import solar_day, time_in_name
+
+if TYPE_CHECKING:
+    from artex_scale.labels.vector import LabelShapes
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +38,7 @@ Known = TypeVar("Known", bound=Header)
 Chosen = NDArray[np.bool_]
 
 _CELL = 1 << 20  # so that a whole scene is one
+_IN_ORDER = "there is one file for each raster, in order"
 
 
 def pair_scenes(
@@ -62,42 +67,36 @@ def pair_headers(
 ) -> tuple[list[Known], list[Labels]]:
     """The scenes or maps that some label serves, and the labels of each, on one legend.
 
-    Files pair with the scenes that they are named after, or in order if there is one for each.
-    Otherwise they serve every scene that they fall on. A label with a date serves only the scenes
-    of that date. One without takes `label_date`, or else serves every date.
-
-    The classes of `known` keep their codes. `keep_bare` keeps the scenes of the labels' dates on
-    which none falls.
+    `_homes` has the rules for whole files. A label with a date serves only the scenes of that date.
+    One without takes `label_date`, or else serves every date. The classes of `known` keep their
+    codes. `keep_bare` keeps the scenes of the labels' dates on which none falls.
     """
     period = parse_label_date(label_date)
     paths = [path for scene in scenes for path in getattr(scene, "paths", ())]
     found, named = _by_name(scenes, find_labels(sources, paths))
-    count = len(found.sources)
-    may_name_class = count > 1 and count != len(scenes) and not any(named)
-    files, legend = open_files(
-        found.sources, field, unlabelled, known, may_name_class=may_name_class
-    )
-    given = [period] * count if period else _periods_in_names(found, scenes)
-    by_date = not period and all(f.has_dates or p for f, p in zip(files, given, strict=True))
-    homes = _by_order_or_place(scenes, files, named, listed=not found.searched, by_date=by_date)
+    by_class = len(named) not in (1, len(scenes)) and not any(named)
+    files, legend = open_files(found.sources, field, unlabelled, known, may_name_class=by_class)
+    given = [period] * len(files) if period else _periods_in_names(found, scenes)
+    pairs = zip(files, given, strict=True)
+    are_dated = not period and all(each or file.has_dates for file, each in pairs)
+    homes, reasons = _homes(scenes, files, named, listed=not found.searched, are_dated=are_dated)
 
     # For each scene, the position of each file that serves it, and the features that do.
     shares: list[list[tuple[int, bytes]]] = [[] for _ in scenes]
-    timely: set[int] = set()
-    dates: set[Period] = set()
-    undated: dict[int, LabelFile] = {}
+    timely, dates, undated = set[int](), set[Period](), dict[int, LabelFile]()
     for position, (file, home) in enumerate(zip(files, homes, strict=True)):
         own = [scenes[i] for i in home]
-        _require_one_crs(file, own)
         periods = _periods(file, own, given[position])
         dates.update(periods.distinct())
         if not periods.dated.all():
             undated[position] = file.only(~periods.dated)
+        if periods.distinct() not in ([], [ALWAYS]):
+            reasons[position] += ", and its labels' dates choose among them"
+        _check_place(file, [scene.grid for scene in own])
         for i, chosen in zip(home, _by_date(periods, own), strict=True):
             timely.update([i] if chosen.any() else [])
             if chosen.any() and any(file.only(chosen).cells(scenes[i].grid, _CELL)):
                 shares[i].append((position, chosen.tobytes()))
-                _warn_if_laid_on(file, scenes[i].grid)
     if not timely:
         raise _no_scene_of(sorted(dates), files[0].source, scenes)
     if not any(shares):  # the caller finds no labelled pixel, and says what to check
@@ -107,12 +106,13 @@ def pair_headers(
     def labels_of(*parts: tuple[int, bytes]) -> Labels:
         chosen = [files[i].only(np.frombuffer(features, bool)) for i, features in parts]
         doubtful = tuple(undated[i] for i, _ in parts if i in undated)
-        return replace(on_legend(chosen, legend), undated=doubtful)
+        why = tuple(reasons[i] for i, _ in parts)
+        return replace(on_legend(chosen, legend), undated=doubtful, reasons=why)
 
     kept = [i for i in sorted(timely) if shares[i] or keep_bare]
     if len(kept) < len(scenes):
         log.info("The labels serve %d of the %d rasters.", len(kept), len(scenes))
-    for position in sorted(set(range(count)) - {i for parts in shares for i, _ in parts}):
+    for position in sorted(set(range(len(files))) - {i for parts in shares for i, _ in parts}):
         if files[position].classes:
             log.warning("No label of %s falls on a raster of its date.", files[position].source)
     return [scenes[i] for i in kept], [labels_of(*shares[i]) for i in kept]
@@ -126,12 +126,12 @@ def require_alike(scenes: Sequence[Coverage], labels: Sequence[Labels]) -> None:
             for file in each.undated:
                 served.setdefault(file, []).append((scene, day))
     for file, dated in served.items():
-        if len({day for _, day in dated}) < 2:
-            continue
-        if found := find_difference(on_legend([file], labels[0].legend), *zip(*dated, strict=True)):
+        (own, days), alone = zip(*dated, strict=True), on_legend([file], labels[0].legend)
+        if len(set(days)) > 1 and (found := find_change(alone, own, days)):
+            name, share, earlier, later = found
             raise ArtexError(
-                f"{file.source} has labels without a date, and {found.share:.0%} of those of "
-                f"{found.name!r} do not look the same on {found.days[0]} and {found.days[1]}: pass "
+                f"{file.source} has labels without a date, and {share:.0%} of those of "
+                f"{name!r} do not look the same on {earlier} and {later}: pass "
                 "--label-date with the day that they were drawn for, or --label-date all if they "
                 "hold on every day. To learn from the dates together, train with --series."
             )
@@ -158,54 +158,53 @@ def _is_series(scene: Header) -> bool:
 
 def _by_name(scenes: Sequence[Header], found: Found) -> tuple[Found, list[list[int]]]:
     """The sources that are needed, and for each the scenes that it is named after, if any."""
-    count = len(found.sources)
-    named: list[list[int]] = [[] for _ in range(count)]
-    if count == 1 and not found.searched:
-        return found, named
     names = [getattr(s, "name", None) or name_of(s.grid.source) for s in scenes]
-    matches = namesakes(names, [name_of(source) for source in found.sources])
+    matches, count = namesakes(names, list(map(name_of, found.sources))), len(found.sources)
     one_each = all(len(each) == 1 for each in matches) and len({*map(tuple, matches)}) == count
-    if count == len(scenes) and not found.searched and not one_each:
-        return found, named
-    for scene, positions in enumerate(matches):
+    # One file, or one for each scene, need not be named after any, so a likeness may be chance.
+    is_chance = not found.searched and (count == 1 or (count == len(scenes) and not one_each))
+    named: list[list[int]] = [[] for _ in range(count)]
+    for scene, positions in enumerate([] if is_chance else matches):
         for position in positions:
             named[position].append(scene)
-    if not found.searched or not any(named):
-        return found, named
-    # The rest of the folder is for scenes that were not given.
-    needed = [source for source, homes in zip(found.sources, named, strict=True) if homes]
-    if len(needed) < count:
-        log.info("%d label files are named after no raster, and left out.", count - len(needed))
-    return Found(needed, searched=True), [homes for homes in named if homes]
+    if found.searched and any(named) and not all(named):  # the rest are for other scenes
+        log.info("%d label files are named after no raster, and left out.", named.count([]))
+        return Found(list(compress(found.sources, named)), searched=True), list(filter(None, named))
+    return found, named
 
 
-def _by_order_or_place(
+def _homes(
     scenes: Sequence[Header],
     files: Sequence[LabelFile],
     named: list[list[int]],
     *,
     listed: bool,
-    by_date: bool,
-) -> list[list[int]]:
-    """The scenes that each file may serve."""
-    everywhere = list(range(len(scenes)))
+    are_dated: bool,
+) -> tuple[list[list[int]], list[str]]:
+    """The scenes that each file may serve, and why: those that it is `named` after, or as below."""
     nameless = [file for file, homes in zip(files, named, strict=True) if not homes]
-    unplaced = any(not file.is_on_earth for file in nameless)
-    if len(files) == 1 or not nameless or (len(scenes) == 1 and (listed or not unplaced)):
-        return [homes or everywhere for homes in named]
-
+    are_placed = all(file.is_on_earth for file in nameless)
     classes = {entry for file in files for entry in file.classes}
     by_class = len(classes) == len(files) and all(len(file.classes) == 1 for file in files)
-    by_date = by_date and all(map(day_of, scenes))
-    if listed and len(files) == len(scenes) and (unplaced or not (by_date or by_class)):
-        return [[position] for position in everywhere]
-    if unplaced or (_share_a_grid(scenes) and not by_class):
+    by_date = are_dated and all(map(day_of, scenes))
+    rules = (
+        (len(files) == 1, "it is the only label file"),
+        (len(scenes) == 1 and (listed or are_placed), "there is only one raster"),
+        (are_placed and by_class, "each file is one class, wherever it falls"),
+        (are_placed and by_date, "each file has dates"),
+        (listed and len(files) == len(scenes), _IN_ORDER),
+        (are_placed and not _share_a_grid(scenes), "it serves whatever it falls on"),
+    )
+    reason = next((reason for applies, reason in rules if applies), "")
+    if nameless and not reason:
         raise ArtexError(
             f"There are {len(files)} label files for {len(scenes)} rasters, and nothing says which "
             f"{nameless[0].source} is for: name each after its raster, or give --labels once for "
             "each in the same order."
         )
-    return [homes or everywhere for homes in named]
+    everywhere = list(range(len(scenes)))
+    homes = [own or ([i] if reason is _IN_ORDER else everywhere) for i, own in enumerate(named)]
+    return homes, ["it is named after the raster" if own else reason for own in named]
 
 
 def _share_a_grid(scenes: Sequence[Header]) -> bool:
@@ -214,8 +213,15 @@ def _share_a_grid(scenes: Sequence[Header]) -> bool:
     return len(set(grids)) < len(grids)
 
 
-def _require_one_crs(file: LabelFile, scenes: Sequence[Header]) -> None:
-    if file.takes_scene_crs and len({scene.grid.crs for scene in scenes}) > 1:
+def _check_place(file: LabelFile, grids: Sequence[Grid]) -> None:
+    if isinstance(file, LabelRaster):
+        placed = [grid.source for grid in grids if not isinstance(grid.georef, Unreferenced)]
+        if placed and isinstance(file.raster.georef, Unreferenced):
+            form = "%s has no georeferencing, so it is laid on %s pixel for pixel."
+            log.warning(form, file.source, placed[0])
+        return
+    shapes = cast("LabelShapes", file).shapes
+    if shapes.crs is None and shapes.crs_assumed and len({grid.crs for grid in grids}) > 1:
         raise ArtexError(
             f"{file.source} names no CRS, and the rasters have several: add a column named crs "
             "that holds its own, such as EPSG:32633."
@@ -289,13 +295,3 @@ def _no_scene_of(periods: Sequence[Period], source: str, scenes: Sequence[Header
         f"are of {', '.join(map(str, nearest))}: add one of that date, correct the date, or pass "
         "--label-date all if the labels hold on every day."
     )
-
-
-def _warn_if_laid_on(file: LabelFile, scene: Grid) -> None:
-    is_picture = isinstance(file, LabelRaster) and isinstance(file.raster.georef, Unreferenced)
-    if is_picture and not isinstance(scene.georef, Unreferenced):
-        log.warning(
-            "%s has no georeferencing, so it is laid on %s pixel for pixel.",
-            file.source,
-            scene.source,
-        )

@@ -76,10 +76,6 @@ class LabelShapes:
         return self.shapes.crs is not None or self.shapes.crs_assumed
 
     @property
-    def takes_scene_crs(self) -> bool:
-        return self.shapes.crs is None and self.shapes.crs_assumed
-
-    @property
     def has_dates(self) -> bool:
         return any(any(values) for values in self.date_columns.values())
 

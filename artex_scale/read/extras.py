@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from rasterio.crs import CRS
@@ -95,12 +95,12 @@ class Extras:
                 extras._add_mask(*mask)
         if expects and all(mask.source is not None for mask in options.mask):
             extras._add_remembered(expects.masks, is_replaced=bool(options.mask))
-        if isinstance(options.bbox, str):
-            extras._limit_to(extras._add_polygons(options.bbox, keep=True), redact(options.bbox))
-        elif is_vector(options.bbox):
-            extras._limit_to(extras._add_polygons(options.bbox, keep=True), "of those polygons")
-        elif options.bbox:
-            extras._limit_to(_outline(product, *options.bbox), ",".join(map(str, options.bbox)))
+        if isinstance(box := options.bbox, str) or is_vector(box):
+            name = redact(box) if isinstance(box, str) else "of those polygons"
+            extras._limit_to(extras._add_polygons(box, keep=True), name)
+        elif box:
+            outline = product.georef.to_pixels(*box_points(product.georef.crs, *box))
+            extras._limit_to(outline, ",".join(map(str, box)))
         return extras
 
     def layer(self, name: str) -> Channel | None:
@@ -122,9 +122,6 @@ class Extras:
         if not isinstance(source, str):
             return source
         return source.replace("{folder}", self.folder).replace("{name}", self.name)
-
-    def _open(self, source: Source, *, smooth: bool, name: str = "") -> Channel:
-        return self._aligned(open_product(self._located(source)), smooth=smooth, name=name)
 
     def _aligned(self, other: Product, *, smooth: bool, name: str = "") -> Channel:
         if len(other.channels) > 1 and name not in other.layers():
@@ -150,14 +147,15 @@ class Extras:
                 f"give a number from 1 to {len(channels)}."
             )
         else:
-            self.layers[name] = self._open(source, smooth=True, name=name)
+            other = open_product(self._located(source))
+            self.layers[name] = self._aligned(other, smooth=True, name=name)
 
     def _add_mask(self, source: Source, values: tuple[float, ...]) -> None:
         own = self._own(source, smooth=False) if isinstance(source, str) else None
         if is_vector(source):
             self._add_polygons(source, keep=False)
         else:
-            channel = own or self._open(source, smooth=False)
+            channel = own or self._aligned(open_product(self._located(source)), smooth=False)
             pixels = RasterMask(channel.pixels, values, channel.nodata)
             self.masks.append(replace(channel, pixels=pixels))
         if isinstance(source, str) and (own or source.startswith("{folder}/")):
@@ -210,11 +208,6 @@ class Extras:
                 f"{self.product.source} lies outside --bbox {given}; the order is "
                 "west,south,east,north, and `artex info` shows the scene's bounds."
             )
-
-
-def _outline(product: Product, *box: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A box in pixels."""
-    return product.georef.to_pixels(*box_points(product.georef.crs, *box))
 
 
 def box_points(

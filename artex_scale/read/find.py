@@ -79,7 +79,9 @@ def _expand(spec: Source, output: object) -> Sequence[Source]:
     if len(others) == len(found) and is_pattern(text) and not text.endswith("*"):
         others = {}  # the pattern asks for just those
     if len(others) == len(found):
-        advice = "check it" if is_pattern(text) else "end it with /** to look in its folders too"
+        advice = (
+            "check the pattern" if is_pattern(text) else "end it with /** to look in its folders"
+        )
         raise ArtexError(f"There is no scene in {redact(text)}: {advice}.")
     for reason, example in {reason: file for file, reason in others.items() if reason}.items():
         log.info("Not taken for scenes: files such as %s, which %s.", example, reason)

@@ -33,19 +33,10 @@ class LayerOption(NamedTuple):
 
 @dataclass(frozen=True)
 class SceneOptions:
-    """Each field takes the text of its command-line option, or the Python value for it.
+    """Each field takes the text of its option in `core.options`, or the Python value for it.
 
-    - `units`: db, power, amplitude or grey.
-    - `nodata`: a value that replaces the file's own, or "none".
-    - `bbox`: west, south, east and north, with a CRS as an optional fifth item; or a polygon file.
-    - `mask`: one or more of `FILE` (polygons, or a raster that is not 0 where the scene is to be
-      left out) and `FILE=VALUE,...`.
-    - `layers`: one or more of `NAME`, `NAME=FILE` and `NAME=BAND`, or a dict by name.
-    - `dem`: a file, a folder of tiles, "copernicus" or "none", for Sentinel-1 products.
-    - `baseline`: one or more scenes, folders or patterns, whose earlier dates give the usual state.
-    - `crs`, `resolution`: the map grid of a product that `dem` corrects.
-
-    In a file's name, `{folder}` and `{name}` stand for the folder and name of each scene.
+    `crs` and `resolution` give the map grid of a product that `dem` corrects. In the name of a mask
+    or a layer, `{folder}` and `{name}` stand for the folder and name of each scene.
     """
 
     units: Any = None
@@ -63,8 +54,8 @@ class SceneOptions:
             "units": _units(self.units),
             "nodata": _nodata(self.nodata),
             "bbox": _bbox(self.bbox),
-            "mask": tuple(map(_mask, _several(self.mask, MaskOption))),
-            "layers": tuple(map(_layer, _several(self.layers, LayerOption))),
+            "mask": tuple(map(_mask, _several(self.mask))),
+            "layers": tuple(map(_layer, _several(self.layers))),
             "dem": _dem(self.dem),
             "baseline": _baseline(self.baseline),
         }
@@ -110,9 +101,7 @@ class SceneOptions:
 
 def _baseline(scenes: object) -> tuple[object, ...]:
     """Not `_several`, which would take a Dataset for a mapping."""
-    if isinstance(scenes, list | tuple):
-        return tuple(scenes)
-    return () if scenes is None else (scenes,)
+    return tuple(scenes) if isinstance(scenes, list | tuple) else (scenes,) * (scenes is not None)
 
 
 def _units(units: str | None) -> str | None:
@@ -160,10 +149,10 @@ def _bbox(bbox: Any) -> tuple | str | None:
     return (west, south, east, north, *map(str, items[4:5]))
 
 
-def _several(value: Any, kind: type) -> list:
+def _several(value: Any) -> list:
     if isinstance(value, Mapping):
         return list(value.items())
-    if isinstance(value, list | tuple) and not isinstance(value, kind):
+    if isinstance(value, list | tuple) and not isinstance(value, MaskOption | LayerOption):
         return list(value)
     return [] if value is None else [value]
 

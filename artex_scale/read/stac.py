@@ -17,8 +17,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NotRequired, TypeAlias, TypedDict, cast
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
+import numpy as np
+
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import file_name, is_http, is_remote, plain, redact
+from artex_scale.geo.mapgrid import Bounds
 from artex_scale.read.dates import orbit_in
 from artex_scale.read.names import POLARISATIONS, layer_name, polarisation
 from artex_scale.read.sources import Stack
@@ -107,7 +110,9 @@ class Search:
             (not self.collections or item.get("collection") in self.collections)
             and all(properties.get(key) == value for key, value in self.properties.items())
             and (not self.datetime or _is_during(item, self.datetime))
-            and (not self.bbox or not item.get("bbox") or _boxes_meet(self.bbox, item["bbox"]))
+            and (
+                not self.bbox or not item.get("bbox") or _flat(self.bbox).meets(_flat(item["bbox"]))
+            )
         )
 
 
@@ -326,16 +331,11 @@ def _bounds(text: str) -> tuple[datetime | None, datetime | None]:
     """A year, a month or a day stands for all of it, in UTC."""
     if not text:
         return None, None
-    if not (found := re.fullmatch(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", text)):
-        text = re.sub(r"(?<=:\d\d) (?=\d\d:\d\d$)", "+", text)  # a + in a URL is a space
-        return parse_time(text), parse_time(text)
-    year, month, day = (int(part or 0) for part in found.groups())
-    start = datetime(year, month or 1, day or 1, tzinfo=UTC)
-    if day:
-        end = start + timedelta(days=1)
-    else:
-        end = start.replace(year=year + (month in (0, 12)), month=month % 12 + 1)
-    return start, end - timedelta(microseconds=1)
+    if re.fullmatch(r"\d{4}(-\d\d){0,2}", text):
+        start, end = (np.datetime64(text) + np.arange(2)).astype("M8[us]").tolist()
+        return start.replace(tzinfo=UTC), end.replace(tzinfo=UTC) - timedelta(microseconds=1)
+    time = parse_time(re.sub(r"(?<=:\d\d) (?=\d\d:\d\d$)", "+", text))  # in a URL, + is a space
+    return time, time
 
 
 def _for_api(interval: str) -> str:
@@ -343,10 +343,6 @@ def _for_api(interval: str) -> str:
     return "/".join(ends)
 
 
-def _boxes_meet(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Lon/lat boxes, whose west exceeds their east if they cross 180°. Heights are ignored."""
-    (w1, s1, e1, n1), (w2, s2, e2, n2) = (
-        (*box[:2], *box[len(box) // 2 :][:2]) for box in (first, second)
-    )
-    width1, width2 = e1 - w1 + 360 * (e1 < w1), e2 - w2 + 360 * (e2 < w2)
-    return s1 <= n2 and s2 <= n1 and ((w2 - w1) % 360 <= width1 or (w1 - w2) % 360 <= width2)
+def _flat(box: Sequence[float]) -> Bounds:
+    """Without any heights."""
+    return Bounds(*box[:2], *box[len(box) // 2 :][:2])

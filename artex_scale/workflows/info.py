@@ -1,8 +1,9 @@
 """What was understood of a scene, a label file or a model."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 from rasterio.crs import CRS
@@ -14,7 +15,9 @@ from artex_scale.core.locations import Location, file_name, redact
 from artex_scale.core.options import InfoOptions, LabelOptions, ReadOptions, checked, pick
 from artex_scale.core.window import Shape
 from artex_scale.geo.georef import LON_LAT, AffineGrid, ControlPoints, Georef
-from artex_scale.labels import Labels, open_labels
+from artex_scale.labels import Labels, LabelSources, open_labels, pair_headers
+from artex_scale.labels.files import on_legend
+from artex_scale.labels.raster import LabelRaster
 from artex_scale.model import Model, load_model
 from artex_scale.model.file import is_model_file
 from artex_scale.read import SceneOptions, open_scene
@@ -27,6 +30,9 @@ from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.times import iso
 from artex_scale.scene.units import DARK
 from artex_scale.storage.files import read_bytes
+
+if TYPE_CHECKING:
+    from artex_scale.labels.vector import LabelShapes
 
 Facts = dict[str, Any]
 
@@ -150,18 +156,52 @@ def _as_labels(source: Source, scene: Scene, labelling: LabelOptions) -> Facts |
 
 
 def _label_facts(labels: Labels) -> Facts:
-    from artex_scale.labels.files import contents_of
-
-    contents, legend = contents_of(labels), labels.legend
+    """Rasters are read through. The grid or the CRS is that of the first file."""
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
+    unclassed, dates, place = 0, set[str](), {}
+    for file in reversed(labels.files):
+        own = on_legend([file], labels.legend)
+        if isinstance(file, LabelRaster):
+            place = _grid_facts((grid := file.raster.grid).georef, grid.shape)
+            for strip in file.raster.strips():
+                found = np.bincount(own.read(grid, strip).classes.ravel() + 1)
+                counts["pixels"].update(dict(enumerate(found[1:].tolist())))
+            continue
+        positions = (file := cast("LabelShapes", file)).positions
+        indices = own.indices[positions[positions >= 0]].tolist()
+        counts["points" if file.are_points else "polygons"].update(indices)
+        unclassed += len(file) - len(indices)
+        try:
+            dates.update(map(str, file.periods(()).distinct()))
+        except ArtexError as error:
+            dates.add(f"unclear: {error}")
+        place = {
+            "without_class": unclassed,
+            "crs": _crs_name(file.shapes.crs),
+            "dates": sorted(dates),
+        }
     classes = [
-        entry | {unit: counts[index] for unit, counts in contents.counts.items()}
-        for index, entry in enumerate(_classes(legend, "", None))
+        entry | {unit: each[index] for unit, each in counts.items()}
+        for index, entry in enumerate(_classes(labels.legend, "", None))
     ]
-    facts = {"kind": "labels", "source": labels.source, "classes": classes}
-    if contents.grid:
-        return facts | _grid_facts(contents.grid.georef, contents.grid.shape)
-    unclassed, crs = contents.without_class, _crs_name(contents.crs)
-    return facts | {"without_class": unclassed, "crs": crs, "dates": contents.dates}
+    return {"kind": "labels", "source": labels.source, "classes": classes} | place
+
+
+def pairing(
+    scenes: Sequence[Source], labels: LabelSources, **given: Unpack[InfoOptions]
+) -> list[list[str]]:
+    """For each scene, the label files that would serve it, and why."""
+    asked = checked(InfoOptions, given)
+    options = SceneOptions(**pick(ReadOptions, asked))
+    options = replace(options, dem=options.dem or "none")
+    opened = [open_scene(scene, options).each_date() for scene in scenes]
+    dates = [date for each in opened for date in each]
+    served = zip(*pair_headers(dates, labels, **pick(LabelOptions, asked)), strict=True)
+    reasons = {id(date): zip(own.files, own.reasons, strict=True) for date, own in served}
+    return [
+        list({f"{f.source}: {why}": 0 for date in each for f, why in reasons.get(id(date), ())})
+        for each in opened
+    ]
 
 
 def _classes(

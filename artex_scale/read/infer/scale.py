@@ -47,9 +47,9 @@ def with_units(case: Case, planes: list[Sampled]) -> tuple[list[Sampled], str, b
 def _units(case: Case, plane: Sampled, peers: np.ndarray) -> tuple[Units, str]:
     """By the first rule that applies, from the firmest to the weakest, with its reason."""
     band, convention = plane.channel, plane.channel.convention
-    usual, as_in = convention and convention.units, f"as in {convention and convention.product}"
+    usual, as_in = (convention.units, f"as in {convention.product}") if convention else (None, "")
     is_unchanged = convention and (convention.gain == 1 or _is_raw(plane))
-    trained = None if is_unchanged else case.expects and case.expects.units
+    trained = case.expects.units if case.expects and not is_unchanged else None
     # Noise removal can leave most of a calm sea negative, but only just. Towns pass 0 dB.
     share = np.count_nonzero(peers < -0.5) / max(peers.size, 1)
     is_negative = share > 0.5 or (share > 0.2 and np.median(abs(peers)) < 20) or plane.median < -1
@@ -67,7 +67,7 @@ def _units(case: Case, plane: Sampled, peers: np.ndarray) -> tuple[Units, str]:
         (is_negative and is_small, "power", "small and never negative"),
         (is_negative, "db", "many negative values"),
         (is_unchanged and is_possible(usual), usual, as_in),
-        (not is_negative and is_possible(trained), trained, "as in training"),
+        (is_possible(trained), trained, "as in training"),
         (band.dtype.startswith("float") or band.scale != 1, "power", "assumed for floats"),
         (band.dtype in ("uint8", "bool"), "grey", "assumed for 8 bits"),
         (True, "amplitude", "assumed for integers"),

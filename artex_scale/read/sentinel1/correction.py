@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast, get_args
 
 import numpy as np
@@ -48,12 +49,13 @@ class TerrainOptions:
 
     def apply(self, parts: Sequence[Product]) -> list[Product]:
         """The files of one scene, with each GRD among them corrected, all onto one grid."""
-        parts = [self._with_choice(_as_tagged(part)) for part in parts]
+        parts = list(map(self._with_choice, parts))
         if self.dem is None and not _is_grd(parts[0]):
             for part in filter(_is_grd, parts):  # `check_terrain` sees only a scene's first file
                 _require_level_ground(part, part.grid.window)
         if self.dem in (None, "none"):
-            return list(map(self._on_the_ellipsoid, parts))
+            gamma0 = partial(recalibrated, table="gamma", backscatter="gamma0")
+            return [gamma0(p) if self.backscatter == "gamma0" and _is_grd(p) else p for p in parts]
 
         from artex_scale.read.sentinel1.geocoded import geocode
 
@@ -71,25 +73,18 @@ class TerrainOptions:
         return corrected
 
     def _with_choice(self, product: Product) -> Product:
-        """A scene that needs no DEM keeps the choice too, for a model to record."""
-        dem = redact(self.dem) if self.dem else product.correction.dem
-        return replace(product, correction=replace(product.correction, dem=dem))
-
-    def _on_the_ellipsoid(self, product: Product) -> Product:
-        needs_gamma0 = self.backscatter == "gamma0" and _is_grd(product)
-        return recalibrated(product, "gamma", "gamma0") if needs_gamma0 else product
+        """With what a copy's tags say. A scene that needs no DEM keeps that too, for a model."""
+        backscatter, dem = map(product.tags.get, correction_tags(own := product.correction))
+        if backscatter in get_args(Backscatter):
+            own = Correction(cast(Backscatter, backscatter), dem)
+        return replace(
+            product, correction=replace(own, dem=redact(self.dem) if self.dem else own.dem)
+        )
 
 
 def correction_tags(correction: Correction) -> dict[str, str | None]:
     """What a copy of a scene says of its correction, so that a model of the copy records it too."""
     return {"ARTEX_BACKSCATTER": correction.backscatter, "ARTEX_DEM": correction.dem}
-
-
-def _as_tagged(product: Product) -> Product:
-    backscatter, dem = map(product.tags.get, correction_tags(Correction()))
-    if backscatter not in get_args(Backscatter):
-        return product
-    return replace(product, correction=Correction(cast(Backscatter, backscatter), dem))
 
 
 def _is_grd(product: Product) -> bool:

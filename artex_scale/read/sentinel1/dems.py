@@ -31,6 +31,7 @@ _RASTER = re.compile(r"[^.].*\.(tiff?|hgt|hgt\.zip|dt[012]|dem|img|asc|bil|nc)",
 _NOT_HEIGHTS = re.compile(r"_(EDM|FLM|HEM|WBM|ACM|QL\w*|NUM|MSK|STK)\.", re.IGNORECASE)
 _FEET = re.compile(r"ft(us)?|f[eo]{2}t|us survey f[eo]{2}t", re.IGNORECASE)
 _ABOUT = 1.05  # a projection's 5 m may be a little over half of an image's 10 m
+_SLACK = 0.01  # degrees, for a datum's shift and for the bulge of an edge
 _REACH = 0.3  # degrees of latitude round an image within which terrain can lay over it or shade it
 
 
@@ -42,7 +43,9 @@ class _Files:
     rest_is_sea: bool = False
 
     def near(self, box: Bounds) -> list[DemTile]:
-        return [tile for tile, own in zip(self.tiles, self.boxes, strict=True) if _meet(own, box)]
+        return [
+            tile for tile, own in zip(self.tiles, self.boxes, strict=True) if own.meets(box, _SLACK)
+        ]
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def _open_files(
 ) -> tuple[_Files, list[Identity]]:
     """The tiles that meet a box, the finest first."""
     opened = map(_open_tile, _files_in(source))
-    near = [(tile, files) for tile, files in opened if _meet(_box_of(tile), wanted)]
+    near = [(tile, files) for tile, files in opened if _box_of(tile).meets(wanted, _SLACK)]
     near.sort(key=lambda each: round(_sides(_grid(each[0], middle[0]), *middle).prod(), 1))
     tiles = tuple(tile for tile, _ in near)
     return _Files(tiles, tuple(map(_box_of, tiles))), [file for _, files in near for file in files]
@@ -156,16 +159,7 @@ def _box_of(tile: DemTile) -> Bounds:
     """Degrees that hold a tile. They are the whole globe's if its projection cannot say."""
     (height, width), own = tile.shape, AffineGrid(Affine(*tile.transform))
     x, y = own.to_world([0, width, 0, width], [0, 0, height, height])
-    west, south, east, north = box = x.min(), y.min(), x.max(), y.max()
+    box = x.min(), y.min(), x.max(), y.max()
     if not tile.crs.is_geographic:
-        west, south, east, north = box = transform_bounds(tile.crs, LON_LAT, *box)
-    if not np.isfinite(box).all():
-        return Bounds(-180, -90, 180, 90)
-    return Bounds(west, south, east + 360 * (east < west), north)
-
-
-def _meet(a: Bounds, b: Bounds) -> bool:
-    slack = 0.01  # degrees, for a datum's shift and for the bulge of an edge
-    apart = abs(((a.west + a.east - b.west - b.east) / 2 + 180) % 360 - 180)
-    across = apart < (a.east - a.west + b.east - b.west) / 2 + slack
-    return across and a.south < b.north + slack and b.south < a.north + slack
+        box = transform_bounds(tile.crs, LON_LAT, *box)
+    return Bounds(*box) if np.isfinite(box).all() else Bounds(-180, -90, 180, 90)

@@ -52,7 +52,7 @@ def geocode(product: Product, options: "TerrainOptions", grid: Grid | None) -> P
     heights = [point.z for point in read_geometry(bands[0].pixels.annotation).georef.points]
     levels = max(min(heights) - _UNSEEN_RELIEF, LOWEST), max(heights) + _UNSEEN_RELIEF
     footprints = [_footprint(swath, level, product.source) for level in levels]
-    grid = grid or _grid_over(footprints, product, swath, options, flatten=flatten)
+    grid = grid or _grid_over(footprints, product.grid, swath.spacing, options)
     dem, files = open_dem(options.dem, *swath.footprint(sum(levels) / 2), swath.spacing)
 
     assert isinstance(grid.georef, AffineGrid)
@@ -81,18 +81,10 @@ def _footprint(swath: Swath, height: float, source: str) -> Grid:
     return Grid(swath.shape, ControlPoints(tuple(points)), source)
 
 
-def _grid_over(
-    footprints: list[Grid],
-    product: Product,
-    swath: Swath,
-    options: "TerrainOptions",
-    *,
-    flatten: bool,
-) -> Grid:
+def _grid_over(footprints: list[Grid], own: Grid, metres: float, options: "TerrainOptions") -> Grid:
     is_local = options.crs is None or str(options.crs).lower() == "utm"
-    crs = local_crs(product.grid) if is_local else parse_crs(options.crs)
-    metres = swath.spacing
-    if flatten and options.pixel_size and options.pixel_size > 1.5 * metres:
+    crs = local_crs(own) if is_local else parse_crs(options.crs)
+    if options.backscatter != "sigma0" and options.pixel_size and options.pixel_size > 1.5 * metres:
         metres = float(f"{options.pixel_size:.2g}")  # a model of coarser scenes, such as OPERA's
     unit = 111_320 if crs.is_geographic else crs.linear_units_factor[1]
     return map_grid(footprints, crs, options.resolution or float(f"{metres / unit:.3g}"))
