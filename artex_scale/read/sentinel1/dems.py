@@ -1,7 +1,8 @@
 """Opening what `--dem` names: a file, a folder of tiles, or the Copernicus DEM."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,14 +14,14 @@ from rasterio.crs import CRS
 from rasterio.warp import transform_bounds
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import file_name, is_http, is_remote, redact
+from artex_scale.core.locations import is_remote, redact
 from artex_scale.geo.geodesy import earth_centred
 from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.read.formats.gdal import open_file
 from artex_scale.read.formats.handles import Opening
 from artex_scale.read.product import Identity
-from artex_scale.storage.files import filesystem, os_errors
+from artex_scale.storage.listing import expand
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import Dem, DemTile, DemTiles, PixelGrid, box_round
 from artex_scale.terrain.orbit import length
@@ -30,6 +31,7 @@ _RASTER = re.compile(r"[^.].*\.(tiff?|hgt|hgt\.zip|dt[012]|dem|img|asc|bil|nc)",
 _NOT_HEIGHTS = re.compile(r"_(EDM|FLM|HEM|WBM|ACM|QL\w*|NUM|MSK|STK)\.", re.IGNORECASE)
 _FEET = re.compile(r"ft(us)?|f[eo]{2}t|us survey f[eo]{2}t", re.IGNORECASE)
 _ABOUT = 1.05  # a projection's 5 m may be a little over half of an image's 10 m
+_SLACK = 0.01  # degrees, for a datum's shift and for the bulge of an edge
 _REACH = 0.3  # degrees of latitude round an image within which terrain can lay over it or shade it
 
 
@@ -41,7 +43,9 @@ class _Files:
     rest_is_sea: bool = False
 
     def near(self, box: Bounds) -> list[DemTile]:
-        return [tile for tile, own in zip(self.tiles, self.boxes, strict=True) if _meet(own, box)]
+        return [
+            tile for tile, own in zip(self.tiles, self.boxes, strict=True) if own.meets(box, _SLACK)
+        ]
 
 
 @dataclass(frozen=True)
@@ -86,36 +90,26 @@ def _open_files(
 ) -> tuple[_Files, list[Identity]]:
     """The tiles that meet a box, the finest first."""
     opened = map(_open_tile, _files_in(source))
-    near = [(tile, files) for tile, files in opened if _meet(_box_of(tile), wanted)]
+    near = [(tile, files) for tile, files in opened if _box_of(tile).meets(wanted, _SLACK)]
     near.sort(key=lambda each: round(_sides(_grid(each[0], middle[0]), *middle).prod(), 1))
     tiles = tuple(tile for tile, _ in near)
     return _Files(tiles, tuple(map(_box_of, tiles))), [file for _, files in near for file in files]
 
 
 def _files_in(source: str) -> list[str]:
-    if is_http(source):
+    files = expand(source, _is_tile, deep=True)
+    if files is None and (is_remote(source) or Path(source).exists()):
         return [source]
-    if is_remote(source):
-        system, path = filesystem(source)
-        with os_errors(source):
-            found = [system.unstrip_protocol(name) for name in system.find(path)]
-        if found == [source]:
-            return found
-    elif Path(source).is_dir():
-        found = list(map(str, Path(source).rglob("*")))
-    elif Path(source).exists():
-        return [source]
-    else:
-        raise ArtexError(
-            f"The DEM {source} does not exist; give --dem a file, a folder, copernicus or none."
-        )
-    names = {file: file_name(file) for file in sorted(found)}
-    files = [
-        f for f, name in names.items() if _RASTER.fullmatch(name) and not _NOT_HEIGHTS.search(name)
-    ]
     if not files:
-        raise ArtexError(f"{redact(source)} holds no tiles of a DEM; name one of its files.")
+        cause = "does not exist" if files is None else "holds no tiles"
+        raise ArtexError(
+            f"The DEM {redact(source)} {cause}; give --dem a file, a folder, copernicus or none."
+        )
     return files
+
+
+def _is_tile(name: str, held: Collection[str]) -> bool:
+    return bool(_RASTER.fullmatch(name)) and not _NOT_HEIGHTS.search(name)
 
 
 def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
@@ -132,10 +126,10 @@ def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
     horizontal, ellipsoidal, metres = _datum(crs.to_wkt(version="WKT2_2019"))
     (channel,) = product.channels
     metres = metres or (0.3048 if _FEET.fullmatch(channel.unit) else 1)
-    channel = replace(channel, scale=channel.scale * metres, offset=channel.offset * metres)
-    return DemTile(
-        channel, product.shape, georef.transform[:6], horizontal, ellipsoidal
-    ), product.files
+    tile = DemTile(
+        channel.times(metres), product.shape, georef.transform[:6], horizontal, ellipsoidal
+    )
+    return tile, product.files
 
 
 @lru_cache(maxsize=64)
@@ -165,16 +159,7 @@ def _box_of(tile: DemTile) -> Bounds:
     """Degrees that hold a tile. They are the whole globe's if its projection cannot say."""
     (height, width), own = tile.shape, AffineGrid(Affine(*tile.transform))
     x, y = own.to_world([0, width, 0, width], [0, 0, height, height])
-    west, south, east, north = box = x.min(), y.min(), x.max(), y.max()
+    box = x.min(), y.min(), x.max(), y.max()
     if not tile.crs.is_geographic:
-        west, south, east, north = box = transform_bounds(tile.crs, LON_LAT, *box)
-    if not np.isfinite(box).all():
-        return Bounds(-180, -90, 180, 90)
-    return Bounds(west, south, east + 360 * (east < west), north)
-
-
-def _meet(a: Bounds, b: Bounds) -> bool:
-    slack = 0.01  # degrees, for a datum's shift and for the bulge of an edge
-    apart = abs(((a.west + a.east - b.west - b.east) / 2 + 180) % 360 - 180)
-    across = apart < (a.east - a.west + b.east - b.west) / 2 + slack
-    return across and a.south < b.north + slack and b.south < a.north + slack
+        box = transform_bounds(tile.crs, LON_LAT, *box)
+    return Bounds(*box) if np.isfinite(box).all() else Bounds(-180, -90, 180, 90)
