@@ -80,7 +80,7 @@ def find(wanted: LabelClass, classes: Sequence[LabelClass]) -> int | None:
     """The position of the class with the same name, or else with its bare code or colour."""
     if key := wanted.key:
         for position, other in enumerate(classes):
-            if other.key == key:
+            if (other.key or str(other.code)) == key:
                 return position
     if wanted.is_colour:
         return next((i for i, other in enumerate(classes) if other.colour == wanted.colour), None)

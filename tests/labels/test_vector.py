@@ -361,3 +361,11 @@ def test_real_polygons_agree_with_their_published_raster(data):
     assert polygons.legend.names[:2] == ("developed", "agriculture")
     assert (ours >= 0).sum() > 2000
     np.testing.assert_array_equal(ours[ours >= 0], theirs[ours >= 0])
+
+
+@pytest.mark.parametrize("names", [["1", "dry"], ["dry", "2", "1"], ["0", "a", "2"]])
+def test_a_number_among_names_is_a_name(tmp_path, names):
+    boxes = [square(5, 15 * place) for place in range(len(names))]
+    labels = open_labels(write_shapes(tmp_path / "a.gpkg", boxes, **{"class": names}))
+    name_of = dict(zip(labels.legend.codes, labels.legend.names, strict=True))
+    assert [name_of[code] for code in codes_on(labels)[7, 2::15][: len(names)]] == names
