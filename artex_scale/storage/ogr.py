@@ -7,14 +7,16 @@ names, and any other file is copied to one.
 
 import errno
 import io
+import os
 import shutil
+import sqlite3
 import tempfile
 import threading
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -73,6 +75,11 @@ def reading(location: str) -> Iterator[Path]:
     source, path = redact(location), Path(location)
     try:
         identity(location)  # which says plainly if there is no such file
+        if not is_remote(location) and Path(f"{os.path.realpath(location)}-journal").exists():
+            # A killed writer's half edit is rolled back by the next reader that may write, and OGR
+            # may not.
+            with quietly(), suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
+                database.execute("PRAGMA schema_version")
         with _temporary_folder() as folder:
             if file_name(location).lower().endswith(".zip"):
                 path = _unzipped(read_bytes(location), folder)

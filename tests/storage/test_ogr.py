@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from datetime import date
 from pathlib import Path
 
@@ -78,3 +80,12 @@ def test_a_damaged_file_gives_labels_or_a_sentence(tmp_path_factory, name, edits
     except ArtexError as error:
         outcome = str(error).startswith(str(folder)) and "\n" not in str(error)
     assert outcome
+
+
+def test_a_geopackage_whose_writer_was_killed_reads_as_before_its_edit(tmp_path):
+    path = write_shapes(tmp_path / "a.gpkg", SQUARES, name=["x", "y"])
+    edit = "PRAGMA cache_size = 1; BEGIN; DELETE FROM a; CREATE TABLE z AS SELECT zeroblob(900000)"
+    writer = f"import os, sqlite3; (c := sqlite3.connect('a.gpkg')).executescript({edit!r})"
+    subprocess.run([sys.executable, "-c", f"{writer}; os._exit(0)"], cwd=tmp_path, check=True)
+    assert (tmp_path / "a.gpkg-journal").exists()
+    assert read_shapes(path).columns == {"name": ["x", "y"]}
