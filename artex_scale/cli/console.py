@@ -36,7 +36,7 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
         # Looked up each time, since progress bars put their own stream in its place.
-        sys.stderr.write(f"{level}{redact(record.getMessage())}\n")
+        sys.stderr.write(f"{level}{redact(self.format(record))}\n")
 
 
 @contextmanager

@@ -33,3 +33,12 @@ def test_compiling_is_announced_once(caplog):
         double = numba.njit(lambda x: 2 * x)
         assert (double(1), double(1.5)) == (2, 3)
     assert caplog.text.count("Compiling") == 1
+
+
+def test_a_fault_is_logged_with_its_traceback(capsys):
+    with console.messages():
+        try:
+            int("x")
+        except ValueError:
+            console.log.exception("It failed.")
+    assert 'int("x")' in capsys.readouterr().err
