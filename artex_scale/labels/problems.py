@@ -64,16 +64,17 @@ def report_problems(
                 uses.setdefault(part.shapes, []).append((scene, part, each))
     totals: Counter[Problem] = Counter()
     for shapes, own in uses.items():
-        for problem, faulty in _problems(shapes, own, map_windows).items():
+        for problem, faulty in find_problems(shapes, own, map_windows).items():
             if numbers := np.flatnonzero(faulty).tolist():
                 totals[problem] += len(numbers)
                 log.warning("%s: %s %s.", shapes.source, _list_features(numbers), problem)
     return dict(totals)
 
 
-def _problems(
-    shapes: "Shapes", uses: Sequence[_Use], map_windows: Callable[..., Iterable[_Seen]]
+def find_problems(
+    shapes: "Shapes", uses: Sequence[_Use], map_windows: Callable[..., Iterable[_Seen]] = _in_turn
 ) -> dict[Problem, NDArray[np.bool_]]:
+    """Which of a file's features have each problem."""
     labelled = uses[0][1].positions >= 0
     drawn = labelled & shapes.drawn
     timely = np.any([file.chosen for _, file, _ in uses], axis=0)
