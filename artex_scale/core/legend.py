@@ -14,7 +14,8 @@ Colour = tuple[int, int, int]
 #: One class or several, each by its name or its code.
 Classes = str | int | Iterable[str | int]
 
-_FIRST_COLOUR = (46, 118, 184)
+_FIRST_COLOURS = (46, 118, 184), (232, 143, 54)  # the second if blue is avoided
+_ALIKE = 0.12  # the distance in Oklab within which two colours may be confused
 
 
 def to_hex(colour: Colour) -> str:
@@ -26,15 +27,21 @@ def from_hex(text: str) -> Colour:
     return red, green, blue
 
 
-def distinct_colours(count: int, taken: Iterable[Colour] = ()) -> list[Colour]:
-    """Colours that each look as unlike the `taken` ones, and those before it, as can be."""
+def distinct_colours(
+    count: int, taken: Iterable[Colour] = (), avoided: Iterable[Colour] = ()
+) -> list[Colour]:
+    """Colours that each look as unlike the `taken` ones, and those before it, as can be.
+
+    Those that could be mistaken for an `avoided` one come last.
+    """
     levels = np.linspace(36, 232, 12).round().astype(int)
-    choices = np.array([_FIRST_COLOUR, *product(levels, repeat=3)])
+    choices = np.array([*_FIRST_COLOURS, *product(levels, repeat=3)])
     looks = _oklab(choices)
     chroma = np.hypot(looks[:, 1], looks[:, 2])
     is_clear = (looks[:, 0] > 0.38) & (chroma > 0.04) & (chroma < 0.17)  # neither dull nor glaring
     choices, looks = choices[is_clear], looks[is_clear]
-    gaps = np.full(len(choices), np.inf)
+    apart = np.linalg.norm(looks[:, None] - _oklab(np.reshape(list(avoided), (-1, 3))), axis=2)
+    gaps = apart.min(axis=1, where=apart < _ALIKE, initial=np.inf)
     for look in _oklab(np.reshape(list(taken), (-1, 3))):
         gaps = np.minimum(gaps, np.linalg.norm(looks - look, axis=1))
     chosen: list[Colour] = []

@@ -73,7 +73,8 @@ def merge(classes: Iterable[LabelClass], known: Legend | None = None) -> Legend:
     coded |= enumerate(waiting, start=max(coded, default=0) + 1)
     names = {code: entry.name or str(code) for code, entry in coded.items()}
     colours = {code: entry.colour for code, entry in coded.items() if entry.colour}
-    return Legend.of(names, customary_colours(names, colours))
+    named = {code: entry.name for code, entry in coded.items() if entry.name}
+    return Legend.of(names, customary_colours(named, colours))
 
 
 def find(wanted: LabelClass, classes: Sequence[LabelClass]) -> int | None:

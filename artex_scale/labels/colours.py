@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from artex_scale.core.legend import Colour, from_hex
+from artex_scale.core.legend import Colour, distinct_colours, from_hex
 from artex_scale.storage.files import read_bytes
 from artex_scale.storage.side_files import side_file
 
@@ -22,16 +22,23 @@ _CUSTOMARY = {
     "#a5835f": ("bare", "bare soil", "soil"),
     "#dcebf2": ("ice", "sea ice", "snow"),
 }
+#: Other blues, greens and reds, which would be taken for those.
+_TELLING = ("#242480", "#2448e0", "#7d9be8", "#246b7d", "#8fe8e8", "#24b37d", "#36a124", "#a12424")
 
 
 def customary_colours(names: Mapping[int, str], given: Mapping[int, Colour]) -> dict[int, Colour]:
-    """The given colours, and for other codes their name's customary one, if it has any."""
+    """The given colours, and for other codes their name's customary one, if it has any.
+
+    Other names get colours unlike all of those, which would mislead, or clash with a later class.
+    """
     colours = dict(given)
     for code, name in names.items():
         for colour, words in _CUSTOMARY.items():
             if name.casefold() in words and from_hex(colour) not in colours.values():
                 colours.setdefault(code, from_hex(colour))
-    return colours
+    rest = sorted(names.keys() - colours.keys())
+    others = distinct_colours(len(rest), colours.values(), map(from_hex, [*_CUSTOMARY, *_TELLING]))
+    return colours | dict(zip(rest, others, strict=True))
 
 
 def parse_colour(value: object) -> Colour | None:
