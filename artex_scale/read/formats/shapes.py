@@ -4,8 +4,9 @@ import hashlib
 import json
 import logging
 import os
+import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -38,6 +39,7 @@ ShapeSource: TypeAlias = "Location | pandas.DataFrame | pandas.Series"
 # makes the shift to a window's corner exact.
 _GRAIN = 2.0**-10
 _PROBES = 17
+_ID_FIELD = re.compile(r"(.*[ _]|f|object|plot|point|site|sample)?id", re.IGNORECASE)
 _ASSUME_LON_LAT = ("GeoJSON", "GeoJSONSeq")  # formats in which no CRS reads as EPSG:4326
 
 
@@ -57,6 +59,22 @@ class Shapes:
     repaired: NDArray[np.bool_]
     crs: CRS | None
     crs_assumed: bool
+    #: What kind of number `ids` has.
+    numbering: str = "feature id"
+
+    def title(self, number: int) -> str:
+        """What its user knows a feature by: an id of their own, or else its number, named."""
+        for name in self._id_fields:
+            if (value := self.columns[name][number]) not in (None, ""):
+                return f"{name} {str(value).removesuffix('.0')}"
+        return f"{self.numbering} {self.ids[number]}"
+
+    @cached_property
+    def _id_fields(self) -> list[str]:
+        """Those named like an id in which no value comes twice, the shortest name first."""
+        named = sorted(filter(_ID_FIELD.fullmatch, self.columns), key=len)
+        filled = {n: [str(v) for v in self.columns[n] if v not in (None, "")] for n in named}
+        return [name for name, values in filled.items() if len(set(values)) == len(values)]
 
     @property
     def drawn(self) -> NDArray[np.bool_]:
@@ -100,10 +118,11 @@ def read_shapes(source: ShapeSource) -> Shapes:
     `file.gpkg#name` picks one layer of several.
     """
     if not isinstance(source, str | os.PathLike):
-        name = f"the {type(source).__name__}"
+        name, numbering = f"the {type(source).__name__}", "position"
         layer, assumed = _from_frame(source, name)
     else:
         (path, wanted), name = split_layer(source), redact(source)
+        numbering = "line" if is_table(path) else "feature id"
         if is_table(path):
             layer, assumed = _with_assumed_crs(read_table(path, wanted))
         else:
@@ -115,7 +134,8 @@ def read_shapes(source: ShapeSource) -> Shapes:
     geometries[repaired] = shapely.make_valid(
         geometries[repaired], method="structure", keep_collapsed=False
     )
-    return Shapes(name, layer.ids, geometries, layer.columns, repaired, layer.crs, assumed)
+    ids, _, columns, crs = layer
+    return Shapes(name, ids, geometries, columns, repaired, crs, assumed, numbering)
 
 
 def _with_assumed_crs(table: ogr.Layer) -> tuple[ogr.Layer, bool]:
