@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import NamedTuple
 
 from artex_scale.core.errors import ArtexError
@@ -51,7 +52,7 @@ def class_fields(columns: Mapping[str, Column], field: str | None, source: str) 
     if chosen not in usable:
         return ClassFields(chosen, None, _colour_field(columns))
     partner = _partner(chosen, usable)
-    if any(isinstance(value, str) for value in (usable if partner else columns)[chosen]):
+    if any(isinstance(value, str | date) for value in (usable if partner else columns)[chosen]):
         return ClassFields(chosen, partner, _colour_field(columns))
     return ClassFields(partner, chosen, _colour_field(columns))
 
