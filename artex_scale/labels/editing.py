@@ -5,6 +5,7 @@ constraints. So a GeoPackage is edited as the SQLite database that it is, and Ge
 """
 
 import json
+import os
 import shutil
 import sqlite3
 import struct
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import shapely
+from filelock import FileLock
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.storage import ogr
@@ -31,6 +33,7 @@ Values = Mapping[str, Value]
 Stamp = tuple[tuple[int, int, int], ...]
 
 _LABELS = Purpose("a file of labels", lambda location: True)  # `editing` checks the stamp instead
+_WAIT = 10  # seconds, for another writer to finish
 _SQL_TYPES = {int: "INTEGER", float: "REAL", date: "DATE"}
 _POLYGON_LAYERS = ("GEOMETRY", "POLYGON", "CURVEPOLYGON", "MULTIPOLYGON", "MULTISURFACE")
 
@@ -39,7 +42,7 @@ class ChangedError(ArtexError):
     """Another program has changed what was about to be changed."""
 
     def __init__(self) -> None:
-        super().__init__("Another program has just changed those labels, so its edit was kept.")
+        super().__init__("Another program or edit has just changed those labels, which was kept.")
 
 
 class Change(NamedTuple):
@@ -98,11 +101,18 @@ def stamp_of(location: str) -> Stamp:
     return tuple(stamp)
 
 
+def lock_of(location: str) -> FileLock:
+    """What artex's writers of a local file hold in turn. A thread may take it more than once."""
+    path = Path(split_layer(location)[0]).resolve()
+    return FileLock(path.with_name(f".{path.name}.lock"), _WAIT, 0o666, is_singleton=True)
+
+
 @contextmanager
 def editing(location: str, stamp: Stamp) -> Iterator[EditedLayer]:
     """A local file's layer, whose changes are all saved when the block ends, or else none is.
 
-    Raises `ChangedError` if the file no longer has the `stamp` that it had when it was read.
+    Raises `ChangedError` if the file no longer has the `stamp` that it had when it was read, and
+    `OSError` if it cannot be written for now.
     """
 
     def require_unchanged() -> None:
@@ -111,43 +121,29 @@ def editing(location: str, stamp: Stamp) -> Iterator[EditedLayer]:
 
     name, layer = split_layer(location)
     path = Path(name).resolve()
-    require_unchanged()
-    if ogr.driver_for(name) == "GeoJSON":
-        with _replacing(path) as draft:
-            collection = _read_collection(path)
-            yield _GeoJson(collection["features"])
-            draft.write_text(_as_text(collection), "utf-8")
-            require_unchanged()
-        return
-    try:
-        with closing(_connect(path)) as original:
-            original.execute("BEGIN IMMEDIATE")  # which waits for any other writer
-            # A GIS that has it open in this mode would go on writing to a file that was replaced.
-            if original.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
+    with lock_of(location):
+        require_unchanged()
+        if not os.access(path, os.W_OK):  # GeoJSON could be replaced, and SQLite would make a file
+            raise OSError(f"{name} is gone or read-only, so it cannot take the edit.")
+        if ogr.driver_for(name) == "GeoJSON":
+            with publishing(path, _LABELS) as draft:
+                collection = _read_collection(path)
+                yield _GeoJson(collection["features"])
+                draft.write_text(_as_text(collection), "utf-8")
+                shutil.copymode(path, draft)
                 require_unchanged()
-                yield _GeoPackage(original, layer, name)
-                original.commit()
-                return
-        # In the other modes a killed writer leaves a journal, which a mere reader cannot undo.
-        with _replacing(path) as draft:
-            shutil.copyfile(path, draft)
-            with closing(_connect(draft)) as copy:
-                copy.execute("BEGIN")
-                yield _GeoPackage(copy, layer, name)
-                copy.commit()
-            require_unchanged()
-    except sqlite3.Error as error:
-        raise ArtexError(f"{name} cannot take the edit ({error}), and is unchanged.") from None
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    with path.open("rb+"):  # a file that is read-only must not be replaced either
-        pass
-    with publishing(path, _LABELS) as draft:
-        draft.touch()
-        shutil.copymode(path, draft)
-        yield draft
+            return
+        # In place, since a GIS that shows the layer keeps the file open. OGR waits meanwhile: it
+        # has an SQLite of its own, whose locks do not hold against this one's within a process.
+        try:
+            with ogr.quietly(), closing(_connect(path)) as database:
+                database.execute("BEGIN IMMEDIATE")  # which waits for any other writer
+                require_unchanged()
+                yield _GeoPackage(database, layer, name)
+                database.commit()
+        except sqlite3.Error as error:
+            kind = OSError if isinstance(error, sqlite3.OperationalError) else ArtexError
+            raise kind(f"{name} cannot take the edit ({error}), and is unchanged.") from None
 
 
 def _read_collection(path: Path) -> dict[str, list[Record]]:
@@ -278,7 +274,7 @@ class _GeoPackage(EditedLayer):
         return record
 
     def _blob(self, geometry: shapely.Geometry) -> bytes:
-        """A geometry in the layer's own type. A layer of single polygons gets the largest part."""
+        """A geometry in the layer's own type."""
         kind = self._layer["geometry_type_name"].upper()
         if shapely.get_dimensions(geometry) == 2:
             if kind not in _POLYGON_LAYERS:
@@ -289,8 +285,12 @@ class _GeoPackage(EditedLayer):
             parts = shapely.get_parts(geometry)
             if kind.startswith("MULTI"):
                 geometry = shapely.multipolygons(parts)
+            elif len(parts) == 1:
+                geometry = parts[0]
             elif kind != "GEOMETRY":
-                geometry = parts[shapely.area(parts).argmax()]
+                raise ArtexError(
+                    f"The polygons of {self._source} have one part each: let no edges cross."
+                )
         geometry = shapely.force_3d(geometry) if self._layer["z"] == 1 else geometry
         west, south, east, north = geometry.bounds
         header = b"GP", 0, 0b11, self._layer["srs_id"], west, east, south, north

@@ -78,16 +78,13 @@ def test_geojson_keeps_foreign_members_its_link_and_its_mode(tmp_path):
 
 
 def test_an_edit_by_another_program_is_never_overwritten(location):
-    def edit_meanwhile():
-        with edit(location) as slow:
-            slow.delete([2])
-            with edit(location) as other:
-                other.update(0, None, {"note": "theirs"})
-
     with edit(location) as ours:
         ours.update(0, None, {"class": "ours"})
-    with pytest.raises(ChangedError):
-        edit_meanwhile()
+    stamp = stamp_of(location)
+    with edit(location) as other:
+        other.update(0, None, {"note": "theirs"})
+    with pytest.raises(ChangedError), editing(location, stamp) as late:
+        late.delete([2])
     with pytest.raises(ChangedError), edit(location) as layer:
         layer.revert(ours.changes)
     assert read(location)[["class", "note"]].values.tolist()[::2] == [
@@ -96,10 +93,23 @@ def test_an_edit_by_another_program_is_never_overwritten(location):
     ]
 
 
-def test_a_gis_that_has_the_geopackage_open_sees_the_edit_and_keeps_its_own(tmp_path):
+def test_geojson_that_is_saved_during_an_edit_is_kept(tmp_path):
+    def edit_meanwhile():
+        with edit(path) as slow:
+            slow.delete([2])
+            write(tmp_path / "a.geojson", BOXES[::-1])
+
+    path = write(tmp_path / "a.geojson")
+    with pytest.raises(ChangedError):
+        edit_meanwhile()
+    assert read(path).geometry.tolist() == BOXES[::-1]
+
+
+@pytest.mark.parametrize("mode", ["WAL", "DELETE"])
+def test_a_gis_that_has_the_geopackage_open_sees_the_edit_and_keeps_its_own(tmp_path, mode):
     path = write(tmp_path / "a.gpkg")
     with closing(sqlite3.connect(path, isolation_level=None)) as gis:
-        gis.execute("PRAGMA journal_mode = WAL")
+        gis.execute(f"PRAGMA journal_mode = {mode}")
         gis.execute("DELETE FROM a WHERE fid = 1")
         with edit(path) as layer:
             layer.add(NEW, {"class": "d"})
