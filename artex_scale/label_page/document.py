@@ -1,37 +1,51 @@
-"""The label file as the page sees and edits it. Every edit is saved before it is answered."""
+"""The label file as the page sees and edits it. An edit is saved, and read back, or refused."""
 
 import hashlib
+import json
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import shapely
 
-from artex_scale.core.errors import ArtexError
+from artex_scale.core.errors import EXPECTED, ArtexError, sentence
 from artex_scale.core.legend import Legend, to_hex
+from artex_scale.core.locations import absolute, hidden_beside
 from artex_scale.core.options import PairingOptions
 from artex_scale.geo.georef import Unreferenced
 from artex_scale.geo.grid import Grid
-from artex_scale.labels import Labels, day_of, pair_headers, scenes_of_date
-from artex_scale.labels.classes import MAX_CLASSES, LabelClass, classes_of, find, merge, tidy
+from artex_scale.labels import Labels, Problem, day_of, pair_headers, scenes_of_date
+from artex_scale.labels.classes import (
+    MAX_CLASSES,
+    MAX_CODE,
+    LabelClass,
+    classes_of,
+    find,
+    merge,
+    tidy,
+)
 from artex_scale.labels.colours import Style, parse_colour
 from artex_scale.labels.editing import (
     Change,
     ChangedError,
-    EditedLayer,
     Stamp,
     Values,
     editing,
+    lock_of,
     stamp_of,
 )
 from artex_scale.labels.fields import ClassFields, class_fields, classes_of_features
 from artex_scale.labels.label_dates import ALWAYS, date_fields, parse_label_date
+from artex_scale.labels.problems import find_problems
 from artex_scale.labels.requests import crs_for_file, to_world
+from artex_scale.labels.unlabelled import is_fill_name
+from artex_scale.labels.vector import LabelShapes
 from artex_scale.read.formats.shapes import Shapes, place, read_shapes
 from artex_scale.scene import Scene
 from artex_scale.storage import ogr
@@ -40,6 +54,10 @@ from artex_scale.storage.side_files import split_layer
 
 _NOTHING = Purpose("a file of labels", lambda location: False)
 _MOST_UNDONE = 500
+
+
+class UnavailableError(ArtexError):
+    """The file cannot be read or written for now, so the same edit may succeed later."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +87,11 @@ class Snapshot:
             keys.append(f"{digest}-{seen[digest]}")
         return keys
 
+    @property
+    def is_sample(self) -> bool:
+        """Whether these are points that a map will be scored on, which no model may learn."""
+        return _is_sample(self.shapes)
+
     def position(self, key: str) -> int:
         if key not in self.keys:
             raise ChangedError
@@ -95,11 +118,36 @@ class Snapshot:
             zip(shown, shapely.transform(self.shapes.geometries[shown], to_pixels), strict=True)
         )
 
+    def problems(self, number: int, scene: Scene) -> dict[int, str]:
+        """Why features with a class teach less on a scene than they seem to, by position."""
+        found: dict[int, str] = {}
+        classless = [not n or is_fill_name(LabelClass(name=n)) for n in self.names]
+        if labels := self.labels.get(number):
+            masks = find_problems(self.shapes, [(scene, cast(LabelShapes, labels.file), labels)])
+            classless = masks[Problem.NO_CLASS].tolist()
+            for problem in (Problem.OVERLAPPING, Problem.UNDER_A_PIXEL, Problem.ON_NODATA):
+                found |= dict.fromkeys(np.flatnonzero(masks[problem]).tolist(), str(problem))
+        for position, value in enumerate(_class_column(self.shapes, self.fields)):
+            if classless[position] and value not in (None, ""):
+                found[position] = f"“{value}”, which stands for no label (left out)"
+        return found
+
     def axes(self, grid: Grid) -> tuple[int, int]:
         """QGIS hangs a picture below the origin, so rows are negative unless the file differs."""
         rows = shapely.get_coordinates(self.shapes.geometries)[:, 1]
         hangs = not rows.size or (rows.min() < 0 and rows.max() < grid.shape[0] / 100)
         return (1, -1) if isinstance(grid.georef, Unreferenced) and hangs else (1, 1)
+
+
+@dataclass
+class Step:
+    """An edit, and all that it takes to undo it."""
+
+    #: The classes before it.
+    named: dict[str, LabelClass]
+    changes: Sequence[Change] = ()
+    #: The old and the new name of a class that it renamed or recoloured.
+    renamed: tuple[str, ...] = ()
 
 
 class Document:
@@ -108,25 +156,30 @@ class Document:
     def __init__(self, location: str, scenes: Sequence[Scene], options: PairingOptions) -> None:
         self.location, self._scenes, self._options = location, scenes, options
         self._lock = threading.RLock()
-        self._undo: list[list[Change]] = []
-        self._redo: list[list[Change]] = []
-        #: Classes that have been named, and last only as long as the page unless they are drawn.
-        self._named: dict[str, LabelClass] = {}
+        self._undo: list[Step] = []
+        self._redo: list[Step] = []
         scenes_of_date(scenes, options.get("label_date"))  # which refuses a date that none has
         self._is_new = not stamp_of(location)
         if self._is_new:
             self._create()
         self._snapshot = self._read(0)
         self._snapshot.outlines(0, scenes[0].grid)  # which refuses a file that cannot be placed
+        #: The classes by their number keys. One that is not drawn lasts only as long as the page.
+        self._named: dict[str, LabelClass] = {}
+        self._order = Path(hidden_beside(absolute(location), "order"))
+        with suppress(OSError, ValueError, TypeError):
+            known = {str(each.name).casefold(): each for each in self.classes()}
+            order = json.loads(self._order.read_bytes())
+            self._named = {key: known[key] for key in order if key in known}
 
     def current(self) -> Snapshot:
         """The file as it is now, with whatever other programs have done to it."""
         with self._lock:
-            old = self._snapshot
-            if stamp_of(self.location) != old.stamp:
-                new = self._read(old.revision + 1)
-                is_same = (new.shapes.digest(), new.legend) == (old.shapes.digest(), old.legend)
-                self._snapshot = replace(old, stamp=new.stamp) if is_same else new
+            if stamp_of(self.location) != self._snapshot.stamp:
+                try:
+                    self._read_back()
+                except EXPECTED as error:  # another program may be half way through saving it
+                    raise UnavailableError(sentence(error)) from None
             return self._snapshot
 
     def first_scene(self) -> int:
@@ -151,104 +204,158 @@ class Document:
             return list(self._named.values())
 
     def add(self, number: int, outline: shapely.Geometry, name: str) -> str:
-        """Save a polygon that was drawn on a scene, in its pixels, and return its key."""
+        """Save a polygon that was drawn on a scene, in its pixels, and return its key.
+
+        If its edges cross, each part is a feature, since not every layer can hold several in one.
+        """
         scene = self._scenes[number]
-        with self._editing() as (now, layer):
-            values = {**self._class_values(now, name), **self._date_values(now, scene)}
-            layer.add(self._on_earth(now, outline, scene.grid), values)
-        return self.current().keys[-1]
+        with self._step() as (now, step):
+            entry = self._class(name)
+            values = {**self._class_values(now, entry), **self._date_values(now, scene)}
+            parts = shapely.get_parts(self._on_earth(now, outline, scene.grid))
+            with editing(self.location, now.stamp) as layer:
+                for part in parts:
+                    layer.add(part, values)
+            step.changes = layer.changes
+            return self._read_back([-1], entry.name).keys[-1]
 
     def update(
         self, number: int, key: str, outline: shapely.Geometry | None, name: str | None
     ) -> str:
-        """Give a feature another outline or class, and return its new key."""
-        with self._editing() as (now, layer):
+        """Give a feature another outline or class, or with "" no class, and return its new key."""
+        with self._step() as (now, step):
             position, grid = now.position(key), self._scenes[number].grid
             geometry = None if outline is None else self._on_earth(now, outline, grid)
-            layer.update(position, geometry, self._class_values(now, name) if name else {})
-        return self.current().keys[position]
+            entry = self._class(name) if name else LabelClass()
+            values = {} if name is None else self._class_values(now, entry)
+            with editing(self.location, now.stamp) as layer:
+                layer.update(position, geometry, values)
+            step.changes = layer.changes
+            return self._read_back([position], entry.name).keys[position]
 
-    def delete(self, key: str) -> None:
-        with self._editing() as (now, layer):
-            layer.delete([now.position(key)])
+    def delete(self, key: str) -> str:
+        with self._step() as (now, step):
+            with editing(self.location, now.stamp) as layer:
+                layer.delete([now.position(key)])
+            step.changes = layer.changes
+            self._read_back()
+            return key
 
-    def add_class(self, name: str) -> str:
-        """Name a class, and return the name as it is spelled here."""
-        with self._lock:
-            known, name = self.classes(), self._checked(name)
-            if name.casefold() not in self._named:
-                if len(known) >= MAX_CLASSES:
-                    raise ArtexError(f"There can be only {MAX_CLASSES} classes: merge some.")
-                legend = merge([*known, LabelClass(name=name)])
-                new = classes_of(legend)[legend.names.index(name)]
-                self._named[name.casefold()] = replace(new, name=name)
-            return str(self._named[name.casefold()].name)
+    def add_class(self, name: str) -> tuple[str, ...]:
+        """Name a class, and return the name as it was given and as it is spelled here."""
+        with self._step():
+            return name, str(self._class(name).name)
 
-    def change_class(self, name: str, new_name: str, colour: str) -> str:
-        """Rename or recolour a class in all its features. A name that is taken merges the two."""
-        with self._lock:
-            old, new_name, before = self._class(name), self._checked(new_name), dict(self._named)
-            key, new = new_name.casefold(), replace(old, name=new_name, colour=parse_colour(colour))
-            if key != name.casefold():
-                new = before.get(key, new)
-            self._named = {(key if k == name.casefold() else k): v for k, v in before.items()}
-            self._named[key] = new
+    def change_class(self, name: str, new_name: str, colour: str) -> tuple[str, ...]:
+        """Rename or recolour a class in all its features, and return its old and new name.
+
+        A name that is taken merges the two.
+        """
+        with self._step() as (now, step):
+            old = self._class(name)
+            new_name = new_name if new_name == old.name else self._checked(new_name)
+            was, key = str(old.name).casefold(), new_name.casefold()
+            new = replace(old, name=new_name, colour=parse_colour(colour) or old.colour)
+            new = new if key == was else self._named.get(key, new)
+            self._named = {(key if k == was else k): v for k, v in self._named.items()} | {key: new}
+            values = self._class_values(now, new)
+            if new.colour != old.colour and new.colour:
+                values = {**values, now.fields.colour or "colour": to_hex(new.colour)}
+            positions = [i for i, each in enumerate(now.names) if each == old.name]
+            with editing(self.location, now.stamp) as layer:
+                for position in positions:
+                    layer.update(position, None, values)
+            step.changes, step.renamed = layer.changes, (str(old.name), str(new.name))
+            self._read_back(positions, new.name)
+            return step.renamed
+
+    def revert(self, *, redo: bool) -> tuple[tuple[str, ...], Snapshot, Snapshot]:
+        """Undo or redo. Returns any class's old and new name, and the file before and after."""
+        source, target = (self._redo, self._undo) if redo else (self._undo, self._redo)
+        with self._alone() as now:
+            if not source:
+                return (), now, now
             try:
-                with self._editing() as (now, layer):
-                    values = self._class_values(now, new_name, new)
-                    if new.colour != old.colour and new.colour:
-                        values = {**values, now.fields.colour or "colour": to_hex(new.colour)}
-                    for position in (i for i, each in enumerate(now.names) if each == old.name):
-                        layer.update(position, None, values)
-            except BaseException:
-                self._named = before
+                with editing(self.location, now.stamp) as layer:
+                    layer.revert(source[-1].changes)
+            except ChangedError:  # another program has overtaken it, and it would bar the rest
+                source.pop()
                 raise
-            self.current()
-            return str(new.name)
-
-    def undo(self) -> None:
-        self._revert(self._undo, self._redo)
-
-    def redo(self) -> None:
-        self._revert(self._redo, self._undo)
-
-    def _revert(self, source: list[list[Change]], target: list[list[Change]]) -> None:
-        with self._lock:
-            if source:
-                with editing(self.location, self.current().stamp) as layer:
-                    # Changes that another program has overtaken go too, or they would bar the rest.
-                    layer.revert(source.pop())
-                target.append(layer.changes)
+            step = source.pop()
+            target.append(Step(self._named, layer.changes, step.renamed[::-1]))
+            self._named = step.named
+            return target[-1].renamed, now, self._read_back()
 
     @contextmanager
-    def _editing(self) -> Iterator[tuple[Snapshot, EditedLayer]]:
-        with self._lock:
-            now = self.current()
-            with editing(self.location, now.stamp) as layer:
-                yield now, layer
-            if layer.changes:
-                self._undo[:], self._redo[:] = [*self._undo[-_MOST_UNDONE:], layer.changes], []
+    def _alone(self) -> Iterator[Snapshot]:
+        """The file, which no other thread or page changes until the block ends."""
+        try:
+            with self._lock, lock_of(self.location):
+                now = self.current()
+                self.classes()
+                yield now
+                with suppress(OSError):  # only the number keys depend on it
+                    self._order.write_text(json.dumps(list(self._named)))
+        except OSError as error:
+            raise UnavailableError(sentence(error)) from None
+
+    @contextmanager
+    def _step(self) -> Iterator[tuple[Snapshot, Step]]:
+        """An edit that can be undone, or of which nothing stays if the block fails."""
+        with self._alone() as now:
+            step = Step(dict(self._named))
+            try:
+                yield now, step
+            except BaseException:
+                self._named = step.named
+                if step.changes:
+                    with editing(self.location, stamp_of(self.location)) as layer:
+                        layer.revert(step.changes)
+                raise
+            if step.changes or step.named != self._named:
+                self._undo[:], self._redo[:] = [*self._undo[-_MOST_UNDONE:], step], []
+
+    def _read_back(self, positions: Sequence[int] = (), name: str | None = None) -> Snapshot:
+        """The file after an edit, in which the features at `positions` must have that class."""
+        old, meant = self._snapshot, LabelClass(name=name)
+        new = self._read(old.revision + 1)
+        for found in (new.names[position] for position in positions):
+            if LabelClass(name=found).key != meant.key and name and not is_fill_name(meant):
+                raise ArtexError(f"The file would give {name!r} back as {found!r}: rename it.")
+        is_same = (new.shapes.digest(), new.legend) == (old.shapes.digest(), old.legend)
+        self._snapshot = replace(old, stamp=new.stamp) if is_same else new
+        return self._snapshot
 
     def _checked(self, name: str) -> str:
         name, fields = tidy(name), self._snapshot.fields
         if not name or not name.isprintable():
             raise ArtexError("A class needs a name that can be printed.")
-        if fields.name is None and not name.isdecimal():
+        (alone,) = classes_of_features({"class": [name]}, None, Style(), self.location)
+        if not alone or name != (alone.name or str(alone.code)) or (alone.code or 0) > MAX_CODE:
+            raise ArtexError(f"{name} would be read as a code: give 0 to {MAX_CODE}, or a word.")
+        if fields.name is None and alone.code is None:
             raise ArtexError(f"The field '{fields.code}' holds numbers: give the class a number.")
         return name
 
     def _class(self, name: str) -> LabelClass:
-        return self._named[self.add_class(name).casefold()]
+        """The class of this name, which is added if it is new."""
+        if (key := tidy(name).casefold()) not in self._named:
+            if len(self._named) >= MAX_CLASSES:
+                raise ArtexError(f"There can be only {MAX_CLASSES} classes: merge some.")
+            new = LabelClass(name=self._checked(name))
+            merged = classes_of(merge([*self._named.values(), new]))
+            self._named[key] = replace(merged[find(new, merged) or 0], name=new.name)
+        return self._named[key]
 
-    def _class_values(self, now: Snapshot, name: str, entry: LabelClass | None = None) -> Values:
+    def _class_values(self, now: Snapshot, entry: LabelClass) -> Values:
         """What a feature of this class holds in the file's own fields."""
-        entry, fields = entry or self._class(name), now.fields
+        fields = now.fields
         values = {
             fields.name: entry.name,
-            fields.code: entry.code if fields.name else int(name),
+            fields.code: entry.code if fields.name else entry.name and int(entry.name),
             fields.colour: entry.colour and to_hex(entry.colour),
         }
-        return {field: value for field, value in values.items() if field}
+        return {name: value for name, value in values.items() if name}
 
     def _date_values(self, now: Snapshot, scene: Scene) -> Values:
         day, fields = day_of(scene), date_fields(now.shapes.columns)
@@ -261,8 +368,10 @@ class Document:
     def _on_earth(self, now: Snapshot, outline: shapely.Geometry, grid: Grid) -> shapely.Geometry:
         if shapely.get_dimensions(outline) == 2:
             outline = shapely.make_valid(outline, method="structure", keep_collapsed=False)
-            if outline.area < 1:
+            parts = [part for part in shapely.get_parts(outline) if part.area >= 1]
+            if not parts:
                 raise ArtexError("That polygon holds no pixel: draw a larger one.")
+            outline = shapely.multipolygons(parts) if len(parts) > 1 else parts[0]
         if not outline.intersects(shapely.box(0, 0, *grid.shape[::-1])):
             raise ArtexError("That lies outside the scene.")
         placed = to_world(outline, grid, grid.crs and now.shapes.crs)
@@ -274,24 +383,25 @@ class Document:
             self._options.get("field") or "class": [],
             "colour": [],
         }
-        with publishing(name, _NOTHING) as draft:
-            crs = crs_for_file(name, [scene.grid for scene in self._scenes])
-            ogr.write_layer(draft, [([], columns)], layer=layer or Path(name).stem, crs=crs)
+        crs = crs_for_file(name, [scene.grid for scene in self._scenes])
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        with lock_of(name):
+            if not stamp_of(name):  # or else another page has just made it
+                with publishing(name, _NOTHING) as draft:
+                    ogr.write_layer(draft, [([], columns)], layer=layer or Path(name).stem, crs=crs)
 
     def _read(self, revision: int) -> Snapshot:
         field = self._options.get("field")
         while True:  # until the file has stood still for both readings
             stamp, shapes = stamp_of(self.location), read_shapes(self.location)
-            labels, problem = self._pair()
+            labels, problem = ({}, None) if _is_sample(shapes) else self._pair()
             if stamp == stamp_of(self.location):
                 break
         fields = ClassFields(field or "class", colour="colour")  # a GeoJSON file has none at first
         if shapes.columns:
             fields = class_fields(shapes.columns, field, shapes.source)
         given: list[LabelClass | None] = [None] * len(shapes.ids)
-        if any(
-            v not in (None, "") for v in shapes.columns.get(fields.name or fields.code or "", ())
-        ):
+        if any(value not in (None, "") for value in _class_column(shapes, fields)):
             style = Style.beside(split_layer(self.location)[0])
             given = classes_of_features(shapes.columns, field, style, shapes.source)
         legend = merge(filter(None, given))
@@ -308,3 +418,12 @@ class Document:
             return {}, str(error)
         numbers = {id(scene): number for number, scene in enumerate(self._scenes)}
         return {numbers[id(scene)]: own for scene, own in zip(served, labels, strict=True)}, None
+
+
+def _class_column(shapes: Shapes, fields: ClassFields) -> list[object]:
+    return shapes.columns.get(fields.name or fields.code or "", [])
+
+
+def _is_sample(shapes: Shapes) -> bool:
+    are_points = shapely.get_dimensions(shapes.geometries).max(initial=-1) == 0
+    return bool(are_points) and {"stratum", "weight"} <= shapes.columns.keys()

@@ -151,7 +151,7 @@ class Learner:
             if self._is_closed or self._labels is not labels:
                 raise _OvertakenError
 
-        if len(labels.legend) < 2:
+        if len(labels.legend) < 2 or labels.is_sample:
             return None
         # Once there is a map, one core is left for looking at it.
         threads = max(self._scheduler.threads - bool(self.learned), 1)

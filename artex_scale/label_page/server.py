@@ -18,6 +18,7 @@ from xstatic.pkg import leaflet
 
 from artex_scale.core.errors import EXPECTED, sentence
 from artex_scale.core.window import Window
+from artex_scale.label_page.document import UnavailableError
 from artex_scale.label_page.imagery import COARSEST, View
 from artex_scale.label_page.session import Session
 from artex_scale.label_page.views import Drawn
@@ -89,11 +90,11 @@ def create_app(session: Session, token: str) -> Flask:
         if isinstance(error, HTTPException):
             text, status = error.description, error.code
         elif isinstance(error, EXPECTED):
-            text, status = sentence(error), 409
+            text, status = sentence(error), 503 if isinstance(error, UnavailableError) else 409
         elif isinstance(error, ValidationError | shapely.errors.GEOSException):
             text, status = "The request is malformed.", 400
         else:
-            log.error("A request failed.", exc_info=error)
+            log.error("%s failed: %r", request.endpoint, error, exc_info=error)
             text, status = f"That failed ({error!r}): the terminal has the details.", 500
         return Response(text, status, mimetype="text/plain")
 
@@ -141,14 +142,32 @@ def _routes(session: Session) -> Blueprint:
     def state(number: int) -> Json:
         return session.state(known(number), request.args.get("after", -1, int), _POLL_SECONDS)
 
+    def pixel() -> list[float]:
+        return [request.args.get(name, 0.0, float) for name in ("row", "column")]
+
+    def shown() -> int:
+        return known(request.args.get("scene", 0, int))
+
+    def edit(action: Callable[[], Json]) -> Json:
+        """The page names each edit, so that it can send one again when no answer comes."""
+        return session.edit(request.args.get("edit"), action)
+
     @page.get("/scenes/<int:number>/place")
     def place(number: int) -> Json:
-        row, column = (request.args.get(name, 0.0, float) for name in ("row", "column"))
-        return session.same_place(known(number), known(_numbers("of", 1)[0]), row, column)
+        is_same = session.scenes[known(number)].grid == session.scenes[shown()].grid
+        return {"isSameGrid": is_same, "place": session.same_place(number, shown(), *pixel())}
+
+    @page.get("/frames/<int:index>/<any(earlier, later):direction>")
+    def next_frame(index: int, direction: str) -> Response:
+        return jsonify(session.next_frame(index, 1 if direction == "later" else -1, *pixel()))
 
     @page.get("/scenes/<int:number>/features")
     def features(number: int) -> Json:
         return session.features(known(number))
+
+    @page.get("/scenes/<int:number>/problems")
+    def problems(number: int) -> Json:
+        return session.problems(known(number))
 
     @page.get("/scenes/<int:number>/backscatter")
     def backscatter(number: int) -> Response:
@@ -173,9 +192,9 @@ def _routes(session: Session) -> Blueprint:
     def suggestions(number: int) -> Response:
         return jsonify(session.suggestions(known(number)))
 
-    @page.get("/disputes")
-    def disputes() -> Response:
-        return jsonify(session.disputes())
+    @page.get("/features/<key>")
+    def where(key: str) -> Json:
+        return session.where(key, shown())
 
     @page.post("/features")
     def add() -> Json:
@@ -183,32 +202,32 @@ def _routes(session: Session) -> Blueprint:
         outline, name = new.outline, new.name
         if outline is None or not name or shapely.get_dimensions(outline) != 2:
             abort(400, "A new label is a polygon with a class.")
-        return session.edit(lambda: document.add(known(new.scene), outline, name))
+        return edit(lambda: {"key": document.add(known(new.scene), outline, name)})
 
     @page.patch("/features/<key>")
     def update(key: str) -> Json:
         new = _Feature.model_validate_json(request.get_data())
-        return session.edit(lambda: document.update(known(new.scene), key, new.outline, new.name))
+        return edit(lambda: {"key": document.update(known(new.scene), key, new.outline, new.name)})
 
     @page.delete("/features/<key>")
     def delete(key: str) -> Json:
-        return session.edit(lambda: document.delete(key))
+        return edit(lambda: {"key": document.delete(key)})
 
     @page.post("/classes")
     def name_class() -> Json:
         entry = _Class.model_validate_json(request.get_data())
         if (new_name := entry.new_name) is None:
-            return session.edit(lambda: document.add_class(entry.name))
-        return session.edit(lambda: document.change_class(entry.name, new_name, entry.colour))
+            return edit(lambda: {"renamed": document.add_class(entry.name)})
+        return edit(lambda: {"renamed": document.change_class(entry.name, new_name, entry.colour)})
 
     @page.post("/<any(undo, redo):direction>")
     def revert(direction: str) -> Json:
-        action: Callable[[], None] = document.undo if direction == "undo" else document.redo
-        return session.edit(action)
+        return edit(lambda: session.revert(shown(), redo=direction == "redo"))
 
     @page.post("/model")
     def save() -> Json:
-        return session.edit(session.save)
+        session.save()
+        return {}
 
     return page
 

@@ -1,6 +1,6 @@
 """One sitting at the page: its scenes, labels and model, as the JSON that the page asks for."""
 
-import json
+import hashlib
 import logging
 import threading
 from collections.abc import Callable, Sequence
@@ -13,11 +13,12 @@ import numpy as np
 import shapely
 
 from artex_scale.compute.scheduler import Scheduler
-from artex_scale.core.errors import EXPECTED, ArtexError, sentence
+from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import to_hex
 from artex_scale.core.locations import file_name
 from artex_scale.core.stage import Progress
-from artex_scale.label_page.document import Document
+from artex_scale.core.window import Window
+from artex_scale.label_page.document import Document, Snapshot, UnavailableError
 from artex_scale.label_page.imagery import View
 from artex_scale.label_page.learner import Learned, Learner
 from artex_scale.label_page.views import Drawn, Views
@@ -34,6 +35,10 @@ log = logging.getLogger(__name__)
 
 _SEARCHED_TILES = 12
 _SUGGESTIONS, _SQUARE = 10, 16
+_MOST_ANSWERS = 1000
+
+#: A row and a column.
+Place = tuple[float, float]
 
 
 class Train(Protocol):
@@ -61,6 +66,10 @@ class Session:
         self._saved_as, self._command, self._saved_revision = saved_as, command, -1
         self._news, self._tick, self._progress = threading.Condition(), 0, ""
         self._saving, self._searches = threading.Lock(), 0
+        self._editing, self._answers = threading.Lock(), dict[str | None, Json]()
+        self._is_sample = document.current().is_sample
+        by_time = sorted(enumerate(scenes), key=lambda each: str(each[1].time))
+        self._frames = [{"scene": n, **frame} for n, scene in by_time for frame in _frames(scene)]
         self.views, self._first = Views(scenes, scheduler), document.first_scene()
         self.views.prepare(self._first)  # while the browser starts
         to_show = partial(train, progress=self._note_progress, save=False)
@@ -86,8 +95,8 @@ class Session:
         learner = self._learner
         try:
             labels, problem = learner.follow(), learner.problem
-        except EXPECTED as error:  # another program may be half way through saving the file
-            return {"tick": tick, "unreadable": sentence(error)}
+        except UnavailableError as error:
+            return {"tick": tick, "unreadable": str(error)}
         return {
             "tick": tick,
             "revision": labels.revision,
@@ -102,6 +111,7 @@ class Session:
             "canUndo": self.document.can_undo,
             "canRedo": self.document.can_redo,
             "model": learner.learned and _describe(learner.learned),
+            "disputes": self._disputes(labels),
             "training": (self._progress or "Training") if learner.is_training else None,
             "problem": self.views.failures.get(number) or problem or labels.problem,
             "read": self.views.share_read(number),
@@ -110,17 +120,13 @@ class Session:
 
     def outline(self) -> Json:
         """What never changes: the files, and each date that can be shown."""
-        frames = [
-            {"scene": number, **frame}
-            for number, scene in sorted(enumerate(self.scenes), key=lambda each: str(each[1].time))
-            for frame in _frames(scene)
-        ]
         return {
             "labels": file_name(self.document.location),
+            "isSample": self._is_sample,
             "model": self._saved_as,
             "command": self._command,
-            "frames": frames,
-            "start": [frame["scene"] for frame in frames].index(self._first),
+            "frames": self._frames,
+            "start": [frame["scene"] for frame in self._frames].index(self._first),
         }
 
     def scene(self, number: int) -> Json:
@@ -132,39 +138,91 @@ class Session:
             "bands": scene.bands,
         }
 
-    def same_place(self, number: int, other: int, row: float, column: float) -> Json:
+    def same_place(self, number: int, other: int, row: float, column: float) -> Place | None:
         """Where a pixel of the `other` scene lies in this one, if it does."""
         grid, theirs = self.scenes[number].grid, self.scenes[other].grid
         if grid != theirs:
             world = theirs.georef.to_world(column, row, theirs.crs)
             column, row = map(float, grid.georef.to_pixels(*world, theirs.crs))
         top, left, bottom, right = self.scenes[number].area
-        is_inside = top <= row < bottom and left <= column < right
-        return {"isSameGrid": grid == theirs, "place": [row, column] if is_inside else None}
+        return (row, column) if top <= row < bottom and left <= column < right else None
+
+    def next_frame(self, index: int, by: int, row: float, column: float) -> int:
+        """The frame of the next day that shows a pixel of this one. `by` is 1 or -1."""
+        frames, shown = self._frames, self._frames[index]["scene"]
+        ahead = range(index + by, len(frames) if by > 0 else -1, by)
+        if ahead and frames[index]["day"] and frames[ahead[0]]["scene"] != shown:
+            for day, same in groupby(ahead, lambda each: frames[each]["day"]):
+                places = {i: self.same_place(frames[i]["scene"], shown, row, column) for i in same}
+                covering = [(frames[i]["scene"], place, i) for i, place in places.items() if place]
+                if covering and day != frames[index]["day"]:
+                    return max(covering, key=lambda each: self._has_data(*each[:2]))[2]
+        return next((i for i in ahead if frames[i]["day"] != frames[index]["day"]), index + by)
+
+    def _has_data(self, number: int, place: Place) -> bool:
+        row, column = map(int, place)
+        return bool(self.scenes[number].has_data(Window(row, column, row + 1, column + 1)).any())
+
+    def where(self, key: str, shown: int, labels: Snapshot | None = None) -> Json:
+        """The scene on which to see a feature, and its place there. The one `shown` comes first."""
+        labels, found = labels or self._learner.follow(), dict[str, object](scene=None)
+        days, position = list(map(day_of, self.scenes)), labels.position(key)
+        for number in sorted(range(len(days)), key=lambda n: (n != shown, days[n] != days[shown])):
+            if outline := labels.outlines(number, self.scenes[number].grid).get(position):
+                column, row = shapely.get_coordinates(outline.representative_point())[0]
+                if place := self.same_place(number, number, row, column):
+                    here: Json = {"key": key, "scene": number, "place": place}
+                    if self._has_data(number, place):
+                        return here
+                    found = here if found["scene"] is None else found
+        return found
 
     def features(self, number: int) -> Json:
-        labels = self._learner.follow()
-        outlines = labels.outlines(number, self.scenes[number].grid)
-        return {
-            "revision": labels.revision,
-            "features": [
-                {
-                    "key": labels.keys[position],
-                    "id": int(labels.shapes.ids[position]),
-                    "name": labels.names[position],
-                    "geometry": json.loads(shapely.to_geojson(outline)),
-                }
-                for position, outline in outlines.items()
-            ],
-        }
+        """The labels to show on a scene, or all the `points` of a sample.
 
-    def edit(self, action: Callable[[], str | None]) -> Json:
-        """Run one of the document's edits, and start learning from it."""
-        try:
-            result = action()
-        finally:
-            self._announce()
-        return {"result": result, "tick": self._tick, "revision": self._learner.follow().revision}
+        Those are in an order that only their places decide, and their ids are left out, since a
+        sample may have been written stratum by stratum.
+        """
+        labels = self._learner.follow()
+        rows = [{"key": k, "name": name} for k, name in zip(labels.keys, labels.names, strict=True)]
+        if self._is_sample:
+            lots = [
+                hashlib.sha256(wkb).digest() for wkb in shapely.to_wkb(labels.shapes.geometries)
+            ]
+            points = [rows[i] for i in sorted(range(len(rows)), key=lots.__getitem__)]
+            return {"revision": labels.revision, "features": [], "points": points}
+        features = [
+            rows[position]
+            | {
+                "title": labels.shapes.title(position),
+                "geometry": shapely.geometry.mapping(outline),
+            }
+            for position, outline in labels.outlines(number, self.scenes[number].grid).items()
+        ]
+        return {"revision": labels.revision, "features": features, "points": []}
+
+    def problems(self, number: int) -> Json:
+        labels = self._learner.follow()
+        return {labels.keys[p]: t for p, t in labels.problems(number, self.scenes[number]).items()}
+
+    def edit(self, name: str | None, action: Callable[[], Json]) -> Json:
+        """Run an edit and start learning from it, but only once for a `name` that comes again."""
+        with self._editing:
+            try:
+                result = self._answers[name] if name in self._answers else action()
+            finally:
+                self._announce()
+            if name:
+                self._answers = dict([*self._answers.items(), (name, result)][-_MOST_ANSWERS:])
+        return result | {"tick": self._tick, "revision": self._learner.follow().revision}
+
+    def revert(self, shown: int, *, redo: bool) -> Json:
+        """Undo or redo, and tell of the class that it renames, or where its feature is."""
+        renamed, before, after = self.document.revert(redo=redo)
+        for labels, other in () if renamed else [(after, before), (before, after)]:
+            for key in set(labels.keys) - set(other.keys):
+                return self.where(key, shown, labels)
+        return {"renamed": renamed}
 
     def map(self, number: int, view: View, *, refine: bool) -> tuple[Drawn, Json]:
         """The latest model's map of a view, and the facts of that model."""
@@ -182,20 +240,14 @@ class Session:
         found = find_places(learned.model, [search], _SUGGESTIONS, _SQUARE, self._scheduler)
         return [asdict(place) for _, place in found]
 
-    def disputes(self) -> list[Json]:
-        """The labels that held-out models dispute, each with its scene and key."""
-        learned, found = self._learned(), []
-        for dispute in learned.model.facts.disputes:
-            point = shapely.Point(dispute.column + 0.5, dispute.row + 0.5)
-            for number, labels in learned.labels.labels.items():
-                scene = self.scenes[number]
-                outlines = labels.file.outlines(scene.grid) if scene.name == dispute.scene else {}
-                if near := [p for p in outlines if learned.labels.names[p] == dispute.labelled_as]:
-                    position = near[shapely.distance([outlines[p] for p in near], point).argmin()]
-                    key = learned.labels.keys[position]
-                    found.append(asdict(dispute) | {"scene": number, "key": key})
-                    break
-        return found
+    def _disputes(self, labels: Snapshot) -> list[Json]:
+        """The labels that held-out models dispute, and that have not been changed since."""
+        found: dict[str, Json] = {}
+        if learned := self._learner.learned:
+            for each in learned.model.facts.disputes:  # once for each scene that a label lies on
+                key = learned.labels.keys[each.number or 0]
+                found.setdefault(key, asdict(each) | {"key": key})
+        return [each for key, each in found.items() if key in labels.keys]
 
     def save(self) -> None:
         """Train on the file just as `artex train` would, and write the model."""
@@ -205,6 +257,7 @@ class Session:
             if self._learner.follow().revision == labels.revision:
                 self._saved_revision = labels.revision
                 self._learner.offer(model, labels)
+            self._announce()
             log.info("Saved %s. To map the scenes: %s", self._saved_as, self._command)
 
     def _learned(self) -> Learned:
@@ -223,7 +276,6 @@ def _describe(learned: Learned) -> Json:
         "classes": facts.legend.names,
         "limit": facts.novelty_limit,
         "accuracy": scores and percent(1 - scores["balanced_error"]),
-        "disputes": len(facts.disputes),
     }
 
 
@@ -239,4 +291,5 @@ def _frames(scene: Scene) -> list[Json]:
         is_told = len(frames) == 1 or overpass
         return " · ".join(map(str, filter(None, [day, not is_told and named, scene.name])))
 
-    return [{"title": title(bands), "bands": bands} for bands in frames]
+    day = day_of(scene)
+    return [{"title": title(bands), "bands": bands, "day": day and str(day)} for bands in frames]

@@ -27,6 +27,8 @@ class Dispute:
     mapped_as: str
     share: float
     pixels: int
+    #: The label's position among those of its scene, unless they are rasters.
+    number: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class ModelFacts:
             Dispute(
                 *(each["scene"], each.get("file"), each.get("id"), each["row"], each["column"]),
                 *(name_of[each["code"]], name_of[each["mapped_as"]]),
-                *(each["disagreement"], each["pixels"]),
+                *(each["disagreement"], each["pixels"], each.get("number")),
             )
             for each in sorted(polygons, key=lambda each: -each["disagreement"])[:_MOST_DISPUTES]
             if each["disagreement"] >= _WORTH_A_LOOK

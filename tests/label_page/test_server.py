@@ -2,15 +2,20 @@ import gzip
 import http.client
 import io
 import json
+import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -122,9 +127,8 @@ def test_a_wide_view_gets_a_preview_and_then_the_true_map(
 def test_suggestions_avoid_labels_and_the_slip_is_disputed(serve, simulation, scene, tmp_path):
     client = serve(scene, labels := simulation.write_polygons(tmp_path / "labels.geojson"))
     slip = client.json("scenes/0/features")["features"][11]["key"]
-    slip = client.json(f"features/{slip}", {"scene": 0, "name": "shadow"}, "PATCH")["result"]
-    client.settled()
-    first = client.json("disputes")[0]
+    slip = client.json(f"features/{slip}", {"scene": 0, "name": "shadow"}, "PATCH")["key"]
+    first = client.settled()["disputes"][0]
     assert (first["key"], first["labelled_as"], first["mapped_as"]) == (slip, "shadow", "grass")
     grid, places = open_scene(scene).grid, client.json("scenes/0/suggestions")
     assert len(places) == 10
@@ -177,7 +181,7 @@ def test_an_edit_made_outside_is_shown_and_never_overwritten(serve, simulation, 
 
     labels.write_text('{"type": "FeatureColl')
     assert "cannot be read" in client.state_when(lambda s: "unreadable" in s)["unreadable"]
-    assert client.request("undo", {}).status == 409
+    assert client.request("undo", {}).status == 503
     assert labels.read_text() == '{"type": "FeatureColl'
 
 
@@ -274,7 +278,11 @@ def test_killing_the_server_loses_at_most_the_last_stroke(client_for, scene, tmp
             # Whatever a kill would leave at any of these moments must be whole.
             while len(saved) < 12 and drawing.is_alive():
                 server.send_signal(signal.SIGSTOP)
-                answered, held = len(saved), len(read_shapes(tmp_path / name).ids)
+                os.waitpid(server.pid, os.WUNTRACED)
+                answered, left = len(saved), Path(tempfile.mkdtemp(dir=tmp_path))
+                for file in tmp_path.glob(f"{name}*"):
+                    shutil.copy(file, left)
+                held = len(read_shapes(left / name).ids)
                 assert answered <= held <= len(saved) + 1
                 server.send_signal(signal.SIGCONT)
                 time.sleep(0.003)
@@ -310,3 +318,20 @@ def test_each_date_that_a_model_sees_together_can_be_shown(
         "isDraft"
     ]
     assert (map_of(client)[1][0] == simulation.truth).mean() > 0.7
+
+
+@pytest.mark.parametrize("name", ["labels.gpkg", "labels.geojson"])
+def test_two_servers_on_one_file_lose_nothing(client_for, serve, scene, tmp_path, name):
+    words = [sys.executable, "-m", "artex_scale", "label", scene, "--labels", tmp_path / name]
+
+    def draw(client, top):
+        return [client.draw(Window(top, 9 * n, top + 6, 9 * n + 6), "water") for n in range(15)]
+
+    with subprocess.Popen([*words, "--no-browser"], stdout=subprocess.PIPE, text=True) as other:
+        try:
+            clients = serve(scene, tmp_path / name), client_for(other.stdout.readline().strip())
+            with ThreadPoolExecutor(2) as threads:
+                list(threads.map(draw, clients, (0, 100)))
+        finally:
+            other.kill()
+    assert len(set(read_shapes(tmp_path / name).geometries)) == 30

@@ -3,20 +3,24 @@
 import { element, readout, scaleKey, scaleOf } from "../report/planes.js";
 import { Labels, Pen, geometryOf } from "./polygons.js";
 import { Rasters, boundsOf } from "./rasters.js";
-import { Refusal, Unreachable, coalesced, get, send } from "./server.js";
+import { AWAY, Refusal, coalesced, get, send, waiting } from "./server.js";
 
 const byId = (id) => document.getElementById(id);
 const chosen = (id) => byId(id).querySelector(":checked").value;
 const outline = JSON.parse(byId("outline").textContent);
 
-let state = { tick: -1, classes: [], model: null, read: 0 };
+let state = { tick: -1, classes: [], model: null, disputes: [], read: 0 };
 let frame = outline.frames[outline.start]; // the date that is shown
 let scene = null; // its area and bands
 let shownAt = Date.now();
 let className = null; // of the next polygon
 let unsaved = 0; // edits on their way to the file
 let editedAt = -1; // the tick from which the state includes them
-let [isSaving, wasSaved, isStopped] = [false, false, false];
+let refusal = ""; // why the last edit was not saved
+let labelsShown = null; // the scene and the revision of the file that the labels on screen are of
+let [isSaving, wasSaved, isPressing, isTabbing] = [false, false, false, false];
+let [points, turn] = [[], 0]; // those of a sample, and which is on show
+let visit = null; // the suggested place or disputed label on show, as {text, key}
 let suggestions = { places: [] };
 const opacities = { Map: 0.5, Confidence: 0.85, Novelty: 0.85, Scene: 0 };
 const visited = new Set(); // the keys of disputed labels
@@ -25,9 +29,11 @@ const colourOf = (name) => state.classes.find((each) => each.name === name)?.col
 
 const leaflet = L.map("map", {
   crs: L.extend({}, L.CRS.Simple, { transformation: L.transformation(1, 0, 1, 0) }),
-  attributionControl: false, boxZoom: false, minZoom: -10, maxZoom: 5, inertia: false,
+  attributionControl: false, boxZoom: false, minZoom: -10, maxZoom: 5, inertia: false, keyboard: false, fadeAnimation: false,
 }).setView([0, 0], 0);
-const target = L.rectangle([[0, 0], [1, 1]], { interactive: false, color: "#ffe14d", dashArray: "6 4", fill: false });
+const target = L.rectangle([[0, 0], [1, 1]], { interactive: false, color: "#ffe14d", weight: 2, fill: false });
+const ring = L.circleMarker([0, 0], { ...target.options, radius: 24 }); // a pixel alone is hard to find
+if (outline.isSample) target.on({ add: () => ring.setLatLng(target.getCenter()).addTo(leaflet), remove: () => ring.remove() });
 
 const shown = () => ({
   number: frame.scene, scene, colourOf, model: state.model, read: state.read, layer: chosen("layer"),
@@ -46,15 +52,23 @@ const labels = new Labels(leaflet, {
 
 let queue = Promise.resolve();
 
-// Sends edits in the order in which they were made. `request` is called when its turn comes.
+// Sends edits in the order in which they were made. `request` is called when its turn comes, and
+// gives the method, path and body. An edit's name lets the server tell when it comes again.
 function edit(request, onSaved) {
-  unsaved++;
+  [unsaved, refusal, labelsShown, visit] = [unsaved + 1, "", null, null];
   showPanel();
-  const saved = ({ result, tick }) => {
-    editedAt = tick;
-    onSaved?.(result);
-  };
-  queue = queue.then(request).then(saved).catch(complain).finally(() => {
+  queue = queue.then(async () => {
+    const [method, path, body] = request();
+    const answer = await send(method, path, { edit: crypto.randomUUID(), scene: frame.scene }, body);
+    const [was, name] = answer.renamed ?? [];
+    if (className === was) className = name;
+    for (const { label } of labels.all) if (label.name === was) label.name = name;
+    editedAt = answer.tick;
+    Promise.resolve(onSaved?.(answer)).catch(complain);
+  }).catch((error) => {
+    refusal = `An edit was not saved. ${error.message}`;
+    complain(error);
+  }).finally(() => {
     unsaved--;
     showPanel();
     loadLabels();
@@ -62,45 +76,49 @@ function edit(request, onSaved) {
 }
 
 function addLabel(polygon) {
-  const body = { scene: frame.scene, name: className, geometry: geometryOf(polygon) };
-  labels.add(polygon, { name: className });
-  leavePlace();
-  edit(() => send("POST", "features", body), (key) => (polygon.label.key = key));
+  const body = { scene: frame.scene, geometry: geometryOf(polygon) };
+  labels.add(Object.assign(polygon, { isOurs: true }), { name: className });
+  edit(() => ["POST", "features", { ...body, name: polygon.label.name }], ({ key }) => (polygon.label.key = key));
 }
 
-// If the server refuses, the layer is left without a key, and so gives way to what the file has.
 function changeLabel(layer, change) {
   const body = { scene: frame.scene, ...change };
-  const request = () => {
-    const { key } = layer.label;
-    layer.label = { ...layer.label, key: undefined };
-    return send("PATCH", `features/${key}`, body);
-  };
-  edit(request, (key) => (layer.label.key = key));
+  labels.style(Object.assign(layer, { isOurs: true }));
+  edit(() => ["PATCH", `features/${layer.label.key}`, body], ({ key }) => (layer.label.key = key));
 }
 
 function deleteLabel() {
+  if (outline.isSample) return answerPoint("");
   const layer = labels.selected;
   if (!layer) return;
   labels.remove(layer);
-  edit(() => send("DELETE", `features/${layer.label.key}`));
+  edit(() => ["DELETE", `features/${layer.label.key}`]);
 }
 
 function chooseClass(name) {
   if (name === undefined) return;
+  if (outline.isSample) return answerPoint(name);
   className = name;
   if (labels.selected && labels.selected.label.name !== name) changeLabel(labels.selected, { name });
   else if (!labels.selected) choose("tool", "Draw");
   showPanel();
 }
 
-function changeClass({ name, colour }, change) {
-  const body = { name, new_name: name, colour, ...change };
-  edit(() => send("POST", "classes", body), (result) => className === name && (className = result));
+const changeClass = ({ name }, change) => edit(() => ["POST", "classes", { name, new_name: name, ...change }]);
+
+// The view goes to what is undone or redone, unless that is in it.
+async function showReverted(where) {
+  if (!where.place) return;
+  if (outline.isSample) {
+    ({ points } = await get(`scenes/${frame.scene}/features`));
+    return showPoint(points.findIndex(({ key }) => key === where.key));
+  }
+  await showScene(where.scene);
+  if (!leaflet.getBounds().contains(where.place)) setView(where.place, leaflet.getZoom());
 }
 
-const undo = () => (pen.corners.length ? pen.dropCorner() : edit(() => send("POST", "undo")));
-const redo = () => edit(() => send("POST", "redo"));
+const undo = () => (pen.corners.length ? pen.dropCorner() : edit(() => ["POST", "undo"], showReverted));
+const redo = () => edit(() => ["POST", "redo"], showReverted);
 
 async function save() {
   isSaving = true;
@@ -109,16 +127,25 @@ async function save() {
   await send("POST", "model").then(() => (wasSaved = true), complain);
   isSaving = false;
   showPanel();
-  byId("saved").scrollIntoView({ block: "nearest" });
 }
 
 // Following the server
 
+// Labels that are being changed stay as they are, and `follow` asks for them again.
 async function fetchLabels() {
-  const number = frame.scene, { features } = await get(`scenes/${number}/features`);
-  if (number === frame.scene && !unsaved && !labels.isDragging) labels.show(features);
+  const [number, since] = [frame.scene, editedAt], file = await get(`scenes/${number}/features`);
+  if (number !== frame.scene || since !== editedAt || unsaved || (isPressing && labels.selected)) return;
+  [points, labelsShown] = [file.points, `${number} ${file.revision}`];
+  labels.show(file.features);
+  showPanel();
+  loadProblems();
 }
 const loadLabels = coalesced(fetchLabels, complain);
+const loadProblems = coalesced(async () => {
+  labels.problems = await get(`scenes/${frame.scene}/problems`);
+  labels.restyle();
+  showPanel();
+}, complain);
 
 async function follow() {
   for (;;) {
@@ -127,8 +154,7 @@ async function follow() {
       const news = await get(`scenes/${number}/state`, { after: state.tick });
       if (number !== frame.scene) continue;
       state = { ...state, unreadable: null, ...news };
-      if (isStopped) return location.reload(); // as when a tunnel comes back
-      if (state.revision !== before.revision) loadLabels();
+      if (labelsShown !== `${number} ${state.revision}` && !unsaved) loadLabels();
       if (JSON.stringify(state.classes) !== JSON.stringify(before.classes)) {
         labels.restyle();
         rasters.paint();
@@ -144,14 +170,43 @@ async function follow() {
 
 let noticeTimer;
 function complain(error) {
-  if (!(error instanceof Refusal || error instanceof Unreachable)) return reportError(error);
-  isStopped ||= error instanceof Unreachable;
-  document.body.classList.toggle("stopped", isStopped);
-  for (const part of document.querySelectorAll("aside, #map, nav")) part.inert = isStopped;
-  const stopped = `The server has stopped. Your labels are in ${outline.labels}: run artex label again to go on.`;
-  Object.assign(byId("notice"), { hidden: false, textContent: isStopped ? stopped : error.message });
+  if (!(error instanceof Refusal)) return reportError(error);
+  setText("notice", error.message);
   clearTimeout(noticeTimer);
-  if (!isStopped) noticeTimer = setTimeout(() => (byId("notice").hidden = true), 8000);
+  noticeTimer = setTimeout(() => setText("notice", ""), 8000);
+}
+
+// A sample's points are shown one at a time, since even their spacing tells of the strata.
+
+function showPoint(index) {
+  turn = (index + points.length) % points.length;
+  return markPoint(true);
+}
+
+async function markPoint(mayMove) {
+  const point = points[turn];
+  target.remove();
+  const where = await get(`features/${point.key}`, { scene: frame.scene });
+  if (point.key !== points[turn].key) return; // another was chosen meanwhile
+  if (where.place && mayMove) await showScene(where.scene);
+  if (where.scene === frame.scene) {
+    const [top, left] = where.place.map(Math.floor);
+    target.setBounds(boundsOf([top, left, top + 1, left + 1])).addTo(leaflet);
+    if (mayMove) setView(where.place, leaflet.getZoom() < 1 ? 2 : leaflet.getZoom());
+  }
+  showPanel();
+}
+
+// The next point with no class, or else this one.
+const nextEmpty = (from) => from + Math.max([...points.slice(from), ...points].findIndex(({ name }) => !name), 0);
+
+function answerPoint(name) {
+  const point = points[turn];
+  if (unsaved || !leaflet.hasLayer(target)) return; // it must have been seen
+  edit(() => ["PATCH", `features/${point.key}`, { scene: frame.scene, name }], ({ key }) => {
+    Object.assign(point, { key, name });
+    if (name) return showPoint(nextEmpty(turn));
+  });
 }
 
 // The panel
@@ -161,7 +216,7 @@ function setText(id, text) {
 }
 
 function showClasses() {
-  const active = labels.selected ? labels.selected.label.name : className;
+  const active = outline.isSample ? points[turn]?.name : labels.selected ? labels.selected.label.name : className;
   const signature = JSON.stringify([state.classes, active]);
   if (byId("classes").dataset.signature === signature) return;
   byId("classes").dataset.signature = signature;
@@ -186,12 +241,28 @@ function showClasses() {
 }
 
 function hint() {
-  if (chosen("tool") === "Draw") {
-    if (!className) return "Name a class first.";
-    return "Click each corner, then the first again or Enter. Or hold Shift and drag. Drag to move about.";
+  const layer = chosen("layer"), label = labels.selected?.label;
+  if (!className) return "Name a class first.";
+  if (outline.isSample) return "Choose the class of the ringed pixel, or go on if you cannot tell. Delete takes its class away.";
+  if (label) {
+    const fault = labels.problems[label.key] ? `It is ${labels.problems[label.key]}. ` : "";
+    return `Selected: ${label.title ?? "a new label"}. ${fault}Drag it or its corners, choose another class, or delete it.`;
   }
-  if (!labels.selected) return "Click a label to move, reshape, reclass or delete it.";
-  return `Label ${labels.selected.label.id ?? ""}: drag it or its corners, or choose another class.`;
+  if (chosen("tool") === "Select") return "Click a label to change it, and again for one that lies under it.";
+  if (layer === "Confidence") return "Pale ground is where the model is unsure. Draw a label there, if you can tell the class.";
+  if (layer === "Novelty") return "Yellow and red ground is unlike every class. Draw a label there, in a new class if none fits.";
+  return "Click each corner, then the first again or Enter. Or hold Shift and drag. Drag to move about.";
+}
+
+function place() {
+  if (!points[turn]) return visit?.text ?? "";
+  const left = points.filter(({ name }) => !name).length, seen = leaflet.hasLayer(target) ? "" : " is not on this scene";
+  return `Point ${turn + 1} of ${points.length}${seen}. ${left ? `${left} left to fill in.` : "All are filled in."}`;
+}
+
+function saving() {
+  if (unsaved) return waiting.reasons.size ? `Not saved yet: ${unsaved} edit${unsaved > 1 ? "s" : ""}. Keep this page open.` : "Saving…";
+  return refusal || (state.unreadable ? "The file cannot be read." : "Every edit is saved.");
 }
 
 function status() {
@@ -205,23 +276,27 @@ function status() {
 function showPanel() {
   const isCurrent = !unsaved && state.tick >= editedAt;
   if (isCurrent && !state.classes.some((each) => each.name === className)) className = state.classes[0]?.name ?? null;
-  const { model, canUndo, canRedo, isSaved } = state, problem = state.unreadable ?? state.problem;
+  const { model, disputes, canUndo, canRedo, isSaved } = state, reasons = [...waiting.reasons.values()];
+  if (visit?.key && visit.key !== labels.selected?.label.key) visit = null;
+  if (!visit && !outline.isSample) target.remove();
+  for (const part of document.querySelectorAll("aside section, #map, nav, footer")) part.inert = reasons.includes(AWAY);
   showClasses();
-  const colour = chosen("tool") === "Draw" && className ? colourOf(className) : null;
+  const colour = chosen("tool") === "Draw" && className && !outline.isSample ? colourOf(className) : null;
   if (colour !== pen.colour) pen.use(colour);
   const usable = {
-    undo: canUndo, redo: canRedo, delete: labels.selected, suggested: model, disputed: model?.disputes,
+    undo: canUndo, redo: canRedo, delete: labels.selected || points[turn]?.name, suggested: model, disputed: disputes.length,
     save: model && !isSaving, earlier: frame !== outline.frames[0], later: frame !== outline.frames.at(-1),
   };
   for (const [id, isUsable] of Object.entries(usable)) byId(id).disabled = !isUsable;
-  setText("file", unsaved ? "Saving…" : "Every edit is saved.");
+  setText("file", saving());
+  byId("file").classList.toggle("error", Boolean(refusal || (unsaved && reasons.length)));
+  setText("place", place());
   setText("hint", hint());
   setText("status", status());
-  setText("disputed", model?.disputes ? `Disputed (${model.disputes})` : "Disputed label");
-  setText("problem", problem ?? "");
+  setText("disputed", disputes.length ? `Disputed (${disputes.length})` : "Disputed label");
+  setText("problem", reasons[0] ?? state.unreadable ?? state.problem ?? "");
   setText("save", isSaving ? "Training and saving…" : "Save the model");
   setText("saved-note", `Saved as ${outline.model}${isSaved ? "." : ", before your last edits."}`);
-  byId("problem").hidden = !problem;
   byId("saved").hidden = !(wasSaved || isSaved) || isSaving;
   const layer = chosen("layer").toLowerCase(), key = `${layer} ${model?.limit}`;
   if (byId("key").dataset.key !== key) {
@@ -262,7 +337,7 @@ async function showFrame(index) {
   if (+byId("frame").value !== index) return; // another was chosen meanwhile
   const [before, view] = [scene, scene && { middle: leaflet.getCenter(), zoom: leaflet.getZoom() }];
   const same = before && facts !== before && (await get(`scenes/${next.scene}/place`, {
-    of: frame.scene, row: view.middle.lat, column: view.middle.lng,
+    scene: frame.scene, row: view.middle.lat, column: view.middle.lng,
   }));
   if (+byId("frame").value !== index) return;
   [frame, scene, shownAt] = [next, facts, Date.now()];
@@ -276,7 +351,7 @@ async function showFrame(index) {
     rasters.reset({ keepPictures: same?.isSameGrid });
     labels.show([]);
     pen.cancel();
-    leavePlace();
+    [visit, labelsShown] = [null, null];
     if (same?.place) setView(same.place, view.zoom);
     else fit();
     await fetchLabels();
@@ -284,6 +359,15 @@ async function showFrame(index) {
   showPanel();
   rasters.refresh();
   remember();
+}
+
+const showScene = (number) => number === frame.scene || showFrame(outline.frames.findIndex((each) => each.scene === number));
+
+// To the frame of the list, or to the next day's that shows the same ground.
+async function step(direction) {
+  const { lat, lng } = leaflet.getCenter(), index = outline.frames.indexOf(frame);
+  await showFrame(direction ? await get(`frames/${index}/${direction}`, { row: lat, column: lng }) : +byId("frame").value);
+  if (outline.isSample) await markPoint(false);
 }
 
 // With any zoom, though the wheel and the buttons keep to whole ones.
@@ -312,41 +396,36 @@ async function recall() {
   const [index, zoom, row, column] = location.hash.slice(1).split("/").map(Number);
   await showFrame(location.hash && index in outline.frames ? index : outline.start);
   if ([zoom, row, column].every(Number.isFinite)) setView([row, column], zoom);
-}
-
-function leavePlace() {
-  target.remove();
-  setText("place", "");
+  if (outline.isSample) await showPoint(nextEmpty(0));
 }
 
 async function nextSuggestion() {
   const source = `${frame.scene} ${state.revision}`;
   if (suggestions.source !== source || !suggestions.places.length) {
-    setText("place", "Searching…");
-    suggestions = { source, places: await get(`scenes/${frame.scene}/suggestions`) };
+    showPanel((visit = { text: "Searching…" }));
+    suggestions = { source, places: await get(`scenes/${frame.scene}/suggestions`).finally(() => (visit = null)) };
+    if (!source.startsWith(`${frame.scene} `)) return;
   }
-  const place = suggestions.places.shift();
-  setText("place", place ? `The model is unsure here: ${place.reason}. Label it if you can tell.` : "No unlabelled place is left.");
-  if (!place) return;
+  const found = suggestions.places.shift();
+  visit = { text: found ? `The model is unsure here: ${found.reason}. Label it if you can tell.` : "No unlabelled place is left." };
   choose("tool", "Draw");
-  goTo(target.setBounds(boundsOf(place.window)).addTo(leaflet).getBounds());
+  if (found) goTo(target.setBounds(boundsOf(found.window)).addTo(leaflet).getBounds());
 }
 
 async function nextDispute() {
-  const disputes = await get("disputes");
-  if (disputes.every((each) => visited.has(each.key))) visited.clear();
-  const dispute = disputes.find((each) => !visited.has(each.key));
-  if (!dispute) return setText("place", "No label is disputed.");
-  visited.add(dispute.key);
-  if (dispute.scene !== frame.scene) await showFrame(outline.frames.findIndex((each) => each.scene === dispute.scene));
-  const layer = labels.find(dispute.key);
+  if (state.disputes.every((each) => visited.has(each.key))) visited.clear();
+  const { key, labelled_as, mapped_as, share } = state.disputes.find((each) => !visited.has(each.key));
+  visited.add(key);
+  await showScene((await get(`features/${key}`, { scene: frame.scene })).scene);
+  const layer = labels.find(key);
   if (!layer) return;
   choose("tool", "Select");
-  labels.select(layer);
   target.remove();
+  const text = `This label is ${labelled_as}, but a model that had not seen it disputes ${Math.round(100 * share)}% ` +
+    `of it, mostly as ${mapped_as}. Hold Space to see the ground.`;
+  visit = { key, text };
+  labels.select(layer);
   goTo(layer.getBounds?.() ?? L.latLngBounds([layer.getLatLng()]));
-  setText("place", `Label ${layer.label.id} is ${dispute.labelled_as}, but a model that had not seen it ` +
-    `disputes ${Math.round(100 * dispute.share)}% of it, mostly as ${dispute.mapped_as}.`);
 }
 
 const ruler = Object.assign(L.control({ position: "bottomright" }), { onAdd: () => element("div", { className: "ruler" }) });
@@ -361,19 +440,20 @@ function showRuler() {
 
 // Controls
 
-const step = (by) => () => showFrame(+byId("frame").value + by).catch(complain);
 const clicks = {
   undo, redo, save, fit,
   delete: deleteLabel,
-  earlier: step(-1),
-  later: step(1),
-  suggested: () => nextSuggestion().catch(complain),
-  disputed: () => nextDispute().catch(complain),
+  earlier: () => step("earlier"),
+  later: () => step("later"),
+  suggested: nextSuggestion,
+  disputed: nextDispute,
+  previous: () => unsaved || showPoint(turn - 1),
+  next: () => unsaved || showPoint(turn + 1),
   copy: () => navigator.clipboard.writeText(outline.command),
 };
-for (const [id, action] of Object.entries(clicks)) byId(id).onclick = () => action();
+for (const [id, action] of Object.entries(clicks)) byId(id).onclick = () => Promise.resolve(action()).catch(complain);
 for (const id of ["earlier", "later"]) byId(id).hidden = outline.frames.length === 1;
-byId("frame").onchange = step(0);
+byId("frame").onchange = () => step().catch(complain);
 byId("bands").onchange = byId("despeckle").onchange = () => rasters.refresh();
 byId("opacity").oninput = () => rasters.overlay.setOpacity((opacities[chosen("layer")] = byId("opacity").value));
 byId("tool").onchange = () => labels.select(null);
@@ -387,8 +467,8 @@ byId("layer").onchange = () => {
 byId("new-class").onsubmit = (event) => {
   event.preventDefault();
   const name = byId("class-name").value;
-  edit(() => send("POST", "classes", { name }), (result) => className === name && (className = result));
-  chooseClass(name);
+  edit(() => ["POST", "classes", { name }]);
+  if (!outline.isSample) chooseClass(name);
   byId("new-class").reset();
   leaflet.getContainer().focus();
 };
@@ -404,33 +484,50 @@ leaflet.on("mousemove", ({ latlng }) => {
 });
 leaflet.on("mouseout", () => byId("readout").replaceChildren());
 
-const press = (id) => () => byId(id).click();
+const press = (id) => () => byId(id).checkVisibility() && byId(id).click();
+const pan = (x, y) => () => leaflet.panBy([80 * x, 80 * y], { animate: false });
+const peek = (isHeld) => byId("map").classList.toggle("peeking", isHeld);
 const keys = {
   d: () => choose("tool", "Draw"), s: () => choose("tool", "Select"),
   m: () => choose("layer", "Map"), c: () => choose("layer", "Confidence"), n: () => choose("layer", "Novelty"),
-  g: press("suggested"), x: press("disputed"), f: fit, "[": step(-1), "]": step(1),
+  g: press("suggested"), x: press("disputed"), f: fit,
+  "[": press("earlier"), "]": press("later"), ",": press("previous"), ".": press("next"),
+  arrowleft: pan(-1, 0), arrowright: pan(1, 0), arrowup: pan(0, -1), arrowdown: pan(0, 1),
+  "+": () => leaflet.zoomIn(), "=": () => leaflet.zoomIn(), "-": () => leaflet.zoomOut(),
   enter: () => pen.finish(),
   escape: () => (pen.corners.length ? pen.cancel() : labels.select(null)),
   backspace: () => (pen.corners.length ? pen.dropCorner() : deleteLabel()),
   delete: deleteLabel,
-  " ": () => rasters.overlay.setOpacity(0),
+  " ": () => peek(true),
 };
-addEventListener("keydown", (event) => {
+
+// Keys are the page's wherever a click has left the focus. A control that was reached with Tab
+// keeps those that work it.
+function onKey(event) {
   const key = event.key.toLowerCase(), isCommand = (event.ctrlKey || event.metaKey) && !event.altKey;
-  const isTyping = event.target.matches("#class-name, select");
-  const isPressing = [" ", "enter"].includes(key) && event.target.matches("button, input, a");
+  isTabbing ||= key === "tab";
+  if (key === " ") peek(false);
+  const isWorking = isTabbing && /^( |enter|arrow.*)$/.test(key) && event.target.matches("button, input, select, a");
   const action = isCommand
     ? { z: event.shiftKey ? redo : undo, y: redo }[key]
     : /^[1-9]$/.test(key) ? () => chooseClass(state.classes[key - 1]?.name) : keys[key];
-  if (!action || isTyping || isPressing || isStopped) return;
+  if (!action || isWorking || event.target.id === "class-name" || byId("map").inert) return;
   event.preventDefault();
-  event.stopPropagation(); // Leaflet takes some digits for zooming
-  action();
-}, { capture: true });
-addEventListener("keyup", byId("opacity").oninput);
-addEventListener("beforeunload", (event) => unsaved && !isStopped && event.preventDefault());
+  if (event.type === "keydown" && !(event.repeat && /^\d$/.test(key))) action();
+}
+for (const type of ["keydown", "keyup"]) addEventListener(type, onKey);
+for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"]) {
+  addEventListener(type, ({ buttons }) => {
+    isPressing = buttons > 0;
+    isTabbing &&= !isPressing;
+  }, { capture: true });
+}
+addEventListener("blur", () => peek(false));
+addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 addEventListener("hashchange", () => recall().catch(complain));
+new ResizeObserver(() => leaflet.invalidateSize({ pan: false })).observe(byId("map"));
 
+waiting.onChange = showPanel;
 byId("opacity").oninput();
 recall().catch(complain);
 follow();

@@ -1,8 +1,10 @@
 // Drawing new polygons, and moving and reshaping the selected label.
 
+import { element } from "../report/planes.js";
+
 const CLOSE = 7; // screen pixels within which two clicks are at one place
 const MOST_CORNERS = 200; // of a label that can be reshaped here
-const UNLABELLED = "#ffffff";
+const MOST_NOTES = 12; // with more faulty labels, each tells its fault only under the pointer
 
 // Click by click, or freehand with Shift held. `onFinish` is given the polygon as a layer.
 export class Pen {
@@ -87,41 +89,45 @@ export class Pen {
 // The lists of corners of a line or polygon, which Leaflet nests for parts and holes.
 const ringsOf = (corners) => (L.LineUtil.isFlat(corners) ? [corners] : corners.flatMap(ringsOf));
 const partsOf = (layer) => layer.getLayers?.().flatMap(partsOf) ?? [layer];
+const sizeOf = (layer) => (layer.getBounds ? L.CRS.Simple.distance(layer.getBounds().getNorthWest(), layer.getBounds().getSouthEast()) : 0);
 
 export const geometryOf = (layer) => layer.toGeoJSON(false).geometry;
 
-// The labels on the map. Each layer has a `label`, which is {key, id, name}.
+// The labels on the map. Each layer has a `label`, which is {key, title, name}. One that the user
+// has drawn or changed `isOurs` until the file's own takes its place.
 export class Labels {
   constructor(leaflet, { colourOf, canSelect, onSelect, onReshape }) {
-    Object.assign(this, { leaflet, colourOf, canSelect, onSelect, onReshape, selected: null, isDragging: false });
+    Object.assign(this, { leaflet, colourOf, onSelect, onReshape, selected: null, isDragging: false, problems: {} });
     [this.layers, this.handles] = [L.layerGroup().addTo(leaflet), L.layerGroup().addTo(leaflet)];
-    leaflet.on("click", () => canSelect() && Date.now() > (this.draggedAt ?? 0) + 100 && this.select(null));
+    leaflet.on("click", ({ originalEvent }) => {
+      if (canSelect() && Date.now() > (this.draggedAt ?? 0) + 100) this.selectAt(originalEvent);
+    });
+  }
+
+  get all() {
+    return this.layers.getLayers();
   }
 
   find(key) {
-    return this.layers.getLayers().find((layer) => layer.label.key === key);
+    return this.all.find((layer) => layer.label.key === key);
   }
 
   // Shows just these features, and leaves alone those that are shown already.
   show(features) {
-    const wanted = new Map(features.map((feature) => [feature.key, feature]));
-    for (const layer of this.layers.getLayers()) {
+    const wanted = new Map(features.map((feature) => [feature.key, feature])), chosen = this.selected?.label.key;
+    for (const layer of this.all) {
       const feature = wanted.get(layer.label.key);
-      if (feature && wanted.delete(feature.key)) layer.label = feature;
+      if (feature && !layer.isOurs && wanted.delete(feature.key)) layer.label = feature;
       else this.remove(layer);
     }
     const pointToLayer = (_, place) => L.circleMarker(place, { radius: 5 });
     for (const feature of wanted.values()) this.add(L.GeoJSON.geometryToLayer(feature.geometry, { pointToLayer }), feature);
+    if (!this.selected && wanted.has(chosen)) this.select(this.find(chosen));
     this.restyle();
   }
 
   add(layer, label) {
     layer.label = label;
-    layer.on("click", (event) => {
-      if (!this.canSelect()) return;
-      L.DomEvent.stopPropagation(event);
-      this.select(layer);
-    });
     this.layers.addLayer(layer);
     for (const part of partsOf(layer)) {
       part.getElement().classList.add("label");
@@ -136,24 +142,36 @@ export class Labels {
   }
 
   style(layer) {
-    const [{ name }, isSelected] = [layer.label, layer === this.selected];
+    const [{ key, name }, isSelected] = [layer.label, layer === this.selected], problem = this.problems[key];
     layer.setStyle({
-      color: isSelected ? "#ffe14d" : "#fff",
+      color: isSelected ? "#ffe14d" : problem ? "#ff8f80" : "#fff",
       weight: isSelected ? 3 : 1.5,
-      dashArray: name === null ? "4 4" : null,
-      fillColor: name === null ? UNLABELLED : this.colourOf(name),
+      dashArray: name === null || layer.isOurs ? "4 4" : null,
+      fillColor: this.colourOf(name),
       fillOpacity: name === null ? 0 : 0.6,
     });
     for (const part of partsOf(layer)) part.getElement().classList.toggle("selected", isSelected);
+    layer.unbindTooltip();
+    const permanent = problem && Object.keys(this.problems).length <= MOST_NOTES;
+    if (problem) layer.bindTooltip(element("span", {}, `This label is ${problem}.`), { permanent, direction: "top" });
   }
 
   restyle() {
-    this.layers.eachLayer((layer) => this.style(layer));
+    for (const layer of this.all) this.style(layer);
+  }
+
+  // The smallest label under the pointer, and at each further click the next larger one.
+  selectAt({ clientX, clientY }) {
+    const hit = new Set(document.elementsFromPoint(clientX, clientY));
+    const under = this.all.filter((layer) => partsOf(layer).some((part) => hit.has(part.getElement())));
+    under.sort((a, b) => sizeOf(a) - sizeOf(b));
+    this.select(under[(under.indexOf(this.selected) + 1) % under.length] ?? null);
   }
 
   select(layer) {
     const before = this.selected;
     this.selected = layer;
+    layer?.bringToFront();
     for (const each of [before, layer]) if (each) this.style(each);
     this.showHandles();
     this.onSelect();

@@ -102,6 +102,7 @@ export function readout(scene, map, classes, limit, row, column) {
       const novelty = map.novelty[at] / STEPS.novelty;
       parts.push(`novelty ${novelty.toFixed(1)}${novelty > (limit ?? Infinity) ? " (unfamiliar)" : ""}`);
     }
+    if (map.step > 1) parts.push(`(one pixel's, of the ${map.step} × ${map.step} here)`);
   }
   parts.push(`row ${Math.floor(row)}, column ${Math.floor(column)}`);
   if (scene.lattice) parts.push(degrees(scene.lattice, scene.area, row, column));
