@@ -57,14 +57,12 @@ def assess(
         .sums.round(3)
         .tolist(),
         "polygons": sorted(disputes, key=lambda each: -each["disagreement"])[:_LISTED],
-        "errors": _errors(training, held_out, mapped, legend),
+        "errors": _errors(held_out, mapped, legend),
     }
 
 
-def _errors(
-    training: TrainingSet, held_out: HeldOut, mapped: NDArray, legend: Legend
-) -> list[list[str | int]]:
-    """Some of each kind of error, as scene, row, column, labelled code and mapped code."""
+def _errors(held_out: HeldOut, mapped: NDArray, legend: Legend) -> list[list[int]]:
+    """Some of each kind of error, as scene number, row, column, labelled code and mapped code."""
     samples = held_out.samples
     wrong = np.flatnonzero(mapped != samples.classes)
     ranks = rank_in_class(samples.classes[wrong] * len(legend) + mapped[wrong])
@@ -73,7 +71,7 @@ def _errors(
     ]
     return [
         [
-            training.scenes[samples.scenes[i]],
+            int(samples.scenes[i]),
             int(samples.rows[i]),
             int(samples.columns[i]),
             legend.codes[samples.classes[i]],
@@ -98,6 +96,7 @@ def _disputes(
             file, number = int(samples.files[first]), int(samples.numbers[first])
             yield {
                 "scene": training.scenes[samples.scenes[first]],
+                "scene_number": int(samples.scenes[first]),  # since two may have one name
                 "file": training.label_files[file] if file >= 0 else None,
                 "number": number if number >= 0 else None,
                 "id": int(samples.ids[first]) if samples.ids[first] >= 0 else None,

@@ -180,6 +180,10 @@ def _middle(scene: Scene) -> Window:
 
 def _signature(scene: Scene, _: None) -> NDArray[np.float32]:
     values = read_block(scene, _middle(scene))[0, ::_SIGNATURE, ::_SIGNATURE]
+    if len(np.unique(values)) <= _SIGNATURE:  # as on nodata, so its name and place must do
+        corner = np.nan_to_num(scene.grid.georef.to_world(0, 0), posinf=0).round(6).tolist()
+        random = np.random.default_rng([*f"{scene.name}{corner}".encode()])
+        return random.random(_SIGNATURE**2, np.float32)
     return np.resize(values, _SIGNATURE**2)
 
 

@@ -123,7 +123,8 @@ def train(
         if options["report"] is not None:
             from artex_scale.report.training import report_training
 
-            report_training(options["report"], model, opened, paired, scheduler, progress=progress)
+            given_as = dict(zip(sampler.places, zip(opened, paired, strict=True), strict=True))
+            report_training(options["report"], model, given_as, scheduler, progress)
     return result
 
 
