@@ -244,9 +244,9 @@ class Session:
         """The labels that held-out models dispute, and that have not been changed since."""
         found: dict[str, Json] = {}
         if learned := self._learner.learned:
-            for each in learned.model.facts.disputes:  # once for each scene that a label lies on
-                key = learned.labels.keys[each.number or 0]
-                found.setdefault(key, asdict(each) | {"key": key})
+            for each in learned.model.facts.disputes:
+                key = learned.labels.keys[each["number"]]
+                found.setdefault(key, each | {"key": key})
         return [each for key, each in found.items() if key in labels.keys]
 
     def save(self) -> None:

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import partial
+from itertools import chain, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,22 +14,25 @@ from numpy.typing import NDArray
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.legend import Legend, to_hex
 from artex_scale.core.locations import Location, redact
-from artex_scale.jobs.summary import Outcome, Summary
+from artex_scale.geo.resample import resample
+from artex_scale.jobs.summary import Summary
 from artex_scale.maps.classmap import ClassMap
+from artex_scale.maps.overlaps import own_ground
 from artex_scale.model import Model
 from artex_scale.read import SceneOptions, Source, open_scene
 from artex_scale.read.formats.rasters import open_bands
-from artex_scale.report import panels, quicklook, wording
-from artex_scale.report.gallery import gallery
+from artex_scale.report import panels, pictures, quicklook
 from artex_scale.report.html import write_page
 from artex_scale.report.panels import Panel
-from artex_scale.report.wording import Headline, area, counted, percent
+from artex_scale.report.wording import Headline, area, class_name, counted, percent
+from artex_scale.scene.times import time_in_name
 from artex_scale.scores.tables import Json
 
+_MOST_THUMBNAILS, _THUMBNAIL_BYTES = 2000, 4_000_000  # of them all
 _DETAILED = 48  # maps that open larger than their thumbnails, and with their confidence
-_SMALLEST_SIDE = 320
+_THUMBNAIL_SIDE, _LEAST_DETAIL = 320, 768
 _PIXELS_READ_AGAIN = 100_000_000  # of all the scenes that are shown under their maps
-
+_WHOLE = 0.95  # of the most that was mapped on any date, below which a date is partial
 _MOST_DATE_TICKS = 4
 
 
@@ -41,27 +45,32 @@ def report_maps(
     scheduler: Scheduler,
 ) -> None:
     """`sources` has the scene of each `Outcome.source`, and `options` says how it was opened."""
-    facts, whole, legend = model.facts, summary.to_json(), _legend(summary, model)
-    rows = {kind: gallery(whole[kind]) for kind in ("periods", "scenes")}
-    rows["periods"].sort(key=lambda row: row["position"])
-    pictured = [row for kind in rows.values() for row in kind if row["thumbnail"]]
-    longest = max(quicklook.LONGEST_SIDE // math.isqrt(min(len(pictured), _DETAILED) or 1), 768)
-    tasks = [(row, longest if rank < _DETAILED else None) for rank, row in enumerate(pictured)]
-    shown = list(scheduler.map("quicklook", partial(_panel, legend), tasks))
+    facts, whole = model.facts, summary.to_json()
+    scenes, periods = gallery(whole["scenes"]), gallery(whole["periods"])
+    kinds = [[row for row in rows if row["thumbnail"]] for rows in (periods, scenes)]
+    # In turns, so that the worst scenes are shown in detail however many periods there are.
+    detailed = set(list(map(id, filter(None, chain(*zip_longest(*kinds)))))[:_DETAILED])
+    side = max(quicklook.LONGEST_SIDE // math.isqrt(len(detailed) or 1), _LEAST_DETAIL)
+    periods.sort(key=lambda row: row["position"])
+    pictured = [row for row in periods + scenes if row["thumbnail"]]
+    tasks = [(row, side if id(row) in detailed else 0) for row in pictured]
+    shown = list(scheduler.map("quicklook", _panel, tasks))
 
     budget = math.inf if len(pictured) == 1 else _PIXELS_READ_AGAIN
     for rank, row in enumerate(pictured):
         row["panel"] = rank
-        if rank < _DETAILED and row["source"] in sources and row["pixels"] <= budget:
+        if id(row) in detailed and row["source"] in sources and row["pixels"] <= budget:
             scene = open_scene(sources[row["source"]], options, expects=model.expects)
             scene, budget = scene.on(row["band"]), budget - scene.area.size
             under = quicklook.backscatter_under(shown[rank].quicklook, scene, scheduler)
             shown[rank] = replace(shown[rank], scene=panels.scene_picture(scene, under))
 
+    dates = _by_date(scenes, periods)
+    covered = dict(zip(dates, scheduler.map("count", _ground, dates.values()), strict=True))
     page = partial(
         write_page,
         path,
-        cards=list(_cards(summary.mapped, legend)),
+        cards=list(_cards(scenes, covered)) if shown else [],
         facts=facts.rows,
         panels=panels.as_json(shown) if shown else [],
         limit=facts.novelty_limit,
@@ -71,127 +80,155 @@ def report_maps(
         lede = f"Mapped from {first.source}" + (f", of {first.date}." if first.date else ".")
         page(kind="Map", title=first.name, lede=lede, warnings=first.warnings)
         return
-    dated = [each for each in summary.periods if each.files and each.date]
-    by_period = len(dated) > 1
+    classes = list(_classes(shown[0].quicklook.legend, covered)) if shown else []
     page(
         kind="Archive",
         title=counted(len(summary.scenes), "scene"),
         lede=", ".join(f"{n:,} {status}" for status, n in sorted(statuses.items())) + ".",
-        classes=panels.class_areas(legend, _coverage(summary.mapped, legend)) if shown else [],
-        charts=charts(legend, _by_day(dated if by_period else summary.mapped, legend)),
-        by_period=by_period,
-        **rows,
+        classes=classes,
+        timeline=_timeline(classes, {k: v for k, v in covered.items() if k}, scenes),
+        scenes=scenes,
+        periods=periods,
     )
 
 
-def _legend(summary: Summary, model: Model) -> Legend:
-    """That of the maps, which may have one more class than the model."""
-    for scene in summary.mapped[:1]:
-        names = {each["code"]: each["name"] for each in scene.classes}
-        return Legend.of(names, open_bands(scene.files["classes"])[0].colours)
-    return model.legend
+def gallery(outcomes: Sequence[Json], most: int | None = None) -> list[Json]:
+    """The outcomes, the doubtful ones first, with thumbnails that together fit a page.
+
+    Each gains a `title`, its `position` among `outcomes`, and its `band` in its map's file.
+    """
+    rows, bands = list[Json](), Counter[str | None]()  # the dates of a cube share a file
+    for position, row in enumerate(outcomes):
+        name, day, file = row["name"], row["date"] or "", row["files"].get("classes")
+        title = name if day in name or day.startswith(name) else f"{name} · {day}"
+        rows.append(row | {"title": title, "position": position, "band": bands[file]})
+        bands[file] += 1
+    rows = [row | {"thumbnail": None} for row in sorted(rows, key=_doubt, reverse=True)[:most]]
+    pictured = [row for row in rows if "classes" in row["files"]][:_MOST_THUMBNAILS]
+    for row in pictured:
+        small = quicklook.of_map(_open(row), _THUMBNAIL_SIDE)
+        picture = pictures.class_picture(small.classes, small.legend.colours)
+        row["thumbnail"] = pictures.data_url(picture, _THUMBNAIL_BYTES // len(pictured))
+        shares = 100 * _coverage(row)[0] / max(_coverage(row)[0].sum(), 1)
+        row["shares"] = list(zip(map(to_hex, small.legend.colours), shares, strict=True))
+    return rows
 
 
-def _panel(legend: Legend, task: tuple[Json, int | None]) -> Panel:
-    row, longest = task
-    classes, confidence, novelty = (
-        open_bands(row["files"][name], name)[row["band"]]
-        if wanted and name in row["files"]
-        else None
-        for name, wanted in (("classes", True), ("confidence", longest), ("novelty", longest))
-    )
-    assert classes
+def _doubt(row: Json) -> tuple[bool, bool, bool, float]:
+    is_failed = row["status"] == "failed"
+    return is_failed, bool(row["warnings"]), bool(row["files"]), row["distrust"] or 0
+
+
+def _open(row: Json, *beside: str) -> ClassMap:
+    files = {name: row["files"][name] for name in ("classes", *beside) if name in row["files"]}
+    rasters = {name: open_bands(file, name)[row["band"]] for name, file in files.items()}
+    names = {each["code"]: each["name"] for each in row["classes"]}
+    legend = Legend.of(names, rasters["classes"].colours)
     index_of = {code: index for index, code in enumerate(legend.codes)}
-    class_map = ClassMap(classes, legend, index_of, confidence, novelty, row["files"]["classes"])
-    return Panel(
-        row["title"],
-        quicklook.of_map(class_map, longest or _SMALLEST_SIDE),
-        _coverage_of(row["classes"], legend),
-        files=[redact(row["files"]["classes"])],
-    )
+    confidence, novelty = rasters.get("confidence"), rasters.get("novelty")
+    return ClassMap(rasters["classes"], legend, index_of, confidence, novelty, files["classes"])
 
 
-def _coverage_of(classes: Iterable[Json], legend: Legend) -> NDArray:
-    coverage = np.zeros((2, len(legend)))
-    for each in classes:
-        square_km = np.nan if each["area_km2"] is None else each["area_km2"]
-        coverage[:, legend.codes.index(each["code"])] += each["pixels"], 1e6 * square_km
-    return coverage
+def _panel(task: tuple[Json, int]) -> Panel:
+    row, longest = task
+    class_map = _open(row, "confidence", "novelty") if longest else _open(row)
+    small = quicklook.of_map(class_map, longest or _THUMBNAIL_SIDE)
+    return Panel(row["title"], small, _coverage(row), files=[redact(row["files"]["classes"])])
 
 
-def _coverage(outcomes: Iterable[Outcome], legend: Legend) -> NDArray:
-    return _coverage_of((each for outcome in outcomes for each in outcome.classes), legend)
+def _coverage(row: Json) -> NDArray:
+    return np.array([[c["pixels"], c["area_km2"]] for c in row["classes"]], float).T * [[1], [1e6]]
 
 
-def _by_day(outcomes: Sequence[Outcome], legend: Legend) -> dict[str, NDArray]:
-    days: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        if outcome.date:
-            days.setdefault(outcome.date, []).append(outcome)
-    return {day: _coverage(own, legend) for day, own in days.items()}
+def _by_date(scenes: Sequence[Json], periods: Sequence[Json]) -> dict[str, list[Json]]:
+    """The map of each period, or else the maps of each day. Those with no date are under ""."""
+    days: dict[str, list[Json]] = {}
+    for row in sorted(scenes, key=lambda row: (row["date"] or "", row["position"])):
+        if row["files"]:
+            days.setdefault(row["date"] or "", []).append(row)
+    joined = {row["name"]: [row] for row in periods if row["files"]}
+    return joined if len(joined) > 1 or (joined and len(days) == 1) else days
 
 
-def _cards(scenes: Sequence[Outcome], legend: Legend) -> Iterator[Headline]:
-    if not scenes:
-        return
-    pixels, square_metres = _coverage(scenes, legend).sum(axis=1)
-    if np.isfinite(square_metres):
-        yield Headline("Mapped", f"{area(square_metres / 1e6)} km²", f"{pixels:,.0f} pixels")
-    else:
-        yield Headline("Mapped", f"{pixels:,.0f}", "pixels")
+def _ground(rows: Sequence[Json]) -> NDArray:
+    """The `coverage` of some maps, in which ground that they share counts for the first alone.
+
+    How much of each class is shared is found on reduced maps, so that no archive is read again.
+    """
+    coverages = list(map(_coverage, rows))
+    grounds = own_ground(list(map(_open, rows))) if len(rows) > 1 else []
+    for covered, ground in zip(coverages, grounds, strict=False):
+        if ground.earlier:
+            own, *others = (
+                quicklook.of_map(m, _LEAST_DETAIL) for m in (ground.map, *ground.earlier)
+            )
+            grid, is_own = own.grid.coarsen(own.step), np.ones(own.classes.shape, bool)
+            for other in others:
+                read, theirs = other.has_data, other.grid.coarsen(other.step)
+                is_own &= ~resample(read, theirs, grid, grid.window, np.False_)
+            count = partial(
+                np.bincount, own.planes["classes"].ravel(), minlength=len(own.legend) + 1
+            )
+            covered *= 1 - (count(~is_own.ravel()) / np.maximum(count(), 1))[1:]
+    return np.sum(coverages, axis=0)
+
+
+def _cards(scenes: Sequence[Json], covered: Mapping[str, NDArray]) -> Iterator[Headline]:
+    areas, unit = panels.class_areas(np.stack(list(covered.values()), axis=2))
+    meaning = "the most on one date" if len(covered) > 1 else "each place counted once"
+    yield Headline("Mapped", f"{area(areas.sum(axis=0).max())} {unit}", meaning)
     for key, name, meaning in [
-        ("mean_confidence", "Mean confidence", "in the class that each pixel is given"),
-        ("unfamiliar_share", "Unfamiliar", "pixels unlike every class"),
+        ("mean_confidence", "Mean confidence", "in the class given, over every scene's pixels"),
+        ("unfamiliar_share", "Unfamiliar", "of every scene's pixels are unlike every class"),
     ]:
-        known = [(getattr(s, key), s.pixels) for s in scenes if getattr(s, key) is not None]
-        if known:
+        if known := [(row[key], row["pixels"]) for row in scenes if row[key] is not None]:
             values, weights = np.transpose(known)
             yield Headline(name, percent(np.average(values, weights=weights)), meaning)
 
 
-@dataclass(frozen=True)
-class Chart:
-    """Places run from 0 to 1 along each axis."""
-
-    name: str
-    colour: str
-    unit: str
-    #: The place along time, the place along area, the date and the area in words.
-    points: list[tuple[float, float, str, str]]
-    area_ticks: list[tuple[float, str]]
-    date_ticks: list[tuple[float, str]]
+def _classes(legend: Legend, covered: Mapping[str, NDArray]) -> Iterator[Json]:
+    """Each class with its area, or with its largest if there are several dates."""
+    areas, unit = panels.class_areas(np.stack(list(covered.values()), axis=2))
+    for name, colour, own in zip(legend.names, legend.colours, areas, strict=True):
+        size, peak = f"{area(own.max())} {unit}", list(covered)[own.argmax()] or "no date"
+        size = f"at most {size} ({peak})" if len(covered) > 1 else size
+        yield {"name": class_name(name), "colour": to_hex(colour), "size": size}
 
 
-def charts(legend: Legend, coverages: dict[str, NDArray]) -> list[Chart]:
-    """One for each class and one for all that was mapped, from the `coverage` of each day."""
-    days = sorted(coverages)
-    if len(days) < 2:
-        return []
-    pixels, square_metres = np.stack([coverages[day] for day in days], axis=2)
-    areas, unit = (pixels, "px") if np.isnan(square_metres).any() else (square_metres / 1e6, "km²")
-    ordinals = np.array([date.fromisoformat(day).toordinal() for day in days])
-    times = ((ordinals - ordinals[0]) / np.ptp(ordinals)).tolist()
-    named = zip(map(wording.class_name, legend.names), map(to_hex, legend.colours), strict=True)
-    return [
-        _chart(name, colour, unit, series, times, days)
-        for (name, colour), series in zip(
-            [*named, ("All that was mapped", "#5b6878")], [*areas, areas.sum(axis=0)], strict=True
-        )
-    ]
+def _timeline(
+    classes: Sequence[Json], covered: Mapping[str, NDArray], scenes: Sequence[Json]
+) -> Json | None:
+    """A series for each class and one for all that was mapped. Times run from 0 to 1."""
+    if len(dates := list(covered)) < 2:
+        return None
+    areas, unit = panels.class_areas(np.stack(list(covered.values()), axis=2))
+    ordinals = np.array([date.fromisoformat(f"{day}-01"[:10]).toordinal() for day in dates])
+    times, totals = (ordinals - ordinals[0]) / np.ptp(ordinals), areas.sum(axis=0)
+    failed = [str(s["date"] or time_in_name(s["name"])) for s in scenes if s["status"] == "failed"]
+
+    def gap(day: str, share: float) -> str:
+        if count := sum(each.startswith(day) for each in failed):
+            return f"{counted(count, 'scene')} failed"
+        return f"{share:.0%} of the most that was mapped" if share < _WHOLE else ""
+
+    ticks = [0]
+    for position, time in enumerate(times):
+        if min(time - times[ticks[-1]], 1 - time) >= 1 / (_MOST_DATE_TICKS - 1):
+            ticks.append(position)
+    named = [*classes, {"name": "All that was mapped", "colour": "#5b6878"}]
+    return {
+        "dates": dates,
+        "times": times.tolist(),
+        "gaps": list(map(gap, dates, totals / (totals.max() or 1))),
+        "ticks": [*ticks, -1],
+        "unit": unit,
+        "series": [
+            each | {"areas": own.tolist(), "top": _round_up(own.max())}
+            for each, own in zip(named, [*areas, totals], strict=True)
+        ],
+    }
 
 
-def _chart(
-    name: str, colour: str, unit: str, areas: NDArray, times: Sequence[float], days: Sequence[str]
-) -> Chart:
-    power = 10 ** np.floor(np.log10(areas.max() or 1))
-    top = float(next(power * n for n in (1, 2, 3, 4, 6, 8, 10) if power * n >= areas.max()))
-    points = [
-        (time, area / top, day, wording.area(area))
-        for time, area, day in zip(times, areas.tolist(), days, strict=True)
-    ]
-    date_ticks = [(times[0], days[0])]
-    for time, day in zip(times, days, strict=True):
-        if min(time - date_ticks[-1][0], 1 - time) >= 1 / (_MOST_DATE_TICKS - 1):
-            date_ticks.append((time, day))
-    area_ticks = [(place, wording.area(place * top)) for place in (0, 0.5, 1)]
-    return Chart(name, colour, unit, points, area_ticks, [*date_ticks, (1, days[-1])])
+def _round_up(value: float) -> float:
+    power = 10.0 ** math.floor(math.log10(value or 1))
+    return next(power * n for n in (1, 2, 3, 4, 6, 8, 10) if power * n >= value)

@@ -25,16 +25,10 @@ def _templates(package: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {
-        "percent": wording.percent,
-        "score": wording.score,
-        "area": wording.area,
-        "count": wording.count,
-        "class_name": wording.class_name,
-        "file_name": file_name,
-        "redact": redact,
-    }
-    templates.globals |= {"headlines": wording.headlines, "version": __version__}
+    words = (wording.percent, wording.score, wording.area, wording.count, wording.class_name)
+    helpers = {each.__name__: each for each in (*words, wording.interval, file_name, redact)}
+    templates.filters |= helpers
+    templates.globals |= helpers | {"headlines": wording.headlines, "version": __version__}
     return templates
 
 

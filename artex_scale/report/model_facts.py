@@ -10,25 +10,7 @@ from artex_scale.scores.accuracy import Confusion, Reliability
 from artex_scale.scores.tables import Json, describe_scores
 
 _MOST_LISTED = 8
-_MOST_DISPUTES = 12
 _WORTH_A_LOOK = 0.05  # of a polygon's pixels
-
-
-@dataclass(frozen=True)
-class Dispute:
-    """A label of which a map disputes a `share`. The row and column are of a pixel that it does."""
-
-    scene: str
-    file: str | None
-    id: int | None
-    row: int
-    column: int
-    labelled_as: str
-    mapped_as: str
-    share: float
-    pixels: int
-    #: The label's position among those of its scene, unless they are rasters.
-    number: int | None = None
 
 
 @dataclass(frozen=True)
@@ -59,21 +41,22 @@ class ModelFacts:
             return "There were too few labels to hold any out, so the model has no scores."
         return (
             f"Scores are from held-out {self.assessment['held_out']}: each was mapped by a model "
-            "that had never seen it. Each class's sample stands for all its labelled pixels."
+            "that had never seen it. Each class's sample stands for all its labelled pixels, "
+            "on every scene that they fall on."
         )
 
     @property
-    def disputes(self) -> list[Dispute]:
-        """The labels that held-out models dispute most, the worst first."""
+    def disputes(self) -> list[Json]:
+        """The labels that held-out models dispute, the worst first, once for each of their scenes.
+
+        Each is as in the assessment, with its classes' names and its disputed `share`.
+        """
         name_of = dict(zip(self.legend.codes, self.legend.names, strict=True))
-        polygons = self.assessment["polygons"] if self.assessment else []
         return [
-            Dispute(
-                *(each["scene"], each.get("file"), each.get("id"), each["row"], each["column"]),
-                *(name_of[each["code"]], name_of[each["mapped_as"]]),
-                *(each["disagreement"], each["pixels"], each.get("number")),
-            )
-            for each in sorted(polygons, key=lambda each: -each["disagreement"])[:_MOST_DISPUTES]
+            each
+            | {"labelled_as": name_of[each["code"]], "mapped_as": name_of[each["mapped_as"]]}
+            | {"share": each["disagreement"]}
+            for each in (self.assessment["polygons"] if self.assessment else [])
             if each["disagreement"] >= _WORTH_A_LOOK
         ]
 

@@ -1,10 +1,10 @@
 """How models and results show themselves in a notebook."""
 
 from artex_scale.core.legend import to_hex
-from artex_scale.report.gallery import gallery
+from artex_scale.report.archive import gallery
 from artex_scale.report.html import render
 from artex_scale.report.model_facts import ModelFacts
-from artex_scale.report.wording import counted
+from artex_scale.report.wording import caveats, counted
 from artex_scale.scores.tables import Json, rows_of
 
 _MOST_SCENES = 12
@@ -22,7 +22,8 @@ def model_html(model: ModelFacts) -> str:
 
 
 def scores_html(scores: Json) -> str:
-    return _fragment(title=f"Scores on {scores['pixels']:,} pixels", scores=scores)
+    title = f"Scores on {scores['pixels']:,} pixels"
+    return _fragment(title=title, lede=" ".join(caveats(scores)), scores=scores)
 
 
 def summary_html(summary: Json) -> str:

@@ -5,22 +5,27 @@ import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from PIL import Image
 
-from artex_scale.core.legend import Legend, to_hex
+from artex_scale.core.legend import to_hex
+from artex_scale.core.locations import file_name
 from artex_scale.core.window import Window
+from artex_scale.geo.georef import LON_LAT
+from artex_scale.geo.grid import Grid
+from artex_scale.labels import Labels
+from artex_scale.labels.vector import LabelShapes
 from artex_scale.report import pictures, wording
-from artex_scale.report.model_facts import Dispute
 from artex_scale.report.planes import MOST_NODES, place_lattice
 from artex_scale.report.quicklook import Quicklook
 from artex_scale.scene import Scene
-from artex_scale.scores.tables import Json, rows_of
+from artex_scale.scores.tables import Json
 
 #: How many scenes a report of scores shows, besides those with disputed labels.
 MOST_PANELS = 24
@@ -41,44 +46,48 @@ class Panel:
     coverage: NDArray
     scene: Image.Image | None = None
     outlines: Iterable[shapely.Geometry] = ()
-    #: The row, column, labelled class and mapped class of pixels that held-out models got wrong.
+    #: The row, column, labelled class and mapped class of the wrong pixels that get a ring.
     errors: list[list[int]] = field(default_factory=list)
     files: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Disputed:
-    """A row of the labels to look at again, and where the viewer finds its outline."""
+def short_names(sources: Iterable[str]) -> dict[str, str]:
+    """Each file's name, or its whole path if another has that name too."""
+    names = {source: file_name(source) for source in sources}
+    counts = Counter(names.values())
+    return {source: name if counts[name] == 1 else source for source, name in names.items()}
 
-    dispute: Dispute
-    panel: int | None = None
-    path: str = ""
+
+def label_row(labels: Labels, number: int, grid: Grid, names: Mapping[str, str]) -> Json:
+    """What the table of labels to look at again tells of one. `names` are those of the files."""
+    outline = labels.file.outlines(grid)[number]
+    for file in labels.files:
+        if number < len(file):
+            break
+        number -= len(file)
+    title = cast(LabelShapes, file).shapes.title(number)
+    return {"title": title, "file": names[file.source]} | outline_row(outline, grid)
+
+
+def outline_row(outline: shapely.Geometry, grid: Grid) -> Json:
+    column, row = shapely.get_coordinates(outline.representative_point())[0]
+    place = grid.pixel_size and list(map(float, grid.georef.to_world(column, row, LON_LAT)))
+    return {"path": svg_path(outline), "middle": (int(row), int(column)), "place": place}
 
 
 def scene_picture(scene: Scene, backscatter: NDArray) -> Image.Image:
     return pictures.scene_picture(backscatter, logarithmic=scene.units != "grey")
 
 
-def close_up(outline: shapely.Geometry, area: Window) -> Window:
-    """The surroundings of a label, for an area that is too large to show its pixels."""
-    point = outline.representative_point()
-    top, left = int(point.y) - _CLOSE_UP // 2, int(point.x) - _CLOSE_UP // 2
+def close_up(pixel: tuple[int, int], area: Window) -> Window:
+    """The surroundings of a pixel, for an area that is too large to show them."""
+    top, left = (place - _CLOSE_UP // 2 for place in pixel)
     return Window(top, left, top + _CLOSE_UP, left + _CLOSE_UP).intersection(area)
 
 
-def class_areas(legend: Legend, coverage: NDArray) -> list[Json]:
-    """A row of the legend for each class."""
-    pixels, square_metres = coverage
-    measure = pixels if np.isnan(square_metres).any() else square_metres
-    return rows_of(
-        {
-            "name": map(wording.class_name, legend.names),
-            "colour": map(to_hex, legend.colours),
-            "pixels": pixels.astype(int),
-            "square_km": square_metres / 1e6,
-            "share": measure / (measure.sum() or 1),
-        }
-    )
+def class_areas(coverage: NDArray) -> tuple[NDArray, str]:
+    """The area of each class of a `coverage`, in the unit that is returned with them."""
+    return (coverage[0], "px") if np.isnan(coverage[1]).any() else (coverage[1] / 1e6, "km²")
 
 
 def as_json(panels: Sequence[Panel]) -> list[Json]:
@@ -90,8 +99,7 @@ def as_json(panels: Sequence[Panel]) -> list[Json]:
 
 def _panel_json(panel: Panel, share: float) -> Json:
     quicklook, room = panel.quicklook, int(share * _ALL_BYTES)
-    rows = class_areas(quicklook.legend, panel.coverage)
-    is_on_earth = rows[0]["square_km"] is not None
+    legend, (areas, unit) = quicklook.legend, class_areas(panel.coverage)
     nodes = min(max(math.isqrt(room // (10 * _NODE_BYTES)), 2), MOST_NODES)
     content = {
         "title": panel.title,
@@ -99,15 +107,15 @@ def _panel_json(panel: Panel, share: float) -> Json:
         "area": quicklook.area,
         "lattice": place_lattice(quicklook.grid, quicklook.area, nodes),
         "scene": panel.scene and pictures.data_url(panel.scene, room // 4),
-        "unit": "km²" if is_on_earth else "Pixels",
+        "unit": unit,
         "classes": [
             {
-                "name": row["name"],
-                "colour": row["colour"],
-                "size": wording.area(row["square_km"]) if is_on_earth else f"{row['pixels']:,}",
-                "share": wording.percent(row["share"]),
+                "name": wording.class_name(name),
+                "colour": to_hex(colour),
+                "size": wording.area(area),
+                "share": wording.percent(area / (areas.sum() or 1)),
             }
-            for row in rows
+            for name, colour, area in zip(legend.names, legend.colours, areas, strict=True)
         ],
         "outlines": _paths(panel.outlines, quicklook.step, room // 10),
         "errors": panel.errors,
@@ -120,22 +128,11 @@ def _panel_json(panel: Panel, share: float) -> Json:
             break
         quicklook = quicklook.halved()
     size = {"step": quicklook.step, "width": width, "height": height}
-    return content | {"map": size, "planes": planes, "cells": _cells(panel.errors, quicklook)}
+    return content | {"map": size, "planes": planes}
 
 
 def _packed(plane: NDArray) -> str:
     return base64.b64encode(zlib.compress(plane.tobytes(), 4)).decode()
-
-
-def _cells(errors: list[list[int]], quicklook: Quicklook) -> dict[str, int]:
-    """How much there is to see of each cell of the confusion matrix."""
-    counts = Counter(f"{labelled},{mapped}" for _, _, labelled, mapped in errors)
-    if "labels" in quicklook.planes and not errors:
-        labelled, mapped = quicklook.planes["labels"], quicklook.planes["classes"]
-        pairs = (labelled.astype(np.intp) << 8 | mapped)[(labelled > 0) & (mapped > 0)]
-        for pair, pixels in zip(*np.unique(pairs, return_counts=True), strict=True):
-            counts[f"{(pair >> 8) - 1},{(pair & 255) - 1}"] = int(pixels)
-    return counts
 
 
 def _paths(shapes: Iterable[shapely.Geometry], step: int, room: int) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.compute.tiles import Made, Mapped, map_tiles, read_block
@@ -20,18 +21,21 @@ from artex_scale.labels import Labels
 from artex_scale.labels.raster import to_indices
 from artex_scale.maps.classmap import ClassMap, coverage
 from artex_scale.model import Model
+from artex_scale.model.training_set import rank_in_class
 from artex_scale.read.formats.rasters import Raster
 from artex_scale.report.planes import STEPS, Bytes, class_plane, middles, stage_planes, value_plane
 from artex_scale.scene import Scene
 
 LONGEST_SIDE = 3072
+#: How many patches of each kind of error are marked. Points all are.
+MOST_PATCHES = 60
 
 _TILE = 1536
 
 
 @dataclass(frozen=True, eq=False)
 class Quicklook:
-    """Every `step`-th pixel of an `area` of a map, as the planes of `display.planes`."""
+    """Every `step`-th pixel of an `area` of a map, as the planes of `report.planes`."""
 
     grid: Grid
     area: Window
@@ -45,11 +49,8 @@ class Quicklook:
         """Indices in the legend, with -1 for nodata."""
         return self.planes["classes"].astype(np.int16) - 1
 
-    def with_labels(self, labels: Labels, scheduler: Scheduler) -> "Quicklook":
-        """`labels` must have the same legend, or one that begins with it."""
-        tiles = _tiles(self.area, self.step)
-        parts = scheduler.map("labels", partial(_labels, labels, self.grid, self.step), tiles)
-        return replace(self, planes=self.planes | {"labels": _assemble(tiles, parts)})
+    def has_data(self, cells: Window) -> NDArray[np.bool_]:
+        return self.planes["classes"][cells.slices] > 0
 
     def halved(self) -> "Quicklook":
         planes = {name: middles(plane, 2) for name, plane in self.planes.items()}
@@ -76,20 +77,39 @@ def of_map(
     return Quicklook(class_map.grid, area or class_map.grid.window, step, class_map.legend, planes)
 
 
+def against(
+    class_map: ClassMap, labels: Labels, longest: int, area: Window | None, scheduler: Scheduler
+) -> tuple[Quicklook, NDArray, list[list[int]]]:
+    """A map with its labels, its `coverage`, and its errors as `Panel` has them.
+
+    All are from the map's own pixels, since an overview's need not be those that are labelled.
+    """
+    small = of_map(class_map, longest, area)
+    tiles = _tiles(small.area, small.step)
+    compare = partial(_compared, class_map, labels, small.step)
+    parts, covered, found = zip(*scheduler.map("compare", compare, tiles), strict=True)
+    small.planes.update(zip(("classes", "labels"), _assemble(tiles, parts), strict=True))
+    errors = np.vstack(found)
+    errors = errors[np.argsort(-errors[:, 4], kind="stable"), :4]
+    if not labels.file.are_points:
+        errors = errors[rank_in_class(errors[:, 2] * 256 + errors[:, 3]) < MOST_PATCHES]
+    return small, np.sum(covered, axis=0), errors.tolist()
+
+
 def of_model(
-    model: Model, scene: Scene, scheduler: Scheduler, progress: Progress = silent
+    model: Model, scene: Scene, labels: Labels, scheduler: Scheduler, progress: Progress = silent
 ) -> tuple[Quicklook, NDArray]:
-    """The map that a model makes of a scene's area, and the `coverage` of its classes."""
+    """The map that a model makes of a scene's area, with its labels, and its `coverage`."""
     stage = model.stage(MapOutputs(confidence=True, novelty=True))
     area, step = scene.area, step_for(scene.area)
     tiles, parts, covered, done = _tiles(area, step), [], 0, 0
-    finish = partial(_shown, stage, model.legend, step, scene.grid)
+    finish = partial(_shown, stage, model.legend, labels, step, scene.grid)
     mapped = map_tiles("classify", Mapped(scene, stage), tiles, finish, scheduler)
     for tile, (part, tile_coverage) in zip(tiles, mapped, strict=True):
         parts.append(part)
         covered, done = covered + tile_coverage, done + tile.size
         progress("Drawing the report", done, area.size)
-    planes = dict(zip(("classes", *STEPS), _assemble(tiles, parts), strict=True))
+    planes = dict(zip(("classes", *STEPS, "labels"), _assemble(tiles, parts), strict=True))
     return Quicklook(scene.grid, area, step, model.legend, planes), np.asarray(covered)
 
 
@@ -133,16 +153,32 @@ def _assemble(tiles: list[Window], parts: Iterable[NDArray]) -> NDArray:
 
 
 def _shown(
-    stage: Stage, legend: Legend, step: int, grid: Grid, tile: Window, made: Made
+    stage: Stage, legend: Legend, labels: Labels, step: int, grid: Grid, tile: Window, made: Made
 ) -> tuple[Bytes, NDArray]:
     classes = to_indices(made["classes"][0], {code: i for i, code in enumerate(legend.codes)})
-    return stage_planes(stage, made, step), coverage(classes, len(legend), grid, tile)
+    labelled = class_plane(middles(labels.read(grid, tile).classes, step))
+    planes = np.array([*stage_planes(stage, made, step), labelled])
+    return planes, coverage(classes, len(legend), grid, tile)
+
+
+def _compared(
+    class_map: ClassMap, labels: Labels, step: int, tile: Window
+) -> tuple[Bytes, NDArray, NDArray]:
+    """A tile's planes and coverage, and one pixel of each patch of each error, with its size."""
+    mapped, labelled = class_map.read(tile), labels.read(class_map.grid, tile).classes
+    wrong = (mapped != labelled) & (mapped >= 0) & (labelled >= 0)
+    patches = np.arange(wrong.sum()) if labels.file.are_points else ndimage.label(wrong)[0][wrong]
+    keys = (patches.astype(np.int64) * 256 + labelled[wrong]) * 256 + mapped[wrong]
+    sizes = np.unique(keys, return_counts=True)[1]
+    chosen = np.argsort(keys, kind="stable")[sizes.cumsum() - (sizes + 1) // 2]  # the middle ones
+    errors = np.column_stack([np.argwhere(wrong) + tile[:2], labelled[wrong], mapped[wrong]])
+    return (
+        class_plane(middles(np.array([mapped, labelled]), step)),
+        coverage(mapped, len(class_map.legend), class_map.grid, tile),
+        np.column_stack([errors[chosen], sizes]),
+    )
 
 
 def _average(step: int, scene: Scene, tile: Window) -> NDArray:
     bands = Output("backscatter", scene.bands[:3], np.dtype(np.float32), np.nan)
     return coarsen(read_block(scene, tile)[: len(bands.bands)], bands, step)
-
-
-def _labels(labels: Labels, grid: Grid, step: int, tile: Window) -> Bytes:
-    return class_plane(middles(labels.read(grid, tile).classes, step))

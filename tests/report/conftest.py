@@ -5,9 +5,38 @@ import pytest
 
 import artex_scale as artex
 from artex_scale.simulate import simulate
+from tests.support.browsers import chromium
 
 #: A class name that would be markup, a formula or mathematics if it were not kept as text.
 AWKWARD = '=<b id="x">forêt</b> & $_$ ' + "Überschwemmungsgebiet" * 3
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report offline, and fails if it complains or asks for anything else."""
+    pages, faults = [], []
+
+    def visit(path, **device):
+        size = {"viewport": {"width": 1280, "height": 1000}}
+        pages.append(page := browser.new_page(offline=True, **size | device))
+        page.on("pageerror", faults.append)
+        page.on("console", faults.append)
+        page.on("request", lambda each: each.is_navigation_request() or faults.append(each))
+        page.goto(path.as_uri())
+        if page.locator("#stage").count():
+            page.wait_for_selector("#stage[data-panel]")
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert not faults
 
 
 @pytest.fixture(scope="package")

@@ -11,39 +11,12 @@ from scipy import ndimage
 import artex_scale as artex
 from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.core.window import Window
+from artex_scale.labels import open_labels
 from artex_scale.maps.classmap import open_maps
 from artex_scale.read import open_scene
 from artex_scale.report import panels, quicklook
 from artex_scale.simulate import GRASS, SHADOW
-from tests.support.browsers import chromium, colour_on_screen
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report offline, and fails if it complains or asks for anything else."""
-    pages, faults = [], []
-
-    def visit(path, **device):
-        size = {"viewport": {"width": 1280, "height": 1000}}
-        pages.append(page := browser.new_page(offline=True, **size | device))
-        page.on("pageerror", faults.append)
-        page.on("console", faults.append)
-        page.on("request", lambda each: each.is_navigation_request() or faults.append(each))
-        page.goto(path.as_uri())
-        if page.locator("#stage").count():
-            page.wait_for_selector("#stage[data-panel]")
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert not faults
+from tests.support.browsers import colour_on_screen
 
 
 def on_screen(page, row, column):
@@ -139,7 +112,8 @@ def test_pointing_tells_the_class_confidence_novelty_and_place(job, visit):
 def test_the_mislabelled_polygon_is_listed_first_by_its_id_and_can_be_visited(job, visit, name):
     page = visit(job.folder / name)
     first = page.locator("#disagreements tr[data-panel]").first
-    assert first.inner_text().split()[:5] == ["id", "111", "labels.geojson", "shadow", "grass"]
+    assert first.inner_text().split()[:4] == ["feature", "id", "111", "labels.geojson"]
+    assert first.locator("td").all_inner_texts()[:2] == ["shadow", "grass"]
     assert ("held out" in page.inner_text("#disagreements table")) == (name == "train.html")
     first.click()
     assert chosen_bounds(page) == pytest.approx(bounds_of(job.features[11], job), abs=0.1)
@@ -161,7 +135,7 @@ def test_after_an_update_a_disputed_label_of_the_old_file_has_its_own_outline(jo
 
     page = visit(tmp_path / "update.html")
     first = page.locator("#disagreements tr[data-panel]").first
-    assert first.inner_text().split()[:3] == ["id", "111", "labels.geojson"]
+    assert first.inner_text().split()[:4] == ["feature", "id", "111", "labels.geojson"]
     first.click()
     assert chosen_bounds(page) == pytest.approx(bounds_of(job.features[11], job), abs=1)
 
@@ -195,7 +169,7 @@ def test_a_cell_of_the_matrix_shows_where_its_errors_lie(job, visit):
 def test_a_cell_of_the_training_matrix_rings_the_held_out_errors(job, visit):
     page = visit(job.folder / "train.html")
     page.click("[data-cell='0,2']")
-    page.wait_for_selector("#key >> text=Rings mark where held-out models erred")
+    page.wait_for_selector("#key >> text=Rings mark some places where held-out models erred")
     rows = map(float, re.findall(r"M\S+ ([\d.]+)a", page.get_attribute("#rings", "d")))
     _, top, _, bottom = bounds_of(job.features[11], job)
     assert any(top < row < bottom for row in rows)
@@ -321,7 +295,9 @@ def test_a_large_scene_is_averaged_and_sampled_on_one_grid(job, monkeypatch):
     with open_scheduler(1) as scheduler:
         planes, (small, coverage) = (
             quicklook.backscatter(scene, scheduler),
-            quicklook.of_model(job.model, scene, scheduler),
+            quicklook.of_model(
+                job.model, scene, open_labels(job.folder / "labels.geojson"), scheduler
+            ),
         )
     classes = open_maps(job.folder / "map.tif")[0].read(Window.whole(scene.shape))
     assert planes.shape[1:] == small.classes.shape == (52, 77)

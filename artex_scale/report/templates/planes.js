@@ -74,19 +74,19 @@ export function paintScale(canvas, map, { name, colour }) {
   paint(canvas, map, map[name], colours, map.classes);
 }
 
-function degrees(lattice, [top, left, bottom, right], row, column) {
+// The longitude and latitude of a place in a scene, which is {area, lattice}.
+export function onEarth({ lattice, area: [top, left, bottom, right] }, row, column) {
   const last = lattice[0].length - 1;
   const [y, x] = [(row - top) / (bottom - top), (column - left) / (right - left)].map((f) => f * last);
   const [i, j] = [y, x].map((place) => clamp(Math.floor(place), 0, last - 1));
   const mix = (a, b, fraction) => a + (b - a) * fraction;
-  const [longitude, latitude] = lattice.map((nodes) =>
-    mix(...[i, i + 1].map((k) => mix(nodes[k][j], nodes[k][j + 1], x - j)), y - i));
-  const east = ((longitude + 540) % 360) - 180;
-  return `${Math.abs(latitude).toFixed(4)}° ${latitude < 0 ? "S" : "N"}, ` +
-    `${Math.abs(east).toFixed(4)}° ${east < 0 ? "W" : "E"}`;
+  return lattice.map((nodes) => mix(...[i, i + 1].map((k) => mix(nodes[k][j], nodes[k][j + 1], x - j)), y - i));
 }
 
-// The elements that tell what lies at a place in a scene, which is {area, lattice}.
+const wrapped = (longitude) => ((longitude + 540) % 360) - 180;
+const degrees = (angle, signs) => `${Math.abs(angle).toFixed(4)}° ${signs[+(angle < 0)]}`;
+
+// The elements that tell what lies at a place in a scene.
 export function readout(scene, map, classes, limit, row, column) {
   const [top, left, bottom, right] = scene.area;
   if (row < top || row >= bottom || column < left || column >= right) return [];
@@ -102,9 +102,10 @@ export function readout(scene, map, classes, limit, row, column) {
       const novelty = map.novelty[at] / STEPS.novelty;
       parts.push(`novelty ${novelty.toFixed(1)}${novelty > (limit ?? Infinity) ? " (unfamiliar)" : ""}`);
     }
-    if (map.step > 1) parts.push(`(one pixel's, of the ${map.step} × ${map.step} here)`);
+    if (map.step > 1) parts.push(`at 1:${map.step}, so these may be a neighbour's`);
   }
   parts.push(`row ${Math.floor(row)}, column ${Math.floor(column)}`);
-  if (scene.lattice) parts.push(degrees(scene.lattice, scene.area, row, column));
+  const [east, north] = scene.lattice ? onEarth(scene, row, column) : [];
+  if (scene.lattice) parts.push(`${degrees(north, "NS")}, ${degrees(wrapped(east), "EW")}`);
   return parts.map((part) => element("span", {}, part));
 }

@@ -1,14 +1,14 @@
 // The viewer of a report. It follows planes.js in one module, and shows the panels of panels.py.
 
 const byId = (id) => document.getElementById(id);
-const { panels, limit, heldOut } = JSON.parse(byId("data").textContent);
+const { panels, limit, ringsNote } = JSON.parse(byId("data").textContent);
 const [stage, swipe] = [byId("stage"), byId("swipe")];
 const [RIGHT, WRONG] = ["#cbd5e1", "#dc2626"];
-const MOST_RINGS = 60;
 
 let panel, map;
 let cell = null; // the labelled and the mapped class of the errors that are shown alone
 let rings = [];
+let spot = null; // the row and column that were tapped, or reached with the keys
 // The scene's pixel at the middle of the stage, and the screen pixels for each of the scene's.
 const view = { x: 0, y: 0, scale: 0, isWhole: false };
 const chosenLayer = () => byId("layers").querySelector(":checked").value;
@@ -40,8 +40,31 @@ function draw() {
   stage.classList.toggle("sharp", view.scale * map.step > 1.5);
   byId("marks").setAttribute("viewBox", [-x, -y, stage.clientWidth, stage.clientHeight].map((n) => n / view.scale));
   const r = 11 / view.scale;
-  const ring = ([row, column]) => `M${column - r} ${row}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
+  const ring = ([row, column]) => `M${column + 0.5 - r} ${row + 0.5}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
   byId("rings").setAttribute("d", rings.map(ring).join(""));
+  byId("spot").setAttribute("d", spot ? `M${spot[1] - r} ${spot[0]}h${2 * r}m${-r} ${-r}v${2 * r}` : "");
+}
+
+function read(place) {
+  byId("readout").replaceChildren(...(place ? readout(panel, map, panel.classes, limit, ...place) : []));
+}
+
+function mark(place) {
+  read((spot = place));
+  draw();
+}
+
+// Where a place of another panel lies in this one, by Newton's method, or null if it does not.
+function samePlace(other, place) {
+  if (!other.lattice || !panel.lattice) return `${other.area}` === `${panel.area}` ? place : null;
+  const [[east, north], [top, left, bottom, right]] = [onEarth(other, ...place), panel.area];
+  let [row, column] = [top, left];
+  for (let round = 0; round < 8; round++) {
+    const [x, y] = onEarth(panel, row, column), [dx, dy] = [wrapped(east - x), north - y];
+    const [[a, c], [b, d]] = [[row + 1, column], [row, column + 1]].map((to) => onEarth(panel, ...to)).map(([u, v]) => [u - x, v - y]);
+    [row, column] = [row + (d * dx - b * dy) / (a * d - b * c), column + (a * dy - c * dx) / (a * d - b * c)];
+  }
+  return row >= top && row < bottom && column >= left && column < right ? [row, column] : null;
 }
 
 function fit() {
@@ -86,6 +109,7 @@ async function open(index) {
   byId("panel").value = index;
   const planes = await Promise.all(Object.entries(next.planes).map(unpacked));
   if (+byId("panel").value !== index) return; // another was chosen meanwhile
+  const before = panel;
   panel = next;
   const [top, left, bottom, right] = panel.area;
   map = { top, left, ...panel.map, ...Object.fromEntries(planes) };
@@ -111,8 +135,11 @@ async function open(index) {
   const size = [bottom - top, right - left].map((side) => side.toLocaleString("en")).join(" × ");
   const scale = map.step > 1 ? `, drawn at 1:${map.step}. Areas count every pixel` : "";
   byId("caption").textContent = [`${panel.title}, ${size} px${scale}.`, ...panel.files].join(" ");
+  const middle = before && !view.isWhole && samePlace(before, [view.y, view.x]);
+  if (middle) Object.assign(view, { y: middle[0], x: middle[1] });
+  else fit();
+  mark(spot && samePlace(before, spot));
   showLayer(held[chosenLayer()] ? chosenLayer() : "Map");
-  fit();
   stage.dataset.panel = index;
 }
 
@@ -143,37 +170,16 @@ function showErrors() {
     return 1 + (labelled !== mapped);
   });
   paintClasses(byId("map"), map, verdicts, [RIGHT, WRONG]);
-  if (!cell) {
-    const chips = [[RIGHT, "right"], [WRONG, "wrong"]].map(([colour, text]) => element("span", {}, swatch(colour), text));
-    byId("key").replaceChildren(element("p", { className: "chips" }, ...chips));
-    return;
-  }
+  const chips = [[RIGHT, "right"], [WRONG, "wrong"]].map(([colour, text]) => element("span", {}, swatch(colour), text));
+  byId("key").replaceChildren(element("p", { className: "chips" }, ...chips));
+  if (!cell) return;
   const [labelled, mapped] = cell.map((index) => panel.classes[index].name);
-  const places = panel.errors.filter((error) => `${error.slice(2)}` === `${cell}`);
-  rings = clusters(heldOut ? places : placesOf(verdicts));
-  const found = rings.length || verdicts.some(Boolean);
-  const note = !found ? "None shows here." : heldOut
-    ? "Rings mark where held-out models erred. Colour marks where this model, which learned from those labels, does."
-    : "";
-  byId("key").replaceChildren(element("p", {}, element("b", {}, `Labelled ${labelled}, mapped as ${mapped}. `), note));
+  rings = errorsOf(panel, cell);
+  const note = rings.length ? ringsNote : verdicts.some(Boolean) ? "" : "None shows here.";
+  byId("key").append(element("p", {}, element("b", {}, `Labelled ${labelled}, mapped as ${mapped}. `), note));
 }
 
-function* placesOf(verdicts) {
-  for (let at = verdicts.indexOf(2); at >= 0; at = verdicts.indexOf(2, at + 1)) {
-    yield [map.top + Math.floor(at / map.width) * map.step, map.left + (at % map.width) * map.step];
-  }
-}
-
-// One place in each of the squares that hold the most, so that a few stray pixels can be found.
-function clusters(places) {
-  const side = 32 / fitted(), squares = new Map();
-  for (const [row, column] of places) {
-    const key = Math.floor(row / side) * 4096 + Math.floor(column / side);
-    const square = squares.get(key) ?? { count: 0, place: [row + 0.5, column + 0.5] };
-    squares.set(key, square).get(key).count++;
-  }
-  return [...squares.values()].sort((a, b) => b.count - a.count).slice(0, MOST_RINGS).map((each) => each.place);
-}
+const errorsOf = ({ errors }, kind) => errors.filter((error) => `${error.slice(2)}` === `${kind}`);
 
 function choose(row) {
   document.querySelector("tr.chosen")?.classList.remove("chosen");
@@ -187,7 +193,10 @@ function chooseCell(button) {
   cell = button?.dataset.cell.split(",").map(Number) ?? null;
 }
 
-const reveal = () => stage.scrollIntoView({ block: "nearest" });
+function reveal() {
+  stage.focus({ preventScroll: true });
+  stage.scrollIntoView({ block: "nearest" });
+}
 
 async function visitLabel(row) {
   await open(+row.dataset.panel);
@@ -200,7 +209,7 @@ async function visitLabel(row) {
 }
 
 async function visitCell(button) {
-  const amount = (each) => each.cells[button.dataset.cell] ?? 0;
+  const amount = (each) => errorsOf(each, button.dataset.cell).length;
   await open(panels.indexOf(panels.reduce((best, each) => (amount(each) > amount(best) ? each : best), panel)));
   chooseCell(button);
   swipeTo(0);
@@ -229,15 +238,16 @@ function onKeys(target, actions) {
   target.addEventListener("keydown", (event) => {
     if (event.target !== target || !(event.key in actions)) return;
     event.preventDefault();
-    actions[event.key]();
+    actions[event.key](event);
   });
 }
 
 // One finger scrolls the page, as it does anywhere else. Two move and zoom the map.
-let pinch;
+let pinch, wasPinched;
 function onTouch(event) {
   const last = pinch;
   pinch = null;
+  wasPinched = event.touches.length > 1 || (wasPinched && event.touches.length > 0);
   if (event.touches.length !== 2) return;
   if (event.cancelable) event.preventDefault();
   const [[x1, y1], [x2, y2]] = [...event.touches].map(fromMiddle);
@@ -248,23 +258,27 @@ function onTouch(event) {
 }
 for (const type of ["touchstart", "touchmove", "touchend"]) stage.addEventListener(type, onTouch, { passive: false });
 
-function point(event) {
-  if (!panel) return;
+function under(event) {
   const [x, y] = fromMiddle(event).map((gap) => gap / view.scale);
-  byId("readout").replaceChildren(...readout(panel, map, panel.classes, limit, view.y + y, view.x + x));
+  return [view.y + y, view.x + x];
 }
-stage.addEventListener("pointermove", point);
-stage.addEventListener("pointerdown", point);
-stage.addEventListener("pointerleave", (event) => event.pointerType === "touch" || byId("readout").replaceChildren());
+stage.addEventListener("pointermove", (event) => panel && event.pointerType !== "touch" && read(under(event)));
+stage.addEventListener("pointerleave", () => read(spot));
+stage.addEventListener("pointerup", (event) => event.pointerType === "touch" && event.target === stage && !wasPinched && mark(under(event)));
 
 onDrag(stage, (_, dx, dy) => pan(dx, dy));
+const move = (dx, dy) => ({ shiftKey }) => {
+  pan(...[dx, dy].map((way) => way * (shiftKey ? view.scale : 60)));
+  mark([view.y, view.x]);
+};
 onKeys(stage, {
   "+": () => zoom(1.5),
   "-": () => zoom(1 / 1.5),
-  ArrowLeft: () => pan(60, 0),
-  ArrowRight: () => pan(-60, 0),
-  ArrowUp: () => pan(0, 60),
-  ArrowDown: () => pan(0, -60),
+  Enter: move(0, 0),
+  ArrowLeft: move(1, 0),
+  ArrowRight: move(-1, 0),
+  ArrowUp: move(0, 1),
+  ArrowDown: move(0, -1),
 });
 stage.addEventListener("wheel", (event) => {
   if (event.deltaY > 0 && view.scale <= fitted()) return; // nothing to zoom out: scroll the page
