@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
 Location = str | os.PathLike[str]
@@ -71,3 +73,12 @@ def hidden_beside(location: str, suffix: str) -> str:
     """`folder/.name.suffix` for `folder/name`."""
     folder, _, name = location.rpartition("/")
     return f"{folder}/.{name}.{suffix}"
+
+
+def command_line(words: Iterable[object], *, windows: bool = os.name == "nt") -> str:
+    """Words as a user would type them. On Windows, only double quotes serve both of its shells."""
+    if not windows:
+        return shlex.join(map(str, words))
+    # A backslash before the closing quote would escape it.
+    quoted = ((word, re.sub(r"(\\*)$", r"\1\1", word, count=1)) for word in map(str, words))
+    return " ".join(w if re.fullmatch(r"[\w./\\:=-]+", w) else f'"{safe}"' for w, safe in quoted)
