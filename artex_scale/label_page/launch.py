@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-import shlex
 import threading
 import time
 import webbrowser
@@ -18,7 +17,7 @@ from dask.system import CPU_COUNT
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import Location, absolute, is_remote, redact
+from artex_scale.core.locations import Location, absolute, command_line, is_remote, redact
 from artex_scale.core.options import (
     LabellingOptions,
     PairingOptions,
@@ -193,4 +192,4 @@ def _classify_command(model: Location, scenes: Source, reading: Mapping[str, obj
             words += [
                 f"{flag}={each}" for each in (values if option.multiple else [",".join(values)])
             ]
-    return shlex.join([*words, "-o", "maps", "--report", "maps.html"])
+    return command_line([*words, "-o", "maps", "--report", "maps.html"])

@@ -4,18 +4,27 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
+from typing import cast
 
+import numpy as np
 from dask.typing import Key
 
 from artex_scale.compute.graph import Graph
 from artex_scale.compute.scheduler import Local, OnResult, Scheduler
-from artex_scale.core.errors import EXPECTED, sentence
+from artex_scale.core.errors import EXPECTED, ArtexError, sentence
+from artex_scale.core.legend import Legend
+from artex_scale.feature.presets import sampled_features
 from artex_scale.label_page.document import Document, Snapshot
-from artex_scale.label_page.drafts import revised
+from artex_scale.labels.vector import LabelShapes
 from artex_scale.model import ArtexModel, Model
 from artex_scale.scene import Scene
+from artex_scale.training.counting import count_labels
+from artex_scale.training.learning import fit_model
+from artex_scale.training.recipe import Recipe
+from artex_scale.training.sampling import Sampler
+from artex_scale.training.updating import merge
 
 log = logging.getLogger(__name__)
 
@@ -129,14 +138,51 @@ class Learner:
             if not (base and isinstance(base.model, ArtexModel) and labels.labels):
                 continue
             try:
-                draft = revised(
-                    base.model, base.labels, labels, self._scenes, self._seed, self._scheduler
-                )
-                self.offer(draft, labels, is_draft=True)
+                self.offer(self._draft(base.model, base.labels, labels), labels, is_draft=True)
             except EXPECTED:
                 pass  # `train` will meet it too, and explain
             except Exception:
                 log.exception("A draft failed, so the map waits for full training.")
+
+    def _draft(self, model: ArtexModel, before: Snapshot, after: Snapshot) -> ArtexModel:
+        """A model with no scores for the labels `after`, from one of the labels `before`.
+
+        It keeps that one's settings, its calibration and its samples of unchanged labels, and is
+        updated with the rest.
+        """
+        legend, old = next(iter(after.labels.values())).legend, model.training
+        assert old
+        positions = {key: position for position, key in enumerate(after.keys)}
+        numbers = np.array([positions.get(key, -1) for key in before.keys], np.int32)
+        samples = replace(old.samples, numbers=numbers[old.samples.numbers])
+        samples = samples[samples.numbers >= 0]
+        names = [model.legend.names[index] for index in np.unique(samples.classes)]
+        kept = Legend.of({legend.codes[legend.names.index(name)]: name for name in names})
+        was = np.array([model.legend.names.index(name) for name in kept.names], int)
+        classes = (samples.classes[:, None] == was).nonzero()[1].astype(np.int32)
+        pixels = old.pixels[was] * np.bincount(classes) // np.bincount(old.samples.classes)[was]
+        samples = replace(samples, classes=classes)
+        training = replace(old, samples=samples, pixels=pixels, levels=old.levels[was])
+
+        is_new = np.isin(after.keys, before.keys, invert=True)
+        scenes, added = [], []
+        for number, own in after.labels.items():
+            if (file := cast(LabelShapes, own.file).only(is_new)).outlines(
+                self._scenes[number].grid
+            ):
+                scenes.append(self._scenes[number])
+                added.append(replace(own, file=file))
+        counts = count_labels(scenes, added, self._seed, self._scheduler) if added else None
+        if counts and counts.pixels.any() and names:
+            sampler = Sampler(scenes, added, counts, self._seed, self._scheduler, old=training)
+            new = sampler.sample(sampled_features(model.settings, model.radiometry))
+            training, kept = merge(training, kept, new, sampler)
+        if len(kept) < max(len(legend), 2):
+            raise ArtexError("Some class has no labelled pixel.")  # `train` will say which
+        recipe = Recipe.of_model(model, training, seed=self._seed)
+        draft = fit_model(training, recipe, legend, model.expects)
+        confusion = model.confusion if legend.names == model.legend.names else draft.confusion
+        return replace(draft, sharpness=model.sharpness, confusion=confusion)
 
     def _keep_training(self) -> None:
         while self._wait(lambda: self.is_training) and not self._is_closed:

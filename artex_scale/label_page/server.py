@@ -19,9 +19,8 @@ from xstatic.pkg import leaflet
 from artex_scale.core.errors import EXPECTED, sentence
 from artex_scale.core.window import Window
 from artex_scale.label_page.document import UnavailableError
-from artex_scale.label_page.imagery import COARSEST, View
 from artex_scale.label_page.session import Session
-from artex_scale.label_page.views import Drawn
+from artex_scale.label_page.views import COARSEST, Drawn, View
 from artex_scale.report.html import render
 from artex_scale.scores.tables import Json
 

@@ -19,9 +19,8 @@ from artex_scale.core.locations import file_name
 from artex_scale.core.stage import Progress
 from artex_scale.core.window import Window
 from artex_scale.label_page.document import Document, Snapshot, UnavailableError
-from artex_scale.label_page.imagery import View
 from artex_scale.label_page.learner import Learned, Learner
-from artex_scale.label_page.views import Drawn, Views
+from artex_scale.label_page.views import Drawn, View, Views
 from artex_scale.labels import day_of
 from artex_scale.labels.requests import outside
 from artex_scale.model import Model

@@ -29,7 +29,7 @@ import artex_scale as artex
 from artex_scale.cli import artex as command
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import Unreferenced
-from artex_scale.label_page import imagery, learner
+from artex_scale.label_page import learner, views
 from artex_scale.labels import open_labels
 from artex_scale.read import open_scene
 from artex_scale.read.formats.shapes import read_shapes
@@ -101,9 +101,9 @@ def test_drafts_follow_each_edit_without_full_training(
 def test_a_wide_view_gets_a_preview_and_then_the_true_map(
     serve, simulation, scene, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(imagery, "FEW_PIXELS", 10_000)
-    monkeypatch.setattr(imagery, "COARSEST", 128)
-    monkeypatch.setattr(imagery, "_BLOCK", 128)
+    monkeypatch.setattr(views, "FEW_PIXELS", 10_000)
+    monkeypatch.setattr(views, "COARSEST", 128)
+    monkeypatch.setattr(views, "_BLOCK", 128)
     labels = simulation.write_polygons(tmp_path / "labels.geojson")
     client = serve(scene, labels, workers=2)
     client.request(f"scenes/0/backscatter?{WHOLE}&step=4&bands=0").close()

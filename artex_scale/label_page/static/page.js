@@ -242,7 +242,7 @@ function showClasses() {
 
 function hint() {
   const layer = chosen("layer"), label = labels.selected?.label;
-  if (!className) return "Name a class first.";
+  if (!className) return outline.isSample ? "Name the classes first, as the map names them." : "Name a class first.";
   if (outline.isSample) return "Choose the class of the ringed pixel, or go on if you cannot tell. Delete takes its class away.";
   if (label) {
     const fault = labels.problems[label.key] ? `It is ${labels.problems[label.key]}. ` : "";
