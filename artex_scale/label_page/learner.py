@@ -9,6 +9,7 @@ from itertools import count
 from typing import cast
 
 import numpy as np
+import shapely
 from dask.typing import Key
 
 from artex_scale.compute.graph import Graph
@@ -152,7 +153,11 @@ class Learner:
         """
         legend, old = next(iter(after.labels.values())).legend, model.training
         assert old
-        positions = {key: position for position, key in enumerate(after.keys)}
+        is_new, shapes = np.isin(after.keys, before.keys, invert=True), after.shapes.geometries
+        changed = [*before.shapes.geometries[~np.isin(before.keys, after.keys)], *shapes[is_new]]
+        # What a changed label overlaps gains or loses pixels too.
+        is_new[shapely.STRtree(shapes).query(np.array(changed, object), "intersects")[1]] = True
+        positions = {key: place for place, key in enumerate(after.keys) if not is_new[place]}
         numbers = np.array([positions.get(key, -1) for key in before.keys], np.int32)
         samples = replace(old.samples, numbers=numbers[old.samples.numbers])
         samples = samples[samples.numbers >= 0]
@@ -164,7 +169,6 @@ class Learner:
         samples = replace(samples, classes=classes)
         training = replace(old, samples=samples, pixels=pixels, levels=old.levels[was])
 
-        is_new = np.isin(after.keys, before.keys, invert=True)
         scenes, added = [], []
         for number, own in after.labels.items():
             if (file := cast(LabelShapes, own.file).only(is_new)).outlines(

@@ -205,6 +205,7 @@ def test_keys_work_wherever_a_click_has_left_the_focus(user, serve, simulation, 
 def test_messages_and_buttons_stay_in_view_on_a_laptop(user, serve, scene, slipped):
     user.open(serve(scene, slipped).url)
     parts = [
+        "#classes li:nth-child(4)",
         "#file",
         "#hint",
         "#status",

@@ -335,3 +335,16 @@ def test_two_servers_on_one_file_lose_nothing(client_for, serve, scene, tmp_path
         finally:
             other.kill()
     assert len(set(read_shapes(tmp_path / name).geometries)) == 30
+
+
+def test_a_draft_does_not_learn_where_two_classes_overlap(
+    serve, simulation, scene, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(learner, "_PAUSE", 600)
+    client = serve(scene, simulation.write_polygons(tmp_path / "labels.geojson", per_class=1))
+    client.settled()
+    (window,) = squares_inside(simulation.truth == GRASS, 1, 30, np.random.default_rng(0))
+    for name, inset in [("grass", 0), ("shadow", 2)]:
+        edit = client.draw(np.add(window, [inset, inset, -inset, -inset]), name)
+        client.state_when(lambda state, edit=edit: state["model"]["revision"] == edit["revision"])
+    assert (map_of(client)[1][0][window.slices] == GRASS).mean() > 0.9

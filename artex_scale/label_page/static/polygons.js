@@ -153,7 +153,7 @@ export class Labels {
     for (const part of partsOf(layer)) part.getElement().classList.toggle("selected", isSelected);
     layer.unbindTooltip();
     const permanent = problem && Object.keys(this.problems).length <= MOST_NOTES;
-    if (problem) layer.bindTooltip(element("span", {}, `This label is ${problem}.`), { permanent, direction: "top" });
+    if (problem) layer.bindTooltip(element("span", {}, problem), { permanent, direction: "top" });
   }
 
   restyle() {
