@@ -122,7 +122,7 @@ class Session:
         return {
             "labels": file_name(self.document.location),
             "isSample": self._is_sample,
-            "model": self._saved_as,
+            "model": file_name(self._saved_as),
             "command": self._command,
             "frames": self._frames,
             "start": [frame["scene"] for frame in self._frames].index(self._first),

@@ -245,9 +245,11 @@ def test_a_label_that_teaches_nothing_says_so(user, serve, simulation, tmp_path)
     user.draw(Window(120, 20, 220, 140))
     user.name("water")
     user.draw(Window(180, 280, 220, 320))
-    user.until(lambda: sum("wholly on nodata" in text for text in notes.all_inner_texts()) == 1)
+    user.until(lambda: sum("wholly on nodata" in text for text in notes.all_text_contents()) == 1)
     user.draw(Window(130, 30, 160, 60))
-    user.until(lambda: sum("overlapping another" in text for text in notes.all_inner_texts()) == 2)
+    user.until(
+        lambda: sum("overlapping another" in text for text in notes.all_text_contents()) == 2
+    )
     user.press("Control+z")
     user.until(lambda: notes.count() == 2)
 
