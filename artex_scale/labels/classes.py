@@ -73,14 +73,15 @@ def merge(classes: Iterable[LabelClass], known: Legend | None = None) -> Legend:
     coded |= enumerate(waiting, start=max(coded, default=0) + 1)
     names = {code: entry.name or str(code) for code, entry in coded.items()}
     colours = {code: entry.colour for code, entry in coded.items() if entry.colour}
-    return Legend.of(names, customary_colours(names, colours))
+    named = {code: entry.name for code, entry in coded.items() if entry.name}
+    return Legend.of(names, customary_colours(named, colours))
 
 
 def find(wanted: LabelClass, classes: Sequence[LabelClass]) -> int | None:
     """The position of the class with the same name, or else with its bare code or colour."""
     if key := wanted.key:
         for position, other in enumerate(classes):
-            if other.key == key:
+            if (other.key or str(other.code)) == key:
                 return position
     if wanted.is_colour:
         return next((i for i, other in enumerate(classes) if other.colour == wanted.colour), None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from datetime import date
 from itertools import permutations
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class ClassFields(NamedTuple):
 def class_fields(columns: Mapping[str, Column], field: str | None, source: str) -> ClassFields:
     """Where a file keeps its classes. A class field that is still empty is one for names."""
     usable, chosen, partner = _choose(columns, field, source)
-    is_text = any(isinstance(value, str) for value in (usable if partner else columns)[chosen])
+    is_text = any(isinstance(v, str | date) for v in (usable if partner else columns)[chosen])
     name, code = (chosen, partner) if is_text or chosen not in usable else (partner, chosen)
     return ClassFields(name, code, _colour_field(columns))
 

@@ -2,15 +2,20 @@ import gzip
 import http.client
 import io
 import json
+import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -24,7 +29,7 @@ import artex_scale as artex
 from artex_scale.cli import artex as command
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import Unreferenced
-from artex_scale.label_page import imagery, learner
+from artex_scale.label_page import learner, views
 from artex_scale.labels import open_labels
 from artex_scale.read import open_scene
 from artex_scale.read.formats.shapes import read_shapes
@@ -96,9 +101,9 @@ def test_drafts_follow_each_edit_without_full_training(
 def test_a_wide_view_gets_a_preview_and_then_the_true_map(
     serve, simulation, scene, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(imagery, "FEW_PIXELS", 10_000)
-    monkeypatch.setattr(imagery, "COARSEST", 128)
-    monkeypatch.setattr(imagery, "_BLOCK", 128)
+    monkeypatch.setattr(views, "FEW_PIXELS", 10_000)
+    monkeypatch.setattr(views, "COARSEST", 128)
+    monkeypatch.setattr(views, "_BLOCK", 128)
     labels = simulation.write_polygons(tmp_path / "labels.geojson")
     client = serve(scene, labels, workers=2)
     client.request(f"scenes/0/backscatter?{WHOLE}&step=4&bands=0").close()
@@ -122,9 +127,8 @@ def test_a_wide_view_gets_a_preview_and_then_the_true_map(
 def test_suggestions_avoid_labels_and_the_slip_is_disputed(serve, simulation, scene, tmp_path):
     client = serve(scene, labels := simulation.write_polygons(tmp_path / "labels.geojson"))
     slip = client.json("scenes/0/features")["features"][11]["key"]
-    slip = client.json(f"features/{slip}", {"scene": 0, "name": "shadow"}, "PATCH")["result"]
-    client.settled()
-    first = client.json("disputes")[0]
+    slip = client.json(f"features/{slip}", {"scene": 0, "name": "shadow"}, "PATCH")["key"]
+    first = client.settled()["disputes"][0]
     assert (first["key"], first["labelled_as"], first["mapped_as"]) == (slip, "shadow", "grass")
     grid, places = open_scene(scene).grid, client.json("scenes/0/suggestions")
     assert len(places) == 10
@@ -177,7 +181,7 @@ def test_an_edit_made_outside_is_shown_and_never_overwritten(serve, simulation, 
 
     labels.write_text('{"type": "FeatureColl')
     assert "cannot be read" in client.state_when(lambda s: "unreadable" in s)["unreadable"]
-    assert client.request("undo", {}).status == 409
+    assert client.request("undo", {}).status == 503
     assert labels.read_text() == '{"type": "FeatureColl'
 
 
@@ -274,7 +278,11 @@ def test_killing_the_server_loses_at_most_the_last_stroke(client_for, scene, tmp
             # Whatever a kill would leave at any of these moments must be whole.
             while len(saved) < 12 and drawing.is_alive():
                 server.send_signal(signal.SIGSTOP)
-                answered, held = len(saved), len(read_shapes(tmp_path / name).ids)
+                os.waitpid(server.pid, os.WUNTRACED)
+                answered, left = len(saved), Path(tempfile.mkdtemp(dir=tmp_path))
+                for file in tmp_path.glob(f"{name}*"):
+                    shutil.copy(file, left)
+                held = len(read_shapes(left / name).ids)
                 assert answered <= held <= len(saved) + 1
                 server.send_signal(signal.SIGCONT)
                 time.sleep(0.003)
@@ -310,3 +318,33 @@ def test_each_date_that_a_model_sees_together_can_be_shown(
         "isDraft"
     ]
     assert (map_of(client)[1][0] == simulation.truth).mean() > 0.7
+
+
+@pytest.mark.parametrize("name", ["labels.gpkg", "labels.geojson"])
+def test_two_servers_on_one_file_lose_nothing(client_for, serve, scene, tmp_path, name):
+    words = [sys.executable, "-m", "artex_scale", "label", scene, "--labels", tmp_path / name]
+
+    def draw(client, top):
+        return [client.draw(Window(top, 9 * n, top + 6, 9 * n + 6), "water") for n in range(15)]
+
+    with subprocess.Popen([*words, "--no-browser"], stdout=subprocess.PIPE, text=True) as other:
+        try:
+            clients = serve(scene, tmp_path / name), client_for(other.stdout.readline().strip())
+            with ThreadPoolExecutor(2) as threads:
+                list(threads.map(draw, clients, (0, 100)))
+        finally:
+            other.kill()
+    assert len(set(read_shapes(tmp_path / name).geometries)) == 30
+
+
+def test_a_draft_does_not_learn_where_two_classes_overlap(
+    serve, simulation, scene, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(learner, "_PAUSE", 600)
+    client = serve(scene, simulation.write_polygons(tmp_path / "labels.geojson", per_class=1))
+    client.settled()
+    (window,) = squares_inside(simulation.truth == GRASS, 1, 30, np.random.default_rng(0))
+    for name, inset in [("grass", 0), ("shadow", 2)]:
+        edit = client.draw(np.add(window, [inset, inset, -inset, -inset]), name)
+        client.state_when(lambda state, edit=edit: state["model"]["revision"] == edit["revision"])
+    assert (map_of(client)[1][0][window.slices] == GRASS).mean() > 0.9
