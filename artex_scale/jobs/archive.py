@@ -16,12 +16,18 @@ from artex_scale.core.locations import Location, absolute, hidden_beside, redact
 from artex_scale.core.options import ClassifyOptions
 from artex_scale.core.stage import Progress, Stage, silent
 from artex_scale.geo.grid import Grid
-from artex_scale.jobs.destinations import RASTER_SUFFIXES, distinct_names, is_on_file
+from artex_scale.jobs.destinations import (
+    RASTER_SUFFIXES,
+    distinct_names,
+    is_on_file,
+    without_repeats,
+)
 from artex_scale.jobs.job import Job, write_maps
 from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.jobs.store import copy_in, copy_out, other_classes
 from artex_scale.jobs.summary import Outcome, Summary, outcomes_of
 from artex_scale.read import Source, scene_name
+from artex_scale.read.find import find_scenes
 from artex_scale.read.readers import open_product
 from artex_scale.scene.times import solar_day
 from artex_scale.storage.lease import exclusively
@@ -42,6 +48,13 @@ def scene_folder(out: Location) -> str:
 def period_folder(out: str) -> str:
     """Where the periods' GeoTIFFs are. Those of a store are hidden."""
     return f"{scene_folder(out)}/.periods" if out.lower().endswith(".zarr") else out
+
+
+def scenes_for(specs: Source, out: Location | None, *, is_joined: bool = False) -> list[Source]:
+    """The scenes to map. A folder of downloads may be empty, once `out` holds what it gave."""
+    folder = out and (scene_folder(out) if is_joined else absolute(out))
+    may_be_empty = bool(folder) and Ledger.is_kept_in(str(folder))
+    return without_repeats(find_scenes(specs, output=out, may_be_empty=may_be_empty))
 
 
 def map_scenes(

@@ -46,7 +46,7 @@ class EarlierScenes:
         mapped: Sequence[Source],
         withdrawn: frozenset[str],
     ) -> "EarlierScenes":
-        found = list(map(absolute_source, find_scenes(reading.baseline)))
+        found = list(map(absolute_source, find_scenes(reading.baseline, may_be_empty=not mapped)))
         spelling = [
             absolute(each) if is_location(each) else getattr(each, "files", each)
             for each in reading.baseline
@@ -88,7 +88,7 @@ class EarlierScenes:
                 [s for s in self.sources if (_key(s) in done) == was] for was in (False, True)
             )
             if states.learn_of(new, old, scenes):
-                for group in states.in_turn(scenes, scheduler.threads):
+                for group in states.in_turn(scenes):
                     yield [self._from_states(todo[place], states, ledger) for place in group]
                 return
         baseline = Baseline.of(self.sources if todo else [], partial(self._read, expects=None))

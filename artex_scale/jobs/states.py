@@ -11,11 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.compute.arrays import chunked_arrays
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.compute.tiles import Mapped
@@ -28,11 +30,12 @@ from artex_scale.geo.resample import extent_on
 from artex_scale.read import Headers, Source, scene_name
 from artex_scale.read.formats.rasters import Raster, open_bands
 from artex_scale.read.multidate.baseline import Sighting, unless_damaged, with_usual
-from artex_scale.read.multidate.composite import Placed
+from artex_scale.read.multidate.composite import Placed, spilled
 from artex_scale.read.multidate.usual import History, KeptState, StatePlanes
 from artex_scale.scene import Acquisition, Channel, Scene
 from artex_scale.scene.times import Overpass, RelativeOrbit, iso, parse_time
 from artex_scale.storage.contents import content_mark
+from artex_scale.storage.spill import Spill
 from artex_scale.write.ledger import Ledger
 from artex_scale.write.record import Record
 from artex_scale.write.sink import Sink
@@ -47,6 +50,8 @@ KEPT_DAYS = 3
 _SLACK = 0.1
 _MOST_LOOKED_AT = 64
 _SIDE = 2048
+#: Enough for a full scene of two bands on a map grid, with its corners.
+_MOST_SPILLED = 6 << 30
 
 
 @dataclass(eq=False)
@@ -92,12 +97,10 @@ class States:
     def __init__(
         self, folder: str, read: Callable[[Source], Headers], halo: int, scheduler: Scheduler
     ) -> None:
-        self._ledger, self._read, self._halo, self._scheduler = (
-            Ledger(folder),
-            read,
-            halo,
-            scheduler,
-        )
+        self._ledger, self._read = Ledger(folder), read
+        self._halo, self._scheduler = halo, scheduler
+        #: A scene is read for its state and then for its map, and is decoded and corrected once.
+        self._spill = Spill(_MOST_SPILLED)
         self._states = [self._stored(*each) for each in self._ledger.maps("baseline").items()]
 
     def _stored(self, name: str, record: Record) -> _State:
@@ -179,7 +182,7 @@ class States:
         covering = (s for s in later if extent_on(seen.grid, s.seen.grid).size > half)
         return [*islice(covering, 1), *latest]
 
-    def in_turn(self, scenes: Sequence[Sighting], least: int) -> Iterator[list[int]]:
+    def in_turn(self, scenes: Sequence[Sighting]) -> Iterator[list[int]]:
         """The positions of the `scenes`, in groups by date, each once its states are there.
 
         States are made as the days pass, and dropped when they have served.
@@ -190,11 +193,14 @@ class States:
         )
         waiting: list[int] = []
         for day in days:
-            self._make([state for state in needed if state.day == day])
-            waiting += (place for place, seen in enumerate(scenes) if seen.day == day)
-            if len(waiting) >= least or (waiting and day == days[-1]):
+            today = [place for place, seen in enumerate(scenes) if seen.day == day]
+            self._make([state for state in needed if state.day == day], keeps=bool(today))
+            waiting += today
+            tiles = sum(scenes[place].grid.window.size / _SIDE**2 + 1 for place in waiting)
+            if tiles > self._scheduler.threads or (waiting and day == days[-1]):
                 yield waiting
                 waiting = []
+                self._spill.clear()
             if not waiting:
                 self._drop(self._outdated([s for s in self._states if s.planes and s.day <= day]))
         self._drop(self._outdated([state for state in self._states if state.planes]))
@@ -229,9 +235,11 @@ class States:
             with suppress(PermissionError):  # a bucket may refuse deletes
                 self._ledger.remove(name)
 
-    def _make(self, states: Sequence[_State]) -> None:
+    def _make(self, states: Sequence[_State], *, keeps: bool) -> None:
         """A scene that proves to be damaged leaves no state, and the one before it serves."""
-        planned = {state: unless_damaged(self._file, state) for state in states}
+        planned = {
+            state: unless_damaged(partial(self._file, keeps=keeps), state) for state in states
+        }
         files = [file for file in planned.values() if file]
         write_files(files, len(files), self._scheduler)
         for state, file in planned.items():
@@ -244,9 +252,9 @@ class States:
                 self._states = [each for each in self._states if not state.replaces(each)]
                 self._states.append(self._stored(state.name, file.result))
 
-    def _file(self, state: _State) -> File:
+    def _file(self, state: _State, *, keeps: bool) -> File:
         assert state.headers
-        scene = state.headers.open().on(state.number)
+        scene = self._spilled(state.headers.open().on(state.number), keeps=keeps)
         earlier = self._before(state.seen, own_track=True, made=True)
         state.go_on_from(earlier)
         area = _reaching(scene, self._area(scene.area, scene.shape), filter(state.follows, earlier))
@@ -286,8 +294,13 @@ class States:
         if not (states := [state for track in tracks for state in track]):
             return None
         histories = (History(tuple(KeptState.on(scene.grid, s.planes) for s in t)) for t in tracks)
-        dated = with_usual(scene.dates[0], histories)
+        dated = with_usual(self._spilled(scene, keeps=False).dates[0], histories)
         return replace(scene, dates=(dated,)), min(state.since for state in states)
+
+    def _spilled(self, scene: Scene, *, keeps: bool) -> Scene:
+        """On a cluster, a tile's state and its map would seldom be made by one worker."""
+        is_on_file = scene.paths and not chunked_arrays(scene) and self._scheduler.is_local
+        return spilled(scene, self._spill, keeps=keeps) if is_on_file else scene
 
 
 def sighting_of(scene: Scene) -> Sighting:

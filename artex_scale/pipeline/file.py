@@ -227,8 +227,6 @@ class Pipeline(Table):
             raise ValueError("polygons of the mosaic need a [mosaic]")
         if self.polygons and self.polygons.of == "mosaic" and self.mosaic and self.mosaic.cube:
             raise ValueError("polygons are traced from GeoTIFFs, so the mosaic cannot be a cube")
-        if self.mosaic and self.output.given().get("min_area"):
-            raise ValueError("a mosaic takes no output.min_area; give it under [polygons]")
         if self.output.folder.lower().endswith((".tif", ".tiff", ".zarr")):
             raise ValueError("output.folder must name a folder, not a raster")
         return self

@@ -27,26 +27,30 @@ _SCENE = re.compile(
 _MOST_METADATA = 1 << 20
 
 
-def find_scenes(specs: Source, *, output: object = None) -> list[Source]:
+def find_scenes(
+    specs: Source, *, output: object = None, may_be_empty: bool = False
+) -> list[Source]:
     """Every scene that `specs` stand for, in a fixed order. No raster is opened.
 
     A folder gives the scenes in it, and `folder/**` those below it too, though never those under
     `output`. A name that is no pattern is passed on as it is, so that a missing scene fails alone.
     Maps are left out, and so are the side files of products.
     """
-    found = find_rasters(specs, output=output)
+    found = find_rasters(specs, output=output, may_be_empty=may_be_empty)
     scenes = [source for source in found if not _is_map(source, output)]
-    if not scenes:
+    if found and not scenes:
         raise ArtexError(f"{redact(found[0])} is a map that artex made; name the scenes instead.")
     return scenes
 
 
-def find_rasters(specs: Source, *, output: object = None) -> list[Source]:
+def find_rasters(
+    specs: Source, *, output: object = None, may_be_empty: bool = False
+) -> list[Source]:
     """As `find_scenes`, but with the maps."""
     is_several = isinstance(specs, list | tuple | Iterator)
     several = cast(Iterable[Source], specs) if is_several else [specs]
-    found = [source for spec in several for source in _expand(spec, output)]
-    if not found:
+    found = [source for spec in several for source in _expand(spec, output, may_be_empty)]
+    if not (found or may_be_empty):
         raise ArtexError("No scene was given: name a file, a folder or a STAC catalogue.")
     # A shell may have expanded the pattern.
     paths = [os.fspath(source) for source in found if is_location(source)]
@@ -67,7 +71,7 @@ def _matrix_folders(paths: Sequence[str]) -> dict[str, str]:
     return folders
 
 
-def _expand(spec: Source, output: object) -> Sequence[Source]:
+def _expand(spec: Source, output: object, may_be_empty: bool) -> Sequence[Source]:
     if not is_location(spec):
         return stac.scenes_in(spec) if stac.is_stac(spec) else [spec]
     if stac.is_stac(text := plain(spec)) and not is_pattern(text):
@@ -78,7 +82,7 @@ def _expand(spec: Source, output: object) -> Sequence[Source]:
     others = side_files_among(found)
     if len(others) == len(found) and is_pattern(text) and not text.endswith("*"):
         others = {}  # the pattern asks for just those
-    if len(others) == len(found):
+    if len(others) == len(found) and not may_be_empty:
         advice = (
             "check the pattern" if is_pattern(text) else "end it with /** to look in its folders"
         )

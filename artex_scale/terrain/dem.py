@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +16,7 @@ from artex_scale.geo.geodesy import Pair, smooth_field
 from artex_scale.geo.georef import LON_LAT, reproject
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.scene import Channel, read_channels
+from artex_scale.storage.spill import Spill
 from artex_scale.terrain.geoid import undulation
 from artex_scale.terrain.lattice import Lattice, around
 
@@ -25,6 +26,9 @@ LOWEST, HIGHEST = -500.0, 9000.0
 _BLOCK = 512
 _RIM = 4  # pixels by which heights are carried into a void, so that its edge can be interpolated
 _MOST_READ = 1 << 23  # pixels of a fine DEM that are read at once
+
+#: The heights under a scene are read for its survey, and again for each tile and its halo.
+_blocks = Spill(1 << 30)
 
 #: The six terms of an affine transform, as plain numbers: `Affine` is slow to take apart.
 Transform = tuple[float, float, float, float, float, float]
@@ -117,7 +121,7 @@ class Dem:
     native: PixelGrid = field(compare=False)
     looks: Shape
     #: What its blocks are cached under, in any process.
-    key: Hashable
+    key: Hashable = field(compare=False)
 
     @cached_property
     def grid(self) -> PixelGrid:
@@ -131,8 +135,12 @@ class Dem:
         for part in aligned.tiles(side):
             block = part._replace(bottom=part.top + side, right=part.left + side)
             shared = block.intersection(window)
-            values = _block(self, block)[shared.relative_to(block).slices]
-            heights[shared.relative_to(window).slices] = values
+            out = heights[shared.relative_to(window).slices]
+            if not _blocks.recall((self.key, block), shared, out):
+                values = _block(self, block)
+                out[:] = values[shared.relative_to(block).slices]
+                if not _blocks.keep((self.key, block), block, values):
+                    _blocks.clear()
         return heights
 
     def covers(self, lon: NDArray, lat: NDArray) -> NDArray[np.bool_]:
@@ -152,7 +160,6 @@ class Dem:
         return _interpolated(self.read(window), window, places, spans)
 
 
-@lru_cache(maxsize=96)
 def _block(dem: Dem, block: Window) -> Planes:
     grid, window = dem.grid, block.grown(_RIM)
     rows, cols = np.linspace(window[:2], window[2:], 5).T

@@ -2,9 +2,10 @@
 
 import time
 from dataclasses import replace
+from itertools import chain
 from typing import Unpack, overload
 
-from artex_scale.compute.scheduler import open_scheduler
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, absolute
@@ -23,15 +24,15 @@ from artex_scale.jobs.archive import (
     map_scenes,
     reported,
     scene_folder,
+    scenes_for,
     write_periods,
 )
-from artex_scale.jobs.destinations import RASTER_SUFFIXES, by_label, files_of, without_repeats
+from artex_scale.jobs.destinations import RASTER_SUFFIXES, by_label, files_of
 from artex_scale.jobs.job import Job, Lazy, lazy_maps
 from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.jobs.summary import Summary
 from artex_scale.model import Model, load_model
 from artex_scale.read import SceneOptions, Source
-from artex_scale.read.find import find_scenes
 from artex_scale.storage.publish import check_outputs
 from artex_scale.write.ledger import Ledger
 
@@ -76,44 +77,57 @@ def classify(
     by, report, dry_run = options["by"], options["report"], options["dry_run"]
     if output is None and (by or report):
         raise ArtexError(f"{'by' if by else 'A report'} needs files: give an output too.")
+    options["confidence"] |= report is not None
     trained = load_model(model)
-    sources = without_repeats(find_scenes(scenes, output=output))
-    reading = SceneOptions(**pick(ReadOptions, options))
+    job = classify_job(trained, options, is_joined=bool(by))
+    sources = scenes_for(scenes, output, is_joined=bool(by))
     if report is not None:
         from artex_scale.report.html import REPORT
 
-        inputs = [model, output, *reading.anchored()[1], *(f for s in sources for f in files_of(s))]
+        inputs = [model, output, *job.reading.anchored()[1], *chain(*map(files_of, sources))]
         check_outputs([(report, REPORT)], inputs)
 
-    options["confidence"] |= report is not None
-    job = classify_job(trained, options, is_joined=bool(by))
-    if output is None:
-        with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
-            return lazy_maps(job, sources, scheduler, chunk=options["chunk"])
-
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
-        crs = str(options["crs"]) if options["crs"] else None
-        periods = Periods(by, crs, options["resolution"], bbox=reading.bbox)
-        folder = scene_folder(output) if by else absolute(output)
-        is_archive = (by or reading.baseline) and not folder.lower().endswith(RASTER_SUFFIXES)
-        ledger = Ledger(folder) if is_archive else None
-        if ledger and by:
-            check_dates(periods, job.items(sources), ledger, scheduler)
-            check_classes(job, sources, ledger, absolute(output))
-        summary = map_scenes(job, sources, ledger or folder, scheduler, options, [model], progress)
-        if ledger and by and not summary.pending:
-            sides = _side_outputs(MapOutputs(**pick(OutputOptions, options)))
-            joiner = Joiner(
-                ledger, absolute(output), periods, job.recipe, sides, scheduler, options["min_area"]
-            )
-            given_maps = [each.name for each in summary.mapped]
-            joined = write_periods(joiner, given_maps, dry_run=dry_run, progress=progress)
-            summary = replace(summary, periods=reported(joined, summary.scenes))
-        if report is not None and not dry_run:
+        if output is None:
+            return lazy_maps(job, sources, scheduler, chunk=options["chunk"])
+        out = absolute(output)
+        if by:
+            summary = _map_and_join(job, sources, out, scheduler, options, model, progress)
+        else:
+            keeps_state = job.reading.baseline and not out.lower().endswith(RASTER_SUFFIXES)
+            place = Ledger(out) if keeps_state else out
+            summary = map_scenes(job, sources, place, scheduler, options, [model], progress)
+        if report is not None and sources and not dry_run:
             from artex_scale.report.archive import report_maps
 
-            report_maps(report, summary, by_label(job.items(sources)), reading, trained, scheduler)
+            named = by_label(job.items(sources))
+            report_maps(report, summary, named, job.reading, trained, scheduler)
     return replace(summary, seconds=round(time.monotonic() - began, 3)).require_complete()
+
+
+def _map_and_join(
+    job: Job,
+    sources: list[Source],
+    out: str,
+    scheduler: Scheduler,
+    options: ClassifyOptions,
+    model: object,
+    progress: Progress,
+) -> Summary:
+    """`--by`: map each scene into a hidden folder, then join the periods that have changed."""
+    crs = str(options["crs"]) if options["crs"] else None
+    periods = Periods(options["by"], crs, options["resolution"], bbox=job.reading.bbox)
+    scenes = Ledger(scene_folder(out))
+    check_dates(periods, job.items(sources), scenes, scheduler)
+    check_classes(job, sources, scenes, out)
+    summary = map_scenes(job, sources, scenes, scheduler, options, [model], progress)
+    if summary.pending:
+        return summary
+    sides = _side_outputs(MapOutputs(**pick(OutputOptions, options)))
+    joiner = Joiner(scenes, out, periods, job.recipe, sides, scheduler, options["min_area"])
+    mapped = [each.name for each in summary.mapped]
+    joined = write_periods(joiner, mapped, dry_run=options["dry_run"], progress=progress)
+    return replace(summary, periods=reported(joined, summary.scenes))
 
 
 def classify_job(model: Model, options: ClassifyOptions, *, is_joined: bool = False) -> Job:

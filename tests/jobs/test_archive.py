@@ -99,6 +99,27 @@ def test_a_pruned_archive_ends_as_one_that_was_mapped_at_once(models, tmp_path):
     assert repr(artex.run(daily / "job.toml")).count("\n") == 0
 
 
+@pytest.mark.parametrize("out", ["out", "out.zarr"])
+def test_an_empty_folder_of_downloads_is_nothing_to_do(models, tmp_path, out):
+    def both():
+        days = by_day(models[True][0], tmp_path, out, report=tmp_path / "report.html")
+        return days, artex.run(tmp_path / "piped.toml")
+
+    models[True][0].save(tmp_path / "model.artex")
+    (tmp_path / "piped.toml").write_text(JOB.partition("[zonal]")[0].replace('"out"', '"piped"'))
+    (tmp_path / "in").mkdir()
+    with pytest.raises(ArtexError, match="There is no scene in"):
+        both()
+    downloads = [arrive(tmp_path, number) for number in range(3)]
+    both()
+    for path in downloads:
+        path.unlink()
+    assert all(repr(summary).startswith("Nothing to do.") for summary in both())
+    arrive(tmp_path, 3, flooded=[0])
+    for summary in both():
+        assert summary.to_json()["new"]["periods"] == [str(FIRST_DAY + timedelta(18))]
+
+
 def test_a_day_costs_no_look_at_the_scenes_that_are_finished(models, tmp_path, monkeypatch):
     for number in range(8):
         arrive(tmp_path, number)

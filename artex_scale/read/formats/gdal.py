@@ -150,7 +150,7 @@ class RasterFile:
                 dataset.read(window=place, out=pixels.transpose(2, 0, 1))
                 _take_bands(pixels, np.array(indexes), rows.top - window.top, out)
 
-    def _decoded_bytes(self, window: Window) -> float:
+    def decoded_bytes(self, window: Window) -> float:
         """What reading a window adds to GDAL's cache, or infinity if that is much and useless."""
         depth = 8 if "complex" in self.dtype else np.dtype(self.dtype).itemsize
         size = window.size * self.count * depth
@@ -166,7 +166,7 @@ class RasterFile:
     def _decode(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
         bands = [index + 1 for index in indexes]
         place = (window.top, window.bottom), (window.left, window.right)
-        with self.opened(DAMAGED, self._decoded_bytes(window)) as dataset:
+        with self.opened(DAMAGED, self.decoded_bytes(window)) as dataset:
             if "complex" in self.dtype and out.dtype.kind != "c":
                 np.abs(dataset.read(bands, window=place), out=out)
             else:

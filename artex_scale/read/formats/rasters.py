@@ -93,7 +93,7 @@ class Raster:
         file, band = cast(RasterFile, pixels), self.channel.index + 1
         place = (window.top, window.bottom), (window.left, window.right)
         part = {"window": place, "out_shape": tuple(-(-n // step) for n in window.shape)}
-        with file.opened(DAMAGED) as dataset:
+        with file.opened(DAMAGED, file.decoded_bytes(window) / step**2) as dataset:
             values = dataset.read(band, **part)
             if file.masked:
                 return np.where(dataset.read_masks(band, **part), values, np.int16(-1))

@@ -1,12 +1,13 @@
 """What a series and a baseline share: reading many scenes on one grid, a strip at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
@@ -15,6 +16,7 @@ from artex_scale.read.product import Headers
 from artex_scale.read.sources import Source
 from artex_scale.scene import Channel, Pixels, Scene
 from artex_scale.scene.expectation import Expectation
+from artex_scale.storage.spill import Spill
 
 #: The rows of a strip, which are those of most files' blocks.
 _STRIP = 512
@@ -82,3 +84,29 @@ def worked_out(like: Channel, pixels: Pixels, index: int, name: str) -> Channel:
 
 def all_paths(scenes: Sequence[Scene]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(path for scene in scenes for path in scene.paths))
+
+
+@dataclass(frozen=True)
+class Spilled:
+    """`Pixels` that two passes read. The first `keeps` them, and the second need not decode."""
+
+    pixels: Pixels
+    key: str
+    spill: Spill = field(compare=False)
+    keeps: bool
+
+    def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
+        planes = [((self.key, index), plane) for index, plane in zip(indexes, out, strict=True)]
+        if self.keeps or not all(self.spill.recall(key, window, plane) for key, plane in planes):
+            self.pixels.read(indexes, window, out)
+        for key, plane in planes if self.keeps else ():
+            self.spill.keep(key, window, plane)
+
+
+def spilled(scene: Scene, spill: Spill, *, keeps: bool) -> Scene:
+    """A scene of one date whose bands go through `spill`."""
+    own = {id(band.pixels): band.pixels for band in scene.channels if band.units}
+    through = {at: Spilled(each, fingerprint(each), spill, keeps) for at, each in own.items()}
+    return scene.with_channels(
+        [replace(c, pixels=through[id(c.pixels)]) if c.units else c for c in scene.channels]
+    )

@@ -51,7 +51,9 @@ class KeptState:
         return resampled_planes(self._read, self.planes[0].grid, self.grid, window, blank)
 
     def _read(self, window: Window) -> State:
-        return np.stack([plane.read(window) for plane in self.planes])
+        state = np.empty((len(self.planes), *window.shape), np.uint16)
+        self.planes[0].channel.pixels.read(range(len(state)), window, state)
+        return state
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,7 @@ class StatePlanes:
     bands: int
 
     def read(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
-        for strip in strips(window):
-            state = self.history.state(self.bands, strip)
-            out[:, *strip.relative_to(window).slices] = state[list(indexes)]
+        out[:] = self.history.state(self.bands, window)[list(indexes)]
 
 
 @inline

@@ -14,13 +14,14 @@ from rasterio.crs import CRS
 from rasterio.warp import transform_bounds
 
 from artex_scale.core.errors import ArtexError
+from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import is_remote, redact
 from artex_scale.geo.geodesy import earth_centred
 from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.read.formats.gdal import open_file
-from artex_scale.read.formats.handles import Opening
 from artex_scale.read.product import Identity
+from artex_scale.storage.contents import content_mark
 from artex_scale.storage.listing import expand
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import Dem, DemTile, DemTiles, PixelGrid, box_round
@@ -82,7 +83,8 @@ def open_dem(
         tiles, files = _open_files(source, box_round(lon, lat, _REACH), middle)
         native = _grid(tiles.tiles[0], middle[0]) if tiles.tiles else native
     rows, cols = np.maximum(_ABOUT * spacing // _sides(native, *middle), 1).astype(int).tolist()
-    return Dem(tiles, native, (rows, cols), Opening()), tuple(files)
+    key = fingerprint(content_mark(files), native, rows, cols)
+    return Dem(tiles, native, (rows, cols), key), tuple(files)
 
 
 def _open_files(
