@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.compute.scheduler import Scheduler
+from artex_scale.core.errors import EXPECTED
 from artex_scale.core.legend import Legend, to_hex
 from artex_scale.core.locations import Location, redact
 from artex_scale.geo.resample import resample
@@ -57,13 +59,16 @@ def report_maps(
     shown = list(scheduler.map("quicklook", _panel, tasks))
 
     budget = math.inf if len(pictured) == 1 else _PIXELS_READ_AGAIN
+    alone = replace(options, baseline=())
+    expects = model.expects.of_one_date() if options.baseline else model.expects
     for rank, row in enumerate(pictured):
         row["panel"] = rank
         if id(row) in detailed and row["source"] in sources and row["pixels"] <= budget:
-            scene = open_scene(sources[row["source"]], options, expects=model.expects)
-            scene, budget = scene.on(row["band"]), budget - scene.area.size
-            under = quicklook.backscatter_under(shown[rank].quicklook, scene, scheduler)
-            shown[rank] = replace(shown[rank], scene=panels.scene_picture(scene, under))
+            with suppress(*EXPECTED):  # a map outlives its scene
+                scene = open_scene(sources[row["source"]], alone, expects=expects)
+                scene, budget = scene.on(row["band"]), budget - scene.area.size
+                under = quicklook.backscatter_under(shown[rank].quicklook, scene, scheduler)
+                shown[rank] = replace(shown[rank], scene=panels.scene_picture(scene, under))
 
     dates = _by_date(scenes, periods)
     covered = dict(zip(dates, scheduler.map("count", _ground, dates.values()), strict=True))
