@@ -128,6 +128,7 @@ def year(folder: Path, days: int) -> None:
     ground = simulate((256, 256), bands=2)
     _, model = train_both(ground, folder)
     recipe = RECIPE.format(model=model, reading="", water=ground.legend.names[0])
+    recipe = recipe.replace("[output]", "[output]\nstac = true")
     recipe += f"[zonal]\nzones = '{folder / 'labels.geojson'}'"
     for name in ("pruned", "whole"):
         (folder / name).mkdir()

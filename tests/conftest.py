@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from artex_scale.cli import console
 from tests.support.http import serve
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -52,3 +53,13 @@ def data(request):
     if folder is None or not folder.is_dir():
         pytest.skip("needs the public data: pass --data=FOLDER")
     return folder.resolve()
+
+
+@pytest.fixture(autouse=True)
+def no_notice_of_compiling(request, monkeypatch):
+    """Whether a test meets it depends on the tests before it."""
+
+    def is_other(record):
+        return "compil" in request.node.name or not record.getMessage().startswith("Compiling")
+
+    monkeypatch.setattr(console.log, "filters", [is_other])

@@ -96,7 +96,7 @@ def test_the_summary_gives_the_shares_of_layover_and_shadow(model, ascending, tm
         (scene,) = summary.scenes
         assert scene.status == status
         assert scene.layover_share > scene.shadow_share > 0.01
-        assert f"{scene.layover_share:.1%}" in repr(summary)
+        assert (f"{scene.layover_share:.1%}" in repr(summary)) == (status == "made")
 
 
 def test_a_map_is_made_again_when_the_models_dem_changes(descending, truth, tmp_path):

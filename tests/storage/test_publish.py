@@ -107,7 +107,7 @@ def test_junes_map_does_not_take_the_place_of_mays():
 
     write_scene("june/a.tif", seed=2)
     shutil.copytree("may", "moved")
-    assert names("june/a.tif") + names("moved/a.tif") == [("june_a", "made"), ("a", "made")]
+    assert names("june/a.tif") + names("moved/a.tif") == [("june_a", "made"), ("a", "skipped")]
     assert sorted(path.name for path in Path("maps").glob("*.tif")) == ["a.tif", "june_a.tif"]
 
 
