@@ -59,12 +59,9 @@ class Metric:
         centre = samples.mean(axis=0, dtype=float)
         return cls(np.ascontiguousarray(directions, np.float32), centre.astype(np.float32))
 
-    def among(self, columns: list[int], n_features: int) -> "Metric":
-        """The same map, of features that are these columns among more."""
-        directions = np.zeros((len(self.directions), n_features), np.float32)
-        centre = np.zeros(n_features, np.float32)
-        directions[:, columns], centre[columns] = self.directions, self.centre
-        return Metric(directions, centre)
+    def after(self, view: NDArray[np.float32]) -> "Metric":
+        """The same map, of features whose weighted means are `view @ features`."""
+        return Metric(self.directions @ view, self.centre @ (view > 0))
 
     def takes(self, n_features: int) -> bool:
         """Whether this is a finite map of so many features."""

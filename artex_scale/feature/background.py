@@ -2,7 +2,7 @@
 
 A slick is dark only against its own sea, and a picture that was stretched on its own has no fixed
 scale at all. An overview samples each band's level every 16 pixels. Every 64 pixels stands a node,
-whose neighbourhood is the 640 pixels round it. What is worked out at the nodes is interpolated to
+whose neighbourhood is the square round it. What is worked out at the nodes is interpolated to
 the cells between them. So the far part of a block is only sampled, and never filtered.
 """
 
@@ -15,13 +15,11 @@ from numpy.typing import NDArray
 from artex_scale.core.jit import f32, inline, kernel
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import ALIGNMENT, Window
-from artex_scale.feature.radiometry import Radiometry
+from artex_scale.feature.radiometry import RADIUS, Radiometry
 
 SPACING = 16  # pixels between an overview's samples
 NODE = ALIGNMENT  # pixels between nodes
-RADIUS = 320  # of a neighbourhood
-HALO = RADIUS + NODE
-SIDE, STRIDE = 2 * RADIUS // SPACING, NODE // SPACING  # the same, in samples
+STRIDE = NODE // SPACING  # the same, in samples
 
 #: The dark, the typical and the bright background. A mean would be dragged down by a slick.
 QUANTILES = {"low": 0.1, "median": 0.5, "high": 0.85}
@@ -39,38 +37,62 @@ class Overview:
     levels: NDArray[np.float32]
     top: int
     left: int
+    radius: int = RADIUS
+    #: Each band's level where a neighbourhood has no sample.
+    typical: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, radiometry: Radiometry, block: Planes, window: Window) -> "Overview":
-        top, left = (edge // NODE * NODE - RADIUS for edge in window[:2])
-        bottom, right = ((edge - 1) // NODE * NODE + NODE + RADIUS for edge in window[2:])
-        wanted = Window(top, left, bottom, right)
+        radius = radiometry.radius
+        top, left = (edge // NODE * NODE - radius for edge in window[:2])
+        bottom, right = ((edge - 1) // NODE * NODE + NODE + radius for edge in window[2:])
+        wanted = Window(top, left, bottom, right).grown(SPACING)
         there = wanted.intersection(Window.whole(block.shape))
-        shape = len(radiometry.used), *wanted.coarsened(SPACING).shape
-        levels = np.full(shape, np.nan, np.float32)
+        used = list(radiometry.used)
+        levels = np.full((len(used), *wanted.coarsened(SPACING).shape), np.nan, np.float32)
         samples = levels[:, *there.relative_to(wanted).coarsened(SPACING).slices]
         _sample(radiometry, block[:, *there.slices], samples)
-        return cls(levels, window.top % NODE, window.left % NODE)
+        inner, typical = levels[:, 1:-1, 1:-1].copy(), ()
+        if radiometry.ceilings and radiometry.amplitudes:
+            # Land is no part of a sea's background, and nor is the shore beside it.
+            bright = np.logical_or.reduce(
+                levels > np.take(radiometry.ceilings, used)[:, None, None]
+            )
+            bright = bright[:-2] | bright[1:-1] | bright[2:]
+            inner[:, bright[:, :-2] | bright[:, 1:-1] | bright[:, 2:]] = np.nan
+            typical = tuple(np.log(np.take(radiometry.amplitudes, used)).tolist())
+        return cls(inner, window.top % NODE, window.left % NODE, radius, typical)
+
+    @property
+    def side(self) -> int:
+        """That of a neighbourhood, in samples."""
+        return 2 * self.radius // SPACING
 
     @property
     def nodes(self) -> tuple[int, int]:
         """How many there are, down and across."""
-        rows, columns = ((side - SIDE) // STRIDE + 1 for side in self.levels.shape[1:])
+        rows, columns = ((length - self.side) // STRIDE + 1 for length in self.levels.shape[1:])
         return rows, columns
 
     @cached_property
     def quantiles(self) -> NDArray[np.float32]:
-        """`(3 × B, node rows, node columns)`: the `QUANTILES` of each neighbourhood, or 0."""
+        """`(3 × B, node rows, node columns)`: the `QUANTILES` of each neighbourhood."""
         shares = np.array(list(QUANTILES.values()))
-        out = np.zeros((len(shares), len(self.levels), *self.nodes), np.float32)
+        out = np.empty((len(self.levels), len(shares), *self.nodes), np.float32)
+        out[:] = np.reshape(self.typical or 0.0, (-1, 1, 1, 1))
         for band, plane in enumerate(self.levels):
             values = plane.ravel()
             present = np.flatnonzero(values == values)
             order = present[np.argsort(values[present])]
             ranks = np.full(plane.shape, len(order), np.uint32)
             ranks.ravel()[order] = np.arange(len(order))
-            out[:, band] = _sliding_quantiles(ranks, values[order], shares, *self.nodes)
-        return out.reshape(-1, *self.nodes)
+            _sliding_quantiles(ranks, values[order], shares, self.side, out[band])
+        return out.swapaxes(0, 1).reshape(-1, *self.nodes)
+
+    def samples(self, relative: float) -> NDArray[np.float32]:
+        """`(n, B)` levels that have data, less that share of the bright background."""
+        bright = self.quantiles[-len(self.levels) :].mean(axis=(1, 2))
+        return self.levels[:, ~np.isnan(self.levels[0])].T - relative * bright
 
     def at_cells(self, nodes: Planes, shape: tuple[int, ...], cell: int) -> Planes:
         """Values at the nodes, interpolated to the window's grid of cells."""
@@ -81,11 +103,10 @@ class Overview:
     def covers(self, n_bands: int, shape: tuple[int, int]) -> bool:
         """Whether this is an overview of a window of that shape, as a file's might not be."""
         sides = (start + side for start, side in zip((self.top, self.left), shape, strict=True))
-        needed = (-(-side // NODE) * NODE + 2 * RADIUS for side in sides)
-        return min(self.top, self.left) >= 0 and self.levels.shape == (
-            n_bands,
-            *(side // SPACING for side in needed),
-        )
+        needed = (-(-side // NODE) * NODE + 2 * self.radius for side in sides)
+        is_sound = min(self.top, self.left, self.radius - RADIUS) >= 0
+        is_sound &= len(self.typical) in (0, n_bands)
+        return is_sound and self.levels.shape == (n_bands, *(side // SPACING for side in needed))
 
 
 def _sample(radiometry: Radiometry, block: Planes, out: Planes) -> None:
@@ -105,24 +126,24 @@ def _sample(radiometry: Radiometry, block: Planes, out: Planes) -> None:
 
 @kernel
 def _sliding_quantiles(
-    ranks: NDArray, ordered: NDArray, shares: NDArray, rows: int, columns: int
-) -> NDArray:
+    ranks: NDArray, ordered: NDArray, shares: NDArray, side: int, out: NDArray
+) -> None:
     """Neighbours share most of their samples, so a tally of ranks slides along each row of nodes.
 
     Nodata has the rank after the last.
     """
-    out = np.zeros((len(shares), rows, columns), np.float32)
+    rows, columns = out.shape[1:]
     held = np.zeros(len(ordered) + _BUCKET, np.int32)
     counts = np.zeros(len(ordered) // _BUCKET + 1, np.int32)
     for row in range(rows):
-        band, total = ranks[row * STRIDE : row * STRIDE + SIDE], 0
+        band, total = ranks[row * STRIDE : row * STRIDE + side], 0
         held[:], counts[:] = 0, 0
         for column in range(columns):
             left = column * STRIDE
             if column:
                 total += _tally(band, left - STRIDE, left, -1, held, counts)
             total += _tally(
-                band, left + SIDE - STRIDE if column else 0, left + SIDE, 1, held, counts
+                band, left + side - STRIDE if column else 0, left + side, 1, held, counts
             )
             last, bucket, below = total - held[len(ordered)] - 1, 0, 0
             for q in range(len(shares) if last >= 0 else 0):
@@ -133,17 +154,16 @@ def _sliding_quantiles(
                 while passed <= wanted:
                     rank, passed = rank + 1, passed + held[rank + 1]
                 out[q, row, column] = ordered[rank]
-    return out
 
 
 @inline
 def _tally(band: NDArray, left: int, right: int, sign: int, held: NDArray, counts: NDArray) -> int:
     for column in range(np.uint64(left), np.uint64(right)):
-        for row in range(SIDE):
+        for row in range(len(band)):
             rank = band[row, column]
             held[rank] += sign
             counts[rank // np.uint32(_BUCKET)] += sign
-    return sign * SIDE * (right - left)
+    return sign * len(band) * (right - left)
 
 
 @kernel

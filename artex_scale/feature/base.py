@@ -23,7 +23,7 @@ class Role(Enum):
     LEVEL = auto()  # a local mean of a band's brightness
     FILLED = auto()  # a band's brightness, filled in within edges
     PEAK = auto()  # a band's highest brightness in a season
-    RELATIVE = auto()  # either of those, less the bright background
+    RELATIVE = auto()  # a LEVEL or FILLED plane, less the bright background
     BACKGROUND = auto()  # a band's brightness far around
     ENERGY = auto()  # log texture energy, over all directions
     ORIENTED = auto()  # log texture energy in one direction
@@ -92,22 +92,17 @@ def columns_of(planes: Sequence[Plane], *roles: Role) -> list[int]:
     return [index for index, plane in enumerate(planes) if plane.role in roles]
 
 
-#: Brightness as it is, less the bright background, or both: as it is and beside the background.
-#: Or, of a series, only the season's highest, which does not depend on its timing.
-Levels = Literal["absolute", "relative", "both", "peak"]
+#: How a classifier sees brightness. Of a series, the peak does not depend on the season's timing.
+#: Only older models see both the absolute level and the background, as features of their own.
+Levels = Literal["absolute", "partly relative", "relative", "peak", "both"]
 
-_ROLES: dict[Levels | None, set[Role]] = {
-    None: set(),
-    "absolute": {Role.LEVEL, Role.FILLED, Role.PEAK},
-    "peak": {Role.PEAK},
-    "relative": {Role.RELATIVE},
-    "both": {Role.LEVEL, Role.FILLED, Role.BACKGROUND},
-}
+#: How much of the bright background is taken from each level.
+RELATIVE_SHARE: dict[Levels | None, float] = {"partly relative": 0.5, "relative": 1.0}
 
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """A kind of brightness and some scales of texture, with all the layers."""
+    """A kind of brightness and some scales of texture."""
 
     levels: Levels | None
     scales: tuple[int, ...]
@@ -121,12 +116,16 @@ class FeatureSet:
         parts += [f"{texture} at {','.join(map(str, self.scales))} px"] * bool(self.scales)
         return " with ".join(parts)
 
-    def columns(self, planes: Sequence[Plane]) -> list[int]:
-        """Which of `planes` it sees."""
-        texture = {Role.ENERGY, Role.ANISOTROPY} if self.invariant else {Role.ORIENTED}
-        roles = _ROLES[self.levels] | texture | {Role.CONTRAST, Role.LAYER, Role.INCIDENCE}
-        return [
-            index
-            for index, plane in enumerate(planes)
-            if plane.role in roles and plane.scale in (None, *self.scales)
-        ]
+    def view(self, planes: Sequence[Plane], *more: Role) -> tuple[list[Plane], NDArray[np.float32]]:
+        """What it sees of `planes`, with any of `more` roles, and the matrix that gives that."""
+        roles = {Role.ENERGY, Role.ANISOTROPY} if self.invariant else {Role.ORIENTED}
+        roles |= {Role.CONTRAST, Role.INCIDENCE, *more}
+        if self.levels:
+            roles |= {Role.PEAK} if self.levels == "peak" else {Role.LEVEL, Role.FILLED}
+            roles |= {Role.BACKGROUND} if self.levels == "both" else set()
+        axes = np.eye(len(planes), dtype=np.float32)
+        if share := RELATIVE_SHARE.get(self.levels):
+            own = columns_of(planes, Role.LEVEL, Role.FILLED)
+            axes[own] += share * (axes[columns_of(planes, Role.RELATIVE)] - axes[own])
+        seen = [i for i in columns_of(planes, *roles) if planes[i].scale in (None, *self.scales)]
+        return [planes[i] for i in seen], axes[seen]

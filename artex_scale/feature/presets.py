@@ -1,15 +1,20 @@
-"""The features that a model's settings call for."""
+"""The features that a model's settings call for, and the paper preset's own."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from artex_scale.core.settings import Settings
-from artex_scale.feature.base import Features
-from artex_scale.feature.layers import WithLayers
-from artex_scale.feature.paper import PaperFeatures
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
+from artex_scale.feature.base import FeatureBlock, Features, Plane, Role
 from artex_scale.feature.radar import RadarFeatures
-from artex_scale.feature.radiometry import Radiometry
+from artex_scale.feature.radiometry import INCIDENCE, RADIUS, Radiometry
 from artex_scale.feature.series import SeriesFeatures
-from artex_scale.vision.paper import FrontEnd
+from artex_scale.vision.filters import smooth
+from artex_scale.vision.paper import ORIENTATIONS, FrontEnd, split_nodata
 
 
 def features_for(settings: Settings, radiometry: Radiometry) -> Features:
@@ -23,7 +28,7 @@ def features_for(settings: Settings, radiometry: Radiometry) -> Features:
     if radiometry.steps:
         return _with_layers(SeriesFeatures(radiometry), radiometry)
     radar = RadarFeatures(
-        radiometry,
+        radiometry if settings.background else replace(radiometry, radius=RADIUS, ceilings=None),
         settings.scales,
         not settings.invariant,
         settings.brightness,
@@ -42,3 +47,74 @@ def sampled_features(settings: Settings, radiometry: Radiometry) -> Features:
 
 def _with_layers(features: Features, radiometry: Radiometry) -> Features:
     return WithLayers(features, radiometry.layers) if radiometry.layers else features
+
+
+@dataclass(frozen=True)
+class PaperFeatures:
+    """ARTEX's front end, on every band and at every pixel."""
+
+    front_end: FrontEnd
+    bands: tuple[str, ...]
+
+    cell: ClassVar[int] = 1
+
+    @property
+    def halo(self) -> int:
+        return self.front_end.halo
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return 6 * len(self.bands) + 5 * len(self.planes) + 48
+
+    @cached_property
+    def planes(self) -> tuple[Plane, ...]:
+        planes = []
+        for band, name in enumerate(self.bands):
+            planes += [
+                Plane(f"{name}_sigma{scale}_k{k}", Role.CONTRAST, 1.0, band, scale)
+                for scale in self.front_end.scales
+                for k in range(ORIENTATIONS)
+            ]
+            if self.front_end.brightness:
+                planes.append(Plane(f"{name}_brightness", Role.FILLED, 1.0, band))
+        return tuple(planes)
+
+    def __call__(self, block: Planes, window: Window) -> FeatureBlock:
+        values, gates = self.front_end(block[: len(self.bands)], window)
+        valid = ~np.isnan(values[0])
+        if valid.all():
+            return FeatureBlock(values, gates)
+        np.copyto(values, 0, where=~valid)
+        return FeatureBlock(values, gates, valid)
+
+
+@dataclass(frozen=True)
+class WithLayers:
+    """The planes of `features`, then each cell's mean of the last planes of a block."""
+
+    features: Features
+    layers: tuple[str, ...]
+
+    @property
+    def cell(self) -> int:
+        return self.features.cell
+
+    @property
+    def halo(self) -> int:
+        return self.features.halo
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return self.features.bytes_per_pixel + 8 * len(self.layers)
+
+    @cached_property
+    def planes(self) -> tuple[Plane, ...]:
+        roles = (Role.INCIDENCE if name == INCIDENCE else Role.LAYER for name in self.layers)
+        return (*self.features.planes, *map(Plane, self.layers, roles))
+
+    def __call__(self, block: Planes, window: Window) -> FeatureBlock:
+        found = self.features(block, window)
+        values, missing = split_nodata(block[-len(self.layers) :, *window.slices])
+        box = np.full(self.cell, 1 / self.cell, np.float32)
+        cells = smooth(values, box, missing=missing, step=self.cell)
+        return found._replace(values=np.concatenate([found.values, cells]))

@@ -14,8 +14,7 @@ import numpy as np
 from artex_scale.core.settings import SCALES
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window, round_up
-from artex_scale.feature import background
-from artex_scale.feature.background import QUANTILES, Overview
+from artex_scale.feature.background import NODE, QUANTILES, Overview
 from artex_scale.feature.base import FeatureBlock, Plane, Role, cells_around
 from artex_scale.feature.radiometry import Radiometry
 from artex_scale.vision.diffusion import Diffusion, Gates
@@ -63,7 +62,7 @@ class RadarFeatures:
 
     @property
     def halo(self) -> int:
-        return background.HALO if self._is_wide else self._filter_halo
+        return self.radiometry.radius + NODE if self._is_wide else self._filter_halo
 
     @property
     def background(self) -> str | None:

@@ -21,11 +21,21 @@ INCIDENCE = "incidence"
 #: Levels are corrected to this incidence angle, in degrees.
 MID_SWATH = 35.0
 DB_PER_LEVEL = 20 / math.log(10)
+#: How far the level of a surface changes with wind and moisture, from one scene to most others.
+WEATHER = 5 / DB_PER_LEVEL
+#: In co-polarised amplitude, which is -14 dB.
+DARKEST_LAND = 0.2
+#: The pixels to each side that make a neighbourhood, and those that a slick is set against.
+RADIUS, WIDE_RADIUS = 320, 512
 
 _FLOOR = 0.05  # of the typical amplitude
 _WHITE = 2.55  # as a level; a picture then spans about as much as log amplitude does
 _CO_POLAR_SLOPE, _CROSS_POLAR_SLOPE = -0.2, -0.1  # dB a degree, typical of land and of sea ice
 _SPECKLE_RATIO = 1.3  # what speckle alone reaches, since neighbouring pixels share some of it
+
+
+def _is_cross_polar(band: str) -> bool:
+    return "HV" in band.upper() or "VH" in band.upper()
 
 
 def rounded(value: float) -> float:
@@ -52,12 +62,20 @@ class Radiometry:
     steps: tuple[float, ...] = ()
     #: How the brightness far around is measured, if at all. A mean marks the front end of format 1.
     background: Literal["quantiles", "mean"] | None = None
+    #: How many pixels the background looks to each side.
+    radius: int = RADIUS
+    #: Each band's level above which ground is of no trained class, and so is no background.
+    ceilings: tuple[float, ...] | None = None
+    #: How many pixels far a series' levels are averaged within its fields.
+    filling: float = 0.0
 
     def __post_init__(self) -> None:
         weights = self.weights or (1.0,)
+        of_bands = self.amplitudes, self.weights, self.slopes, self.ceilings
         sound = (
-            {len(each) for each in (self.amplitudes, self.weights, self.slopes) if each is not None}
-            <= {len(self.bands)}
+            {len(each) for each in of_bands if each is not None} <= {len(self.bands)}
+            and self.radius in (RADIUS, WIDE_RADIUS)
+            and 0 <= self.filling <= 32
             and min(self.typical_step, self.white, max(weights), *self.amplitudes or ()) > 0
             and min(weights) >= 0
             and len(self.bands) % (len(self.steps) or 1) == 0
@@ -83,13 +101,28 @@ class Radiometry:
     @property
     def physical_slopes(self) -> tuple[float, ...]:
         """How the levels of most surfaces change with a degree of incidence."""
-        crossed = ("HV" in band.upper() or "VH" in band.upper() for band in self.bands)
+        crossed = map(_is_cross_polar, self.bands)
         slopes = (_CROSS_POLAR_SLOPE if each else _CO_POLAR_SLOPE for each in crossed)
         return tuple(slope / DB_PER_LEVEL if self.amplitudes else 0.0 for slope in slopes)
 
     def correcting_incidence(self) -> Self:
         """With the physical slopes, if there is a layer of incidence angles."""
         return replace(self, slopes=self.physical_slopes) if INCIDENCE in self.layers else self
+
+    def is_of_sea(self, levels: NDArray) -> bool:
+        """Whether classes with these `(K, B)` amplitudes are all darker than land, and so near to
+        one another that a change of wind would turn one into another.
+        """
+        co_polar = [b for b, name in enumerate(self.bands) if not _is_cross_polar(name)]
+        if not (self.amplitudes and co_polar):
+            return False
+        contrast = np.linalg.norm(np.ptp(np.log(levels + 1e-12), axis=0))
+        return bool(levels[:, co_polar].max() < DARKEST_LAND and contrast < 2 * WEATHER)
+
+    def under(self, brightest: NDArray) -> Self:
+        """With ceilings, from each band's level in the brightest class of any training scene."""
+        ceilings = tuple((brightest + WEATHER).round(2).tolist())
+        return replace(self, ceilings=ceilings if self.amplitudes else None)
 
     @cached_property
     def used(self) -> dict[int, float]:

@@ -1,10 +1,11 @@
 """The features of a series: each band's level at each step of the season, and its peak.
 
-Many dates leave little speckle, and fields are small, so cells are 2 × 2 pixels and not blurred.
+Fields are small, so cells are 2 × 2 pixels. All dates together show the fields' edges far better
+than any one does, and each step's level is averaged within those.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import ClassVar
 
 import numpy as np
@@ -13,13 +14,15 @@ from numpy.typing import NDArray
 from artex_scale.core.jit import f32, kernel
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
-from artex_scale.feature.base import FeatureBlock, Plane, Role
+from artex_scale.feature.base import FeatureBlock, Plane, Role, cells_around
 from artex_scale.feature.radiometry import Radiometry
+from artex_scale.vision.diffusion import Diffusion, Gates
 from artex_scale.vision.edges import gates_of, resistances, shut_out, squared_steps
 from artex_scale.vision.filters import coarse_shape
 from artex_scale.vision.resampling import halve
 
 _WIDTH = 0.6  # of a cell, as a σ in pixels
+_STEEPNESS = 6  # of a field's gates: over many planes, speckle's steps vary little
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,21 @@ class SeriesFeatures:
     radiometry: Radiometry
 
     cell: ClassVar[int] = 2
-    halo: ClassVar[int] = 2
+
+    @property
+    def halo(self) -> int:
+        return self.cell * (self._filling.sweeps + 1)
+
+    @property
+    def _filling(self) -> Diffusion:
+        return Diffusion.over(self.radiometry.filling / self.cell, reach=2)
 
     @property
     def bytes_per_pixel(self) -> int:
         return (
-            4 * (len(self.radiometry.bands) + len(self.radiometry.layers)) + len(self.planes) + 24
+            4 * (len(self.radiometry.bands) + len(self.radiometry.layers))
+            + 2 * len(self.planes)
+            + 24
         )
 
     @cached_property
@@ -49,32 +61,34 @@ class SeriesFeatures:
 
     def squared_steps(self, block: Planes) -> Planes:
         """The squared steps between cells, as `resistances` wants them."""
-        return self._steps(self._values(block, Window.whole(block.shape)))
+        levels = self._levels(block, Window.whole(block.shape))
+        return squared_steps(levels, [1.0] * len(levels))
 
     def __call__(self, block: Planes, window: Window) -> FeatureBlock:
-        values = self._values(block, window)
-        gates = gates_of(resistances(self._steps(values), self.radiometry.typical_step))
-        nodata = np.isnan(block[0][window.slices])
-        if not nodata.any():
-            return FeatureBlock(values, gates)
-        valid = halve(nodata.astype(np.float32)) < 1
-        shut_out(gates, ~valid)
-        return FeatureBlock(values, gates, valid)
+        near = cells_around(window, self.halo, block.shape) if self.radiometry.filling else window
+        levels, cells = self._levels(block, near), window.relative_to(near).coarsened(2).slices
+        steps, typical = squared_steps(levels, [1.0] * len(levels)), self.radiometry.typical_step
+        ratios = np.minimum(steps / np.float32(typical), 100)
+        fields = Gates(*1 / (1 + reduce(np.multiply, [ratios] * _STEEPNESS)))
+        gates, valid = gates_of(resistances(steps, typical)), None
+        if (nodata := np.isnan(block[0][near.slices])).any():
+            valid = halve(nodata.astype(np.float32)) < 1
+            shut_out(gates, ~valid)
+            shut_out(fields, ~valid)
+        levels = self._filling(levels, fields)[:, *cells]
+        peaks = levels.reshape(len(self.radiometry.steps), -1, *levels.shape[1:]).max(axis=0)
+        gates = Gates(*(gate[cells].copy() for gate in gates))
+        return FeatureBlock(
+            np.vstack([levels, peaks]), gates, None if valid is None else valid[cells]
+        )
 
-    def _steps(self, values: Planes) -> Planes:
-        count = len(self.radiometry.bands)
-        return squared_steps(values[:count], [1.0] * count)
-
-    def _values(self, block: Planes, window: Window) -> Planes:
-        count, shape = len(self.radiometry.bands), coarse_shape(window.shape, self.cell)
-        cells = np.empty((len(block), *shape), np.float32)
+    def _levels(self, block: Planes, window: Window) -> Planes:
+        cells = np.empty((len(block), *coarse_shape(window.shape, self.cell)), np.float32)
         _cell_means(block, *window, cells)
-        values = np.empty((len(self.planes), *shape), np.float32)
-        for band in range(count):
-            self.radiometry.level(cells, band, values[band])
-        by_step = values[:count].reshape(len(self.radiometry.steps), -1, *shape)
-        by_step.max(axis=0, out=values[count:])
-        return values
+        levels = np.empty((len(self.radiometry.bands), *cells.shape[1:]), np.float32)
+        for band, out in enumerate(levels):
+            self.radiometry.level(cells, band, out)
+        return levels
 
 
 @kernel

@@ -22,7 +22,7 @@ from artex_scale.labels.vector import LabelShapes
 from artex_scale.model import ArtexModel, Model
 from artex_scale.scene import Scene
 from artex_scale.training.counting import count_labels
-from artex_scale.training.learning import fit_model
+from artex_scale.training.fitting import fit_model
 from artex_scale.training.recipe import Recipe
 from artex_scale.training.sampling import Sampler
 from artex_scale.training.updating import merge

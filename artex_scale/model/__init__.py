@@ -8,7 +8,7 @@ from artex_scale.model.artex import ArtexModel
 from artex_scale.model.base import Model
 from artex_scale.model.caelli import CaelliModel
 from artex_scale.model.file import read_model_file
-from artex_scale.model.migration import from_format_1, from_format_2, with_extrapolation
+from artex_scale.model.migration import from_format_1, from_format_2, mended, with_extrapolation
 from artex_scale.model.schema import restore
 
 __all__ = ["ArtexModel", "CaelliModel", "Model", "load_model"]
@@ -29,8 +29,8 @@ def load_model(source: Location | Model) -> Model:
         for migrate in (from_format_1, from_format_2)[version - 1 :]:
             header = migrate(header, arrays)
         model: Model = restore(_KINDS[header["kind"]], header, arrays)
-        if version == 1 and isinstance(model, ArtexModel) and model.settings.preset == "default":
-            model = with_extrapolation(model)
+        if version < 3 and isinstance(model, ArtexModel) and model.settings.preset == "default":
+            model = mended(with_extrapolation(model) if version == 1 else model)
         return model
     except (ArtexError, LookupError, TypeError, ValueError) as error:
         raise ArtexError(

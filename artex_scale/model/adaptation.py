@@ -5,10 +5,14 @@ samples. Those that it is sure of give new means for the classes, and a new disc
 averaged with the first and labels them again. This is resonance: the classes move towards what
 matches them, and the trained ones keep them from drifting. A cell's evidence is then combined with
 its neighbourhood's discriminant, and with how common each class is nearby.
+
+A river can lie between the samples. So a class that they lack is not taken to be absent: it keeps
+its trained mean, and whatever matches that stands out from the classes that are there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numba
 import numpy as np
@@ -16,12 +20,15 @@ from numpy.typing import NDArray
 
 from artex_scale.core.jit import f32, fast_exp, fast_log, inline, kernel
 from artex_scale.core.stage import Planes
-from artex_scale.feature.background import QUANTILES, RADIUS, SIDE, SPACING, STRIDE, Overview
+from artex_scale.feature.background import QUANTILES, SPACING, STRIDE, Overview
+from artex_scale.feature.radiometry import RADIUS
 
+SIDE = 2 * RADIUS // SPACING  # of a neighbourhood, in samples
 _ROUNDS = 4
 _ENOUGH = 300  # samples; every other row of them serves if it has as many
 _SURENESS = 3  # a sample's weight is its probability, squared this many times
 _PLASTICITY = 0.5  # the share that the refitted discriminant has, against the trained one
+_MEMORY = 1e-4  # the share of the samples that a class's trained mean counts for
 _SHRINKAGE = 0.03
 _NEARBY = 80.0  # σ, in pixels, of the area whose shares of the classes count
 _SHARE_WEIGHT = 1.5
@@ -34,12 +41,31 @@ _LEAST_SHARE = 1e-13
 class Adaptation:
     """The trained discriminant scores class k as `levels[k] @ x + background[k] @ q + offsets[k]`,
     for a sample's levels x and its neighbourhood's quantiles q. `shares` are those in training.
+
+    A class is expected at its `means`, plus the `relative` share of the bright background.
     """
 
     levels: NDArray[np.float32]  # (K, B)
     background: NDArray[np.float32]  # (K, 3 B)
     offsets: NDArray[np.float32]  # (K,)
     shares: NDArray[np.float32]  # (K,)
+    means: NDArray[np.float32]  # (K, B)
+
+    @property
+    def relative(self) -> np.float32:
+        """The share of the background that the discriminant takes from each level."""
+        own = self.levels - self.levels.mean(axis=0)
+        around = self.background.reshape(len(own), len(QUANTILES), -1).sum(axis=1)
+        return -np.sum(own * around) / (np.sum(own * own) + np.float32(1e-12))
+
+    def remembering(self, levels: NDArray, quantiles: NDArray, classes: NDArray) -> Self:
+        """With the means of the training samples that it is sure of, whose labels it can see."""
+        scores = levels @ self.levels.T + quantiles @ self.background.T + self.offsets
+        own = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
+        weights = (own**2**_SURENESS + 1e-6) * (classes[:, None] == np.arange(len(self.offsets)))
+        seen = levels - self.relative * quantiles[:, -levels.shape[1] :]
+        means = np.array([np.average(seen, 0, each) for each in weights.T])
+        return replace(self, means=means.round(3).astype(np.float32))  # alike on any processor
 
     def __call__(self, evidence: Planes, levels: Planes, overview: Overview, cell: int) -> Planes:
         """New `(K, rows, columns)` probabilities, from the classifier's and the cells' levels."""
@@ -52,7 +78,11 @@ class Adaptation:
         terms[..., -1] = self.offsets + _scores(centres, self.levels)
         terms[..., -1] += _scores(quantiles.reshape(len(quantiles), -1).T, self.background)
         shares = np.tile(self.shares, (len(centres), 1))
-        _refit(overview.levels, overview.nodes[1], centres, _nearness(), terms, shares)
+        bright = quantiles[-n_bands:].reshape(n_bands, -1).T
+        means = self.means + (self.relative * bright - centres)[:, None]
+        beyond = (overview.side - SIDE) // 2
+        near = np.ascontiguousarray(overview.levels[:, beyond:, beyond:])
+        _refit(near, overview.nodes[1], centres, _nearness(), means, terms, shares)
 
         terms *= _PLASTICITY
         terms[..., -1] -= (terms[..., :-1] * centres[:, None]).sum(axis=-1)
@@ -66,7 +96,7 @@ class Adaptation:
     def fits(self, n_bands: int, n_classes: int) -> bool:
         """Whether the arrays have the right shapes and sound values, as a file's might not."""
         return (
-            self.levels.shape == (n_classes, n_bands)
+            self.levels.shape == self.means.shape == (n_classes, n_bands)
             and self.background.shape == (n_classes, len(QUANTILES) * n_bands)
             and self.offsets.shape == self.shares.shape == (n_classes,)
             and bool((self.shares > 0).all())
@@ -100,6 +130,7 @@ def _refit(
     columns: int,
     centres: NDArray,
     nearness: NDArray,
+    means: NDArray,
     terms: NDArray,
     shares: NDArray,
 ) -> None:
@@ -128,7 +159,7 @@ def _refit(
             _softmax(p, count, total)
             if round_ < _ROUNDS:
                 _weigh(p, count, total)
-                _fit_discriminant(x, p, total, count, product, sums, system, refitted)
+                _fit_discriminant(x, p, total, count, means[node], product, sums, system, refitted)
         for k in range(n_classes):
             shares[node, k] = _dot(p[k], near, count) / _dot(x[-1], near, count)
 
@@ -208,6 +239,7 @@ def _fit_discriminant(
     weights: NDArray,
     total: NDArray,
     count: int,
+    means: NDArray,
     product: NDArray,
     sums: NDArray,
     system: NDArray,
@@ -231,7 +263,10 @@ def _fit_discriminant(
                 scatter -= sums[k, a] * sums[k, b] / sums[k, -1]
             system[a, b] = system[b, a] = scatter / all_counts
         system[a, a] = (1 + _SHRINKAGE) * max(system[a, a], 0) + 1e-4
-        for k in range(n_classes):
+    for k in range(n_classes):
+        sums[k, -1] += _MEMORY * all_counts
+        for a in range(n_bands):
+            sums[k, a] += _MEMORY * all_counts * means[k, a]
             system[a, n_bands + k] = sums[k, a] / sums[k, -1]
     _eliminate(system)
     for k in range(n_classes):

@@ -1,5 +1,6 @@
 """The model of the default and paper presets."""
 
+import logging
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -9,17 +10,23 @@ from numpy.typing import NDArray
 
 from artex_scale.core.settings import Settings
 from artex_scale.core.stage import MapOutputs
+from artex_scale.core.window import Window
 from artex_scale.feature.base import Features
 from artex_scale.feature.presets import features_for, sampled_features
 from artex_scale.feature.radiometry import Radiometry
 from artex_scale.model.adaptation import Adaptation
 from artex_scale.model.base import Model
-from artex_scale.model.classifier import Committee
+from artex_scale.model.classifier import Committee, Member
+from artex_scale.model.courses import Courses
 from artex_scale.model.detail import Detail
 from artex_scale.model.file import Json
 from artex_scale.model.mapper import Mapper, Refinement
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.training_set import TrainingSet
+from artex_scale.scene import Scene
+from artex_scale.scene.season import MOST_LACKING
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +42,7 @@ class ArtexModel(Model):
     novelty: Novelty
     #: The error that is expected for each unit of doubt.
     distrust_scale: float = 1.0
+    courses: Courses | None = None
     #: What an update needs, and a map does not.
     training: TrainingSet | None = field(default=None, compare=False)
     #: The names of the settings that the user gave, and of those that training changed.
@@ -55,7 +63,9 @@ class ArtexModel(Model):
             and self.novelty.takes(len(self.features.planes))
             and (self.confusion is None or self.confusion.shape == (n_classes, n_classes))
             and all(
-                part.fits(n_bands, n_classes) for part in (self.adaptation, self.detail) if part
+                part.fits(n_bands, n_classes)
+                for part in (self.adaptation, self.detail, self.courses)
+                if part
             )
         )
 
@@ -68,6 +78,30 @@ class ArtexModel(Model):
         refinement = Refinement(self.features, self.settings, *parts, self.radiometry.is_legacy)
         scales = self.sharpness, self.distrust_scale
         return Mapper(self.classifier, refinement, self.novelty, self.legend, outputs, *scales)
+
+    def suited_to(self, scene: Scene) -> Self:
+        if not (self.courses and scene.ground):
+            return self
+        days, sees = np.array(self.radiometry.steps), self.classifier.members[0].sees
+        if sees and sees.levels == "peak" and np.mean(scene.ground.held) >= 1 - MOST_LACKING:
+            return self  # which depends on neither the timing nor the other steps
+        held = np.flatnonzero(np.repeat(scene.ground.held, len(self.radiometry.bands) // len(days)))
+        blocks = (
+            self.features(patch, Window.whole(patch.shape)) for patch in scene.ground.patches()
+        )
+        ground = np.hstack(
+            [
+                b.values[:, b.valid] if b.valid is not None else b.values.reshape(len(b.values), -1)
+                for b in blocks
+            ]
+        ).T
+        courses, shift = self.courses.refitted(ground, days, held)
+        if shift:
+            finding = f"{abs(shift)} days {'later' if shift > 0 else 'earlier'}"
+            log.info("%s: its season runs %s than the training's, it seems.", scene.name, finding)
+        view = np.eye(len(self.features.planes), dtype=np.float32)[held]
+        member = Member(courses.classifier(view, self.classifier.priors))
+        return replace(self, classifier=replace(self.classifier, members=(member,)), courses=None)
 
     def without_samples(self) -> Self:
         return replace(super().without_samples(), training=None)

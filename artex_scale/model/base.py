@@ -12,6 +12,7 @@ from artex_scale.core.locations import Location
 from artex_scale.core.stage import MapOutputs, Stage
 from artex_scale.model.file import VERSION, Json, write_model_file
 from artex_scale.model.schema import Arrays, flatten
+from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
 
 if TYPE_CHECKING:
@@ -59,6 +60,10 @@ class Model(ABC):
     @abstractmethod
     def stage(self, outputs: MapOutputs) -> Stage:
         """The function that maps a block of a scene, with these outputs beside the classes."""
+
+    def suited_to(self, scene: Scene) -> "Model":
+        """The model that maps this scene. That of a series is refitted to the scene's ground."""
+        return self
 
     @abstractmethod
     def describe(self) -> Json:

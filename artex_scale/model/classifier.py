@@ -75,12 +75,46 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
+class LayerOdds:
+    """What one layer, such as height, says of the classes: how likely each is to have a value.
+
+    That is known at the `values`, and interpolated. Beyond them the layer says nothing.
+    """
+
+    column: int
+    values: NDArray[np.float32]  # (n,), rising
+    likelihoods: NDArray[np.float32]  # (K, n)
+
+    def __call__(self, features: NDArray) -> NDArray[np.float32]:
+        """`(K, ...)` factors for the classes' probabilities, from `(F, ...)` features."""
+        layer = features[self.column]
+        return np.array(
+            [np.interp(layer, self.values, own, 1, 1) for own in self.likelihoods], "f4"
+        )
+
+    def fits(self, n_features: int, n_classes: int) -> bool:
+        """Whether the arrays have the right shapes and sound values, as a file's might not."""
+        shaped = self.likelihoods.shape == (n_classes, *self.values.shape) and self.values.ndim == 1
+        sound = self.values.size and 0 <= self.column < n_features and (self.likelihoods > 0).all()
+        return shaped and bool(sound)
+
+
+def with_layers(votes: NDArray, features: NDArray, layers: Sequence[LayerOdds]) -> NDArray:
+    """`(K, ...)` probabilities, after what the layers say."""
+    for layer in layers:
+        votes = votes * layer(features)
+        votes /= votes.sum(axis=0)
+    return votes
+
+
+@dataclass(frozen=True, eq=False)
 class Committee:
-    """The weighted mean of its members' probabilities."""
+    """The weighted mean of its members' probabilities, and then what the `layers` say."""
 
     members: tuple[Member, ...]
     #: `(2, F)`: the least and the greatest value of each feature that the members are shown.
     limits: NDArray[np.float32] | None = None
+    layers: tuple[LayerOdds, ...] = ()
 
     @classmethod
     def of(cls, classifier: Classifier) -> "Committee":
@@ -104,7 +138,7 @@ class Committee:
             for member in self.members:
                 projected = member.classifier.metric(batch, self.limits)
                 member.classifier.ensemble.add_votes(projected, member.weight, out, start)
-        return out.reshape(len(out), *features.shape[1:])
+        return with_layers(out, columns, self.layers).reshape(len(out), *features.shape[1:])
 
     def fits(self, n_features: int, n_classes: int) -> bool:
         """Whether the arrays have the right shapes and sound values, as a file's might not."""
@@ -112,6 +146,7 @@ class Committee:
             len(self.members) > 0
             and all(0 < m.weight <= 1 for m in self.members)
             and all(m.classifier.fits(n_features, n_classes) for m in self.members)
+            and all(layer.fits(n_features, n_classes) for layer in self.layers)
             and (self.limits is None or self.limits.shape == (2, n_features))
         )
 

@@ -59,6 +59,8 @@ class Detail:
     classifier: Classifier
     contrasts: NDArray[np.float32]
     odds: NDArray[np.float32]
+    #: `(2, B)`: the range of levels that it is shown. Far outside, its broadest class would win.
+    limits: NDArray[np.float32] | None = None
 
     def __call__(self, belief: Planes, fine: Planes, around: Planes, cells: Window) -> None:
         """Refine the context's `(K, rows, columns)` probabilities for a window of cells, in place.
@@ -69,12 +71,13 @@ class Detail:
         places, regions, pairs = _in_play(
             belief, fine, around, cells.top, cells.left, metric.directions, self.contrasts
         )
-        votes = ensemble.probabilities(metric(pairs))
+        votes = ensemble.probabilities(metric(pairs, self.limits))
         _refine(belief.reshape(len(belief), -1), places, regions, votes, self.odds)
 
     def fits(self, n_bands: int, n_classes: int) -> bool:
         """Whether the arrays have the right shapes and sound values, as a file's might not."""
         shaped = self.contrasts.shape * 2 == self.odds.shape == (n_classes, n_classes)
+        shaped &= self.limits is None or self.limits.shape == (2, n_bands)
         return shaped and self.classifier.fits(n_bands, n_classes)
 
 

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from artex_scale.artmap.metric import class_moments
+from artex_scale.feature.base import Role, columns_of
 from artex_scale.feature.presets import sampled_features
 from artex_scale.model.artex import ArtexModel
 from artex_scale.model.classifier import Committee, texture_limits
@@ -48,10 +50,40 @@ def from_format_2(model: Json, arrays: Arrays) -> Json:
     if model["kind"] == "caelli":
         return model
     training = model["training"]
+    if adaptation := model["adaptation"]:  # until `mended` has worked the means out
+        model["adaptation"] = adaptation | {"means": adaptation["levels"]}
     return model | {
         "radiometry": training["radiometry"] | {"background": training["background"]},
         "pixels": arrays[training["pixels"]].tolist(),
     }
+
+
+def mended(model: ArtexModel) -> ArtexModel:
+    """A default model of format 1 or 2, with what its samples say against three wrong maps.
+
+    Its adaptation erased rivers, land raised its background, and it extrapolated from its layers.
+    A model with none of these parts stays as it was, and so keeps its fingerprint.
+    """
+    assert model.training
+    sampled, samples = sampled_features(model.settings, model.radiometry), model.training.samples
+    levels, quantiles = (
+        samples.features[:, columns_of(sampled.planes, role)]
+        for role in (Role.FILLED, Role.BACKGROUND)
+    )
+    if model.adaptation:
+        adaptation = model.adaptation.remembering(levels, quantiles, samples.classes)
+        model = replace(model, adaptation=adaptation)
+    if model.settings.background and model.radiometry.background == "quantiles":
+        brightest = np.zeros(len(model.radiometry.bands))
+        groups = samples.scenes * len(model.legend) + samples.classes
+        brightest[list(model.radiometry.used)] = class_moments(levels, groups)[0].max(axis=0)
+        model = replace(model, radiometry=model.radiometry.under(brightest))
+    layers = columns_of(model.features.planes, Role.LAYER)
+    if layers and model.classifier.limits is not None:
+        limits, seen = model.classifier.limits.copy(), samples.seen_by(model.features, sampled)
+        limits[:, layers] = np.quantile(seen.features[:, layers], [0, 1], axis=0)
+        model = replace(model, classifier=replace(model.classifier, limits=limits))
+    return model
 
 
 def with_extrapolation(model: ArtexModel) -> ArtexModel:

@@ -91,7 +91,7 @@ class Patch:
         if fine is not None and block.fine_missing is not None:
             fine[:, block.fine_missing >= 1] = np.nan
         overview = block.overview
-        overview = overview and Overview(overview.levels, overview.top, overview.left)  # no caches
+        overview = overview and replace(overview)  # without its cached quantiles
         return cls(features, np.array(block.gates, np.float16), top, left, fine, overview)
 
     def unpacked(self) -> FeatureBlock:
@@ -136,6 +136,8 @@ class TrainingSet:
     levels: NDArray[np.float64]
     #: Whether the labels cover their scenes, so that their areas say how common the classes are.
     exhaustive: bool
+    #: Each scene's longitude, latitude and day, or NaN for what is not known.
+    whereabouts: NDArray[np.float64] | None = None
 
     @cached_property
     def level_range(self) -> tuple[tuple[float, float], ...]:
@@ -172,6 +174,7 @@ class TrainingSet:
             and samples.fine.shape in ((len(samples), 0), (len(samples), 2 * n_used))
             and self.pixels.shape + self.levels.shape == (n_classes, n_classes, n_bands)
             and self.signatures.shape[:-1] == (len(self.scenes),)
+            and (self.whereabouts is None or self.whereabouts.shape == (len(self.scenes), 3))
             and _within(samples.classes, 0, n_classes)
             and _within(samples.scenes, 0, len(self.scenes))
             and _within(samples.files, -1, len(self.label_files))

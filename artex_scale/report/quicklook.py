@@ -100,7 +100,7 @@ def of_model(
     model: Model, scene: Scene, labels: Labels, scheduler: Scheduler, progress: Progress = silent
 ) -> tuple[Quicklook, NDArray]:
     """The map that a model makes of a scene's area, with its labels, and its `coverage`."""
-    stage = model.stage(MapOutputs(confidence=True, novelty=True))
+    stage = model.suited_to(scene).stage(MapOutputs(confidence=True, novelty=True))
     area, step = scene.area, step_for(scene.area)
     tiles, parts, covered, done = _tiles(area, step), [], 0, 0
     finish = partial(_shown, stage, model.legend, labels, step, scene.grid)

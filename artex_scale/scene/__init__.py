@@ -16,7 +16,7 @@ from artex_scale.core.window import Shape, Window
 from artex_scale.geo.georef import Georef
 from artex_scale.geo.grid import Grid
 from artex_scale.scene.fill import MARGIN, Fill, mask_constants, mask_fringe
-from artex_scale.scene.season import Season
+from artex_scale.scene.season import Ground, Season
 from artex_scale.scene.times import UNKNOWN_ORBIT, Overpass, RelativeOrbit, solar_day
 from artex_scale.scene.units import Units, share_nodata, to_amplitude
 
@@ -168,6 +168,7 @@ class Scene:
     is_cube: bool = False
     #: For a series, which is one date, the steps whose bands follow one another in its own.
     season: Season | None = None
+    ground: Ground | None = field(default=None, repr=False, compare=False)
 
     @property
     def source(self) -> str:

@@ -4,26 +4,25 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.stage import Planes
 from artex_scale.scene.units import Units
 
 #: The shortest step, in days. Each then takes in all of Sentinel-1's orbits, which repeat in 12.
 SHORTEST_STEP = 14
 MOST_STEPS = 24
 #: How many days earlier or later than the training's a season is looked for.
-LARGEST_SHIFT = 42
-#: A series may lack this share of the steps.
+SHIFTS = sorted(range(-42, 43, 3), key=abs)
+#: A series may lack this share of the steps so far.
 MOST_LACKING = 0.3
 
 _REACH = 0.85  # of a step; a date that is farther away does not count towards it
 _YEAR = 365.2425
-_SHIFT_STEP = 3
 _SHIFT_COST = 0.003  # for each day, in log squared distance, so that chance moves no season
-_PATTERNS = 32
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,9 @@ class Season:
     #: The day of each step, counted from `start`.
     days: tuple[float, ...]
     step: float
-    #: How the ground's typical kinds differed from its mean through the season, in log amplitude.
+    #: Whether its model refits itself, and so finds the timing and can do without the last steps.
+    refits: bool = False
+    #: Older models are timed by how the kinds of their ground differed from its mean, in level.
     patterns: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
@@ -52,7 +53,8 @@ class Season:
         start, span = min(dates), (max(dates) - min(dates)).days
         count = min(max(span // SHORTEST_STEP + 1, 2), len(set(dates)), MOST_STEPS)
         step = span / (count - 1)
-        season = cls(bands, units, start, tuple(step * number for number in range(count)), step)
+        days = tuple(step * number for number in range(count))
+        season = cls(bands, units, start, days, step, refits=True)
         held = np.flatnonzero(season.weights(dates).any(axis=0))
         return replace(season, days=tuple(season.days[number] for number in held))
 
@@ -76,6 +78,11 @@ class Season:
         """The steps that none of the dates counts towards."""
         return [self.dates[step] for step in np.flatnonzero(~self.weights(dates).any(axis=0))]
 
+    def so_far(self, dates: Sequence[date]) -> int:
+        """How many steps the dates reach, if the model can map a season that is not over."""
+        held = np.flatnonzero(self.weights(dates).any(axis=0))
+        return max(int(held.max(initial=0)) + 1, 2) if self.refits else len(self.days)
+
     def in_years_of(self, dates: Sequence[date]) -> list[Self]:
         """This season in each year that the dates touch, the one that they cover best first."""
         first, last = ((day - self.start).days for day in (min(dates), max(dates)))
@@ -83,42 +90,32 @@ class Season:
         seasons = [self.moved(year * _YEAR) for year in sorted(years, key=abs)]
         return sorted(seasons, key=lambda season: len(season.lacking(dates)))
 
-    def with_patterns(self, amplitudes: NDArray) -> Self:
-        """With the patterns of a sample of the ground, which is `(places, steps, bands)`."""
-        departures = _departures(amplitudes)
-        if len(departures) < 2 * _PATTERNS:
-            return self
-        centres = departures[np.linspace(0, len(departures) - 1, _PATTERNS).astype(int)]
-        for _ in range(10):  # k-means
-            nearest = _squared_distances(departures, centres).argmin(axis=1)
-            centres = np.array([departures[nearest == c].mean(axis=0) for c in np.unique(nearest)])
-        return replace(self, patterns=tuple(map(tuple, centres.round(3).tolist())))
-
     def best_shift(self, sample: Callable[[Self], NDArray]) -> int:
-        """By how many days the ground's season runs later than this one, judged without labels.
+        """By how many days the ground's season runs later than that of the `patterns`.
 
-        `sample` gives the ground's amplitudes at a season's steps, as `with_patterns` takes them.
+        `sample` gives the ground's amplitudes at a season's steps, as `(places, steps, bands)`.
         """
+        patterns = np.array(self.patterns)
 
         def misfit(shift: int) -> float:
-            departures = _departures(sample(self.moved(shift)))
-            if not self.patterns or len(departures) < 2 * _PATTERNS:
+            amplitudes = sample(self.moved(shift))
+            levels = np.log(amplitudes[(amplitudes > 0).all(axis=(1, 2))], dtype=float)
+            if len(levels) < 64:
                 return math.inf
-            nearest = _squared_distances(departures, np.array(self.patterns)).min(axis=1)
+            levels -= levels.mean(axis=1, keepdims=True)
+            places = (levels - levels.mean(axis=0)).reshape(len(levels), -1)
+            # BLAS would round differently on each machine.
+            gaps = (patterns**2).sum(axis=1) - 2 * np.einsum("pf,cf->pc", places, patterns)
+            nearest = abs(gaps + (places**2).sum(axis=1)[:, None]).min(axis=1)
             return np.log(nearest + 1e-6).mean() + _SHIFT_COST * abs(shift)
 
-        shifts = range(-LARGEST_SHIFT, LARGEST_SHIFT + 1, _SHIFT_STEP)
-        return min(sorted(shifts, key=abs), key=misfit)
+        return min(SHIFTS, key=misfit)
 
 
-def _departures(amplitudes: NDArray) -> NDArray[np.float64]:
-    """Levels less each place's own mean and each step's. Slope and rain then hardly show."""
-    levels = np.log(amplitudes[(amplitudes > 0).all(axis=(1, 2))], dtype=float)
-    levels -= levels.mean(axis=1, keepdims=True)
-    levels -= levels.sum(axis=0) / max(len(levels), 1)
-    return levels.reshape(-1, math.prod(levels.shape[1:]))
+class Ground(NamedTuple):
+    """What a model needs of a series to refit itself, apart from the pixels that it maps."""
 
-
-def _squared_distances(points: NDArray, centres: NDArray) -> NDArray:
-    products = np.einsum("pf,cf->pc", points, centres)  # BLAS rounds differently on each machine
-    return np.abs((points**2).sum(axis=1)[:, None] - 2 * products + (centres**2).sum(axis=1))
+    #: Reads some patches that are spread over the whole series, whatever the area and masks.
+    patches: Callable[[], list[Planes]]
+    #: For each step, whether any date counts towards it.
+    held: tuple[bool, ...]

@@ -22,9 +22,6 @@ _SITE = 64  # pixels; a slope is fitted to the means of such squares
 
 #: How the levels of a day differ from those of another, and those of the usual state.
 _WEATHER_SPREAD = np.array([1.2, 0.7]) / DB_PER_LEVEL
-_SOWING_SPREAD = 8.0  # days
-#: How levels differ between seasons: all together, a step's bands together, and each by itself.
-_GAIN_SPREAD, _RAIN_SPREAD, _STEP_SPREAD = np.array([0.5, 0.5, 0.7]) / DB_PER_LEVEL
 
 
 def jittered(
@@ -92,31 +89,6 @@ def across_the_swath(
             for column in columns_of(planes, Role.LEVEL, Role.FILLED):
                 if planes[column].band == band:
                     features[members, column] += slope * moves
-    return features
-
-
-def in_other_seasons(
-    features: NDArray, planes: Sequence[Plane], steps: Sequence[float], random: np.random.Generator
-) -> NDArray:
-    """The features of a series, each sample as it might be in another field, year or region.
-
-    It is sown earlier or later, seen at another angle, and has other days of rain.
-    """
-    levels, peaks = columns_of(planes, Role.FILLED), columns_of(planes, Role.PEAK)
-    count, features = len(features), features.copy()
-    courses = features[:, levels].reshape(count, len(steps), len(peaks))
-    days = np.add(steps, random.normal(0, _SOWING_SPREAD, (count, 1)))
-    places = np.interp(days, steps, np.arange(len(steps)))
-    early, rows = np.minimum(places.astype(int), len(steps) - 2), np.arange(count)[:, None]
-    late_share = (places - early)[..., None]
-    courses = (1 - late_share) * courses[rows, early] + late_share * courses[rows, early + 1]
-
-    gain = random.normal(0, _GAIN_SPREAD, (count, 1))
-    courses += (gain + random.normal(0, _RAIN_SPREAD, (count, len(steps))))[..., None]
-    features[:, levels] = (courses + random.normal(0, _STEP_SPREAD, courses.shape)).reshape(
-        count, -1
-    )
-    features[:, peaks] += gain + random.normal(0, _RAIN_SPREAD, (count, 1))
     return features
 
 

@@ -14,8 +14,8 @@ from artex_scale.model.caelli import CaelliModel, Centroids
 from artex_scale.model.training_set import Samples
 from artex_scale.scene.expectation import Expectation
 from artex_scale.training.assessment import assess, fit_sharpness
-from artex_scale.training.fitting import with_limit
 from artex_scale.training.folds import HeldOut
+from artex_scale.training.parts import with_limit
 from artex_scale.training.sampling import Sampler
 from artex_scale.vision.caelli import MAX_ITERATIONS, SETTLED, settle
 

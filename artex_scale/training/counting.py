@@ -54,6 +54,8 @@ class LabelCounts:
     sites: list[Site]
     pixels: NDArray[np.int64]
     levels: NDArray[np.float64]
+    #: In each band, the typical amplitude of the brightest class of any scene.
+    brightest: NDArray[np.float64]
     exhaustive: bool
 
 
@@ -97,9 +99,9 @@ def count_labels(
     area = sum(scene.area.size for scene, used in zip(scenes, pixels, strict=True) if used.any())
     # Between the geometric mean, which zeros upset, and the plain one, which bright targets do.
     levels = (roots.sum(axis=0) / np.maximum(totals, 1)[:, None]) ** 2
-    return LabelCounts(
-        list(sites), totals, levels, bool(mixed.any() and totals.sum() > _EXHAUSTIVE * area)
-    )
+    brightest = (roots / np.maximum(pixels, 1)[..., None]).max(axis=(0, 1)) ** 2
+    is_exhaustive = bool(mixed.any() and totals.sum() > _EXHAUSTIVE * area)
+    return LabelCounts(list(sites), totals, levels, brightest, is_exhaustive)
 
 
 def _require_one_calibration(

@@ -25,7 +25,7 @@ from artex_scale.feature.featuremap import scene_features
 from artex_scale.model.classifier import Classifier, Committee
 from artex_scale.model.mapper import Mapper, Refinement
 from artex_scale.scene import Scene
-from artex_scale.training.fitting import fit_novelty
+from artex_scale.training.parts import fit_novelty
 
 log = logging.getLogger(__name__)
 

@@ -1,254 +1,85 @@
-"""The parts of a model, each fitted to a sample of labelled pixels."""
+"""From a training set and a recipe to a model."""
 
-import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from artex_scale.artmap.categories import Categories
-from artex_scale.artmap.learning import MAX_CATEGORIES, teach
-from artex_scale.artmap.metric import Metric, class_moments, whitener
-from artex_scale.artmap.prediction import TAIL, XI
-from artex_scale.feature.base import FeatureSet, Plane, Role, columns_of
-from artex_scale.feature.radiometry import Radiometry
-from artex_scale.model.adaptation import Adaptation
-from artex_scale.model.classifier import Classifier
-from artex_scale.model.detail import TEMPERATURE, Detail, sharpened
-from artex_scale.model.novelty import Novelty
-from artex_scale.model.training_set import Samples, TrainingSet, rank_in_class
-from artex_scale.scene.expectation import USUAL
-from artex_scale.training.augmentation import (
-    across_the_swath,
-    in_other_seasons,
-    jittered,
-    joins,
-    on_other_days,
+from artex_scale.core.legend import Legend
+from artex_scale.feature.presets import features_for, sampled_features
+from artex_scale.model import ArtexModel
+from artex_scale.model.classifier import Committee, Member, texture_limits
+from artex_scale.model.outputs import error_for_doubt
+from artex_scale.model.training_set import TrainingSet
+from artex_scale.scene.expectation import Expectation
+from artex_scale.training.assessment import assess, fit_sharpness
+from artex_scale.training.folds import deal_folds
+from artex_scale.training.parts import (
+    fit_adaptation,
+    fit_classifier,
+    fit_courses,
+    fit_detail,
+    fit_layers,
+    fit_novelty,
 )
 from artex_scale.training.recipe import Recipe
+from artex_scale.training.validation import CrossValidation, has_detail
 
-_TEMPERATURE = 1.5  # neighbouring cells share pixels, so each one overstates its evidence
-_DIMENSIONS = 4  # of a metric, at least
-_GAIN, _MOST_GAIN = 2.0, 0.25  # the spread of level is the first ÷ the polygons, up to the second
-_LEVEL_NOISE = 0.05  # differences in level that are smaller than this do not last between scenes
-_FEW_BANDS = 4
-
-_FINE_VARIANCE_FLOOR = 0.2
-_FINE_TAIL = 1e-9  # more would cap the odds by which a thin thing is found
-_STANDS_OUT = 6.0  # times a class's median contrast
-_LEAST_ODDS = math.exp(1.5 / TEMPERATURE)
-
-_OWN_COVARIANCE = 0.7  # the rest is the classes' mean covariance
-_TEXTURE_LENIENCY = 4.0  # edges and small things raise texture energy without being new
-_DRIFT = 0.08  # in level, or 0.7 dB
-_MOST_NOVELTY_LEVELS = 8
-
-_ABSOLUTE = Role.LEVEL, Role.FILLED, Role.PEAK
-_BRIGHTNESS = Role.LEVEL, Role.FILLED, Role.RELATIVE, Role.BACKGROUND
-_TEXTURE = Role.ENERGY, Role.ORIENTED, Role.CONTRAST
+_PER_CLASS = {"default": 2000, "paper": 6000}  # samples that the final networks learn
+_MOST_SAMPLES = 60_000
 
 
-def fit_classifier(
-    samples: Samples,
-    planes: Sequence[Plane],
+def fit_model(
     training: TrainingSet,
-    candidate: FeatureSet,
     recipe: Recipe,
-    *,
-    per_class: int,
-    voters: int,
-) -> Classifier:
-    """A classifier, from some of a training set's samples, of the `planes` that a candidate sees.
+    legend: Legend,
+    expects: Expectation,
+    validation: CrossValidation | None = None,
+) -> ArtexModel:
+    """Learn from all the samples. With `validation` the model is also calibrated and scored."""
+    settings, radiometry, samples = recipe.settings, recipe.radiometry, training.samples
+    sampled, features = sampled_features(settings, radiometry), features_for(settings, radiometry)
+    used, planes = samples.seen_by(features, sampled), features.planes
 
-    Every class is presented `per_class` times, so that a rare one is learned as well as any.
-    """
-    settings, random = recipe.settings, np.random.default_rng(recipe.seed)
-    radiometry = recipe.radiometry
-    is_paper, n_classes = settings.preset == "paper", len(recipe.priors)
-    samples = samples[_each_class(samples.classes, n_classes, per_class)]
-    features, classes = samples.features, samples.classes
-    if columns_of(planes, Role.INCIDENCE) and not is_paper:
-        features = across_the_swath(samples, planes, radiometry, random)
-    if radiometry.bands[-1].endswith(USUAL):
-        features = on_other_days(features, planes, radiometry.bands, random)
-    if columns_of(planes, Role.PEAK):
-        features = in_other_seasons(features, planes, radiometry.steps, random)
-    columns = candidate.columns(planes)
-    features, seen = features[:, columns], [planes[column] for column in columns]
-    if settings.jitter:
-        features = jittered(features, seen, settings.jitter, random)
-    if count := round(settings.joins * len(classes)):
-        joined, of_class = joins(features, classes, samples.scenes, seen, count, random)
-        features, classes = np.vstack([features, joined]), np.append(classes, of_class)
-
-    if settings.shrinkage is None:
-        metric = Metric.standardising(features)
-    else:
-        metric = Metric.discriminant(
-            features,
-            classes,
-            shrinkage=settings.shrinkage,
-            noise=_unseen_variation(seen, training, radiometry),
-            keep_last=len(radiometry.layers),
-            least=_DIMENSIONS,
+    per_class = min(_PER_CLASS[settings.preset], _MOST_SAMPLES // len(legend))
+    members, weight = [], 1 / len(recipe.members)
+    for candidate in recipe.members:
+        voters = max(round(weight * settings.voters), 1)
+        classifier = fit_classifier(
+            used, planes, training, candidate, recipe, per_class=per_class, voters=voters
         )
-    networks = teach(
-        [Categories.empty(len(metric.directions))] * voters,
-        np.ascontiguousarray(metric(features.T).T),
-        classes,
-        random,
-        gamma=settings.gamma,
-        epochs=settings.epochs,
-        vigilance=settings.vigilance,
-        max_categories=min(settings.categories * n_classes, MAX_CATEGORIES),
+        members.append(Member(classifier, weight, candidate))
+    layers = fit_layers(used, planes, training, recipe)
+    committee = Committee(tuple(members), texture_limits(used.features, planes), layers)
+
+    sharpness, distrust_scale, assessment = 1.0, 1.0, None
+    confusion = np.full((len(legend), len(legend)), np.nan, np.float32)
+    if validation and len(validation.held_out.samples):
+        held_out, (probabilities, doubt) = validation.held_out, validation.mapped(recipe)
+        weights, confusion = held_out.weights(recipe), validation.confusion(recipe)
+        sharpness = fit_sharpness(held_out, weights, probabilities)
+        by_prior = "priors" in recipe.fixed
+        assessment = assess(training, held_out, weights, probabilities, sharpness, legend, by_prior)
+        distrust_scale = error_for_doubt(1 - assessment["accuracy"], float(weights @ doubt))
+    for c in np.flatnonzero(np.isnan(confusion[:, 0])):  # never held out
+        confusion[c] = committee(used.features[used.classes == c][:per_class].T).mean(axis=1)
+
+    folds = validation.held_out.all_folds if validation else deal_folds(training).folds
+    return ArtexModel(
+        settings,
+        radiometry,
+        committee,
+        confusion,
+        fit_adaptation(samples, sampled.planes, training, recipe) if settings.adapt else None,
+        fit_detail(samples, len(legend)) if has_detail(settings, training) else None,
+        fit_novelty(planes, used.features, used.classes, folds),
+        distrust_scale,
+        fit_courses(used, planes, training) if radiometry.filling else None,
+        training,
+        recipe.fixed,
+        recipe.chosen,
+        legend=legend,
+        expects=replace(expects, level_range=training.level_range),
+        sharpness=sharpness,
+        assessment=assessment,
+        pixels=tuple(training.pixels.tolist()),
     )
-    classifier = Classifier(
-        metric.among(columns, len(planes)),
-        tuple(networks),
-        recipe.class_weights,
-        settings.variance_floor,
-    )
-    if is_paper:
-        return replace(classifier, xi=XI)
-    return replace(classifier, temperature=_TEMPERATURE, tail=TAIL)
-
-
-def _each_class(classes: NDArray, n_classes: int, count: int) -> NDArray[np.intp]:
-    """The indices of the first `count` samples of each class, repeated if there are fewer."""
-    order = np.argsort(classes, kind="stable")
-    ends = np.cumsum(np.bincount(classes, minlength=n_classes))
-    return np.concatenate([np.resize(members, count) for members in np.split(order, ends[:-1])])
-
-
-def _unseen_variation(
-    planes: Sequence[Plane], training: TrainingSet, radiometry: Radiometry
-) -> NDArray:
-    """The covariance of what changes the levels from place to place, and the labels do not show.
-
-    Wind, moisture and incidence move all bands together, which the fewer polygons show the less.
-    """
-    is_absolute = np.array([plane.role in _ABSOLUTE for plane in planes])
-    is_level = np.array([plane.role in _BRIGHTNESS for plane in planes])
-    own = _LEVEL_NOISE * is_level
-    if len(training.scenes) == 1:  # where only many bands are fitted more finely than labels allow
-        own *= 0.5 * (len(radiometry.used) > _FEW_BANDS and not radiometry.steps)
-    # With one polygon a class, nothing could show that what is left besides the gain is mere noise.
-    is_assumed = not training.exhaustive and training.n_regions >= 2 * len(training.pixels)
-    gain = min(_GAIN / training.n_regions, _MOST_GAIN) * is_assumed
-    return np.diag(own**2) + gain**2 * np.outer(is_absolute, is_absolute)
-
-
-def fit_adaptation(
-    samples: Samples, planes: Sequence[Plane], training: TrainingSet, recipe: Recipe
-) -> Adaptation:
-    """A linear stand-in for the committee, which sees only what an overview holds."""
-    levels, background = (columns_of(planes, role) for role in (Role.FILLED, Role.BACKGROUND))
-    means, covariances = class_moments(samples.features[:, levels + background], samples.classes)
-    axes, n_bands = np.eye(means.shape[1]), len(levels)
-    views = {"absolute": axes[:n_bands], "relative": axes[:n_bands] - axes[-n_bands:], "both": axes}
-    weights, offsets, shares = (
-        np.zeros_like(means),
-        np.log(recipe.class_weights),
-        recipe.class_weights,
-    )
-    if {"priors", "prior_strength"} & set(recipe.fixed):
-        # Local shares count against these, which would undo the priors that a user asked for.
-        shares = training.class_shares
-    for member, weight in recipe.members:
-        view = views[member.levels or "absolute"]
-        covariance = view @ covariances.mean(axis=0) @ view.T + _LEVEL_NOISE**2 * np.eye(len(view))
-        own = np.linalg.solve(covariance, view @ means.T).T @ view
-        weights, offsets = weights + weight * own, offsets - weight * (own * means).sum(axis=1) / 2
-    parts = weights[:, :n_bands], weights[:, n_bands:], offsets, shares
-    return Adaptation(*(np.ascontiguousarray(part, np.float32) for part in parts))
-
-
-def fit_detail(samples: Samples, n_classes: int) -> Detail:
-    """One category for each class, with thresholds that its own pixels seldom pass."""
-    samples = samples[rank_in_class(samples.classes) < max(30_000 // n_classes, 200)]
-    (fine, around), classes = np.split(samples.fine, 2, axis=1), samples.classes
-    fine = sharpened(fine, around)
-    metric = Metric.discriminant(fine, classes, shrinkage=0.03)
-    centre = metric(fine.T)
-    means, covariances = class_moments(centre.T, classes)
-    categories = Categories(
-        means.astype(np.float32),
-        (covariances.diagonal(axis1=1, axis2=2) + _FINE_VARIANCE_FLOOR).astype(np.float32),
-        np.ones(n_classes),
-        np.arange(n_classes, dtype=np.int32),
-    )
-    classifier = Classifier(
-        metric, (categories,), np.ones(n_classes), temperature=TEMPERATURE, tail=_FINE_TAIL
-    )
-
-    contrast = np.square(centre - metric(around.T)).sum(axis=0)
-    contrasts, odds = np.empty(n_classes, np.float32), np.empty((n_classes, n_classes), np.float32)
-    for c in range(n_classes):
-        votes = classifier(fine[classes == c].T)
-        contrasts[c] = _STANDS_OUT * np.median(contrast[classes == c])
-        odds[c] = _LEAST_ODDS * np.quantile(votes / votes[c], 0.99, axis=1).clip(1)
-    return Detail(classifier, contrasts, odds)
-
-
-def fit_novelty(
-    planes: Sequence[Plane], features: NDArray, classes: NDArray, folds: NDArray | None = None
-) -> Novelty:
-    """A Gaussian for each class, and a limit that most labels stay under even when held out."""
-    summary, is_texture = _summary(planes, features)
-
-    # From one date to another, bands drift together and each by itself.
-    levels = summary.directions[:, columns_of(planes, Role.FILLED)]
-    drift = _DRIFT**2 * (np.outer(levels.sum(axis=1), levels.sum(axis=1)) + levels @ levels.T / 4)
-
-    def fit(rows: NDArray) -> Novelty:
-        means, covariances = class_moments(summary(features[rows].T).T, classes[rows])
-        pooled = covariances.mean(axis=0)
-        leniency = np.diag(_TEXTURE_LENIENCY * pooled.diagonal() * is_texture) + drift
-        spreads = _OWN_COVARIANCE * covariances + (1 - _OWN_COVARIANCE) * pooled + leniency
-        matches = tuple(
-            Metric(whitener(spread, 0.01).astype(np.float32), mean.astype(np.float32))
-            for mean, spread in zip(means, spreads, strict=True)
-        )
-        return Novelty(summary, matches, 0)
-
-    return with_limit(fit, features, classes, folds)
-
-
-def with_limit(
-    fit: Callable[[NDArray], Novelty], features: NDArray, classes: NDArray, folds: NDArray | None
-) -> Novelty:
-    """`fit` a novelty to all the samples, and set the limit above which a cell is unfamiliar.
-
-    The limit is twice the mismatch that 99% of the samples stay under, or if more, what 90% of
-    held-out ones do. `fit` takes a mask of the samples to use.
-    """
-    novelty = fit(np.ones(len(classes), bool))
-    some = rank_in_class(classes) < max(20_000 // len(novelty.matches), 50)
-
-    def mismatches(of: Novelty, rows: NDArray) -> NDArray:
-        return of.mismatches(features[rows].T).min(axis=0)
-
-    limit = np.quantile(mismatches(novelty, some), 0.99) + math.log(2)
-    if folds is not None and (folds < 0).all():
-        limit += math.log(3)  # a guess at how much other polygons differ
-    elif folds is not None:
-        held = np.unique(folds[folds >= 0])
-        others = [mismatches(fit(folds != fold), some & (folds == fold)) for fold in held]
-        limit = max(limit, np.quantile(np.hstack(others), 0.9))
-    return replace(novelty, limit=float(limit))
-
-
-def _summary(planes: Sequence[Plane], features: NDArray) -> tuple[Metric, NDArray[np.bool_]]:
-    """Each band's filled-in brightness and each scale's mean energy, and which are the latter."""
-    axes = np.eye(len(planes))
-    levels = axes[columns_of(planes, Role.FILLED)]
-    if len(levels) > _MOST_NOVELTY_LEVELS:  # a few polygons cannot show how so many vary together
-        components = np.linalg.eigh(np.cov(levels @ features.T))[1].T[::-1]
-        levels = components[:_MOST_NOVELTY_LEVELS] @ levels
-    textures: dict[tuple[int | None, int | None], list[int]] = {}
-    for column in columns_of(planes, *_TEXTURE):
-        textures.setdefault((planes[column].band, planes[column].scale), []).append(column)
-    directions = np.vstack([levels, *(axes[group].mean(axis=0) for group in textures.values())])
-    metric = Metric(directions.astype(np.float32), np.zeros(len(planes), np.float32))
-    return metric, np.arange(len(directions)) >= len(levels)

@@ -16,6 +16,7 @@ from artex_scale.training.recipe import Recipe
 Kind = Literal["polygons", "blocks", "scenes"]
 
 FOLDS = 4
+REGION, _EARTH = 250.0, 6371.0  # km: a swath of Sentinel-1, and the radius
 _NEAR = 64
 _SCORED = 30_000  # samples, over all classes
 
@@ -73,7 +74,9 @@ class HeldOut:
 
 
 def deal_folds(training: TrainingSet) -> Folds:
-    """Deal the samples into folds: by scene if there are several, or else by polygon or block."""
+    """Deal the samples into folds: by event or scene if there are several, or else by polygon
+    or block.
+    """
     samples, n_classes = training.samples, len(training.pixels)
     kind: Kind = "blocks"
     keys = hash_keys(samples.scenes, samples.rows // BLOCK, samples.columns // BLOCK)
@@ -87,16 +90,40 @@ def deal_folds(training: TrainingSet) -> Folds:
 
     # A model of several scenes is for others still, unless they are dates of the same polygons.
     repeated = len(np.unique(hash_keys(units, samples.scenes))) > units.max() + 1
-    spread = _spread(samples.scenes, samples.classes, n_classes).min()
-    if spread >= 2 and not repeated:
-        kind, together = "scenes", np.unique(samples.scenes, return_inverse=True)[1]
-        units = together if training.exhaustive else units
+    for groups in samples.scenes, _events(training)[samples.scenes]:
+        if _spread(groups, samples.classes, n_classes).min() >= 2 and not repeated:
+            kind, together = "scenes", np.unique(groups, return_inverse=True)[1]
+            units = together if training.exhaustive else units
 
     sizes = np.zeros((together.max() + 1, n_classes))
     np.add.at(sizes, (together, samples.classes), 1)
     folds = _deal(sizes / sizes.sum(axis=0))[together]
     folds[(_spread(folds, samples.classes, n_classes) == 1)[samples.classes]] = -1
     return Folds(kind, folds, units)
+
+
+def _events(training: TrainingSet) -> NDArray[np.intp]:
+    """Scenes of one day and region share their wind and soil, so they get one number. If only the
+    day or only the region is known, that decides.
+    """
+    if training.whereabouts is None:
+        return np.arange(len(training.scenes))
+    (longitudes, latitudes), days = (
+        np.radians(training.whereabouts.T[:2]),
+        training.whereabouts[:, 2],
+    )
+    on_globe = np.cos(latitudes) * [np.cos(longitudes), np.sin(longitudes), np.tan(latitudes)]
+    points = np.nan_to_num(np.column_stack([*on_globe, days]), nan=-2)
+    unknown = np.isnan(training.whereabouts).all(axis=1)
+    points[unknown, -1] -= 1 + np.arange(unknown.sum())
+    return _linked(points, REGION / _EARTH)
+
+
+def _linked(points: NDArray, distance: float) -> NDArray[np.intp]:
+    """A number for each group of points that steps of that distance join."""
+    near = KDTree(points).query_pairs(distance, output_type="ndarray")
+    links = coo_array((np.ones(len(near)), near.T), shape=(len(points), len(points)))
+    return connected_components(links, directed=False)[1]
 
 
 def _neighbourhoods(samples: Samples, n_classes: int) -> NDArray[np.uint64]:
@@ -111,9 +138,7 @@ def _neighbourhoods(samples: Samples, n_classes: int) -> NDArray[np.uint64]:
         ]
     )
     apart = _NEAR * 2 * (samples.scenes[first] * n_classes + samples.classes[first]).astype(float)
-    near = KDTree(np.column_stack([centres, apart])).query_pairs(_NEAR, output_type="ndarray")
-    links = coo_array((np.ones(len(near)), near.T), shape=(len(first), len(first)))
-    groups = connected_components(links, directed=False)[1][regions]
+    groups = _linked(np.column_stack([centres, apart]), _NEAR)[regions]
     enough = _spread(groups, samples.classes, n_classes) >= 3
     return np.where(enough[samples.classes], hash_keys(groups), samples.regions)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.settings import SETTINGS, Settings
-from artex_scale.feature.base import FeatureSet, Levels
+from artex_scale.feature.base import RELATIVE_SHARE, FeatureSet, Levels
 from artex_scale.feature.radiometry import Radiometry
 from artex_scale.model import ArtexModel
 from artex_scale.model.training_set import TrainingSet
@@ -16,15 +16,17 @@ from artex_scale.model.training_set import TrainingSet
 
 @dataclass(frozen=True)
 class Recipe:
-    """Settings, the members of the committee with their weights, and the classes' priors."""
+    """Settings, the members of the committee, and the classes' priors."""
 
     settings: Settings
     radiometry: Radiometry
-    members: tuple[tuple[FeatureSet, float], ...]
+    members: tuple[FeatureSet, ...]
     priors: tuple[float, ...]
     seed: int
     #: The names of the settings that the user gave, and "priors" if they gave those.
     fixed: tuple[str, ...] = ()
+    #: The layers that get a say, apart from the incidence angle.
+    layers: tuple[str, ...] = ()
     #: The names of the settings that `choose` changed.
     chosen: tuple[str, ...] = ()
 
@@ -43,14 +45,11 @@ class Recipe:
         given = tuple(name for name in SETTINGS if name in fixed) + ("priors",) * (
             priors is not None
         )
-        # The root, since diffusion counts a prior again in every cell and erases rare classes.
-        weights = np.array(priors) if priors else training.pixels ** (0.5 * training.exhaustive)
-        levels: Levels = "both" if settings.background else "absolute"
-        member = FeatureSet(
-            levels if settings.brightness else None, settings.scales, settings.invariant
-        )
+        weights = np.array(priors) if priors else training.class_shares
+        levels: Levels | None = "absolute" if settings.brightness else None
+        member = FeatureSet(levels, settings.scales, settings.invariant)
         shares = tuple((weights / weights.sum()).tolist())
-        return cls(settings, radiometry, ((member, 1.0),), shares, seed, given)
+        return cls(settings, radiometry, (member,), shares, seed, given)
 
     @classmethod
     def of_model(cls, model: ArtexModel, training: TrainingSet, *, seed: int = 0) -> Self:
@@ -59,26 +58,26 @@ class Recipe:
         recipe = cls.of(
             training, model.settings, model.radiometry, fixed=model.fixed, priors=priors, seed=seed
         )
-        members = tuple((each.sees, each.weight) for each in model.classifier.members if each.sees)
-        return replace(recipe, members=members or recipe.members, chosen=model.chosen)
+        members = tuple(each.sees for each in model.classifier.members if each.sees)
+        layers = tuple(model.features.planes[each.column].name for each in model.classifier.layers)
+        return replace(
+            recipe, members=members or recipe.members, layers=layers, chosen=model.chosen
+        )
 
     def changed(self, changes: Mapping[str, object]) -> Self:
         """With these settings changed, except those that the user fixed."""
         free = {name: value for name, value in changes.items() if name not in self.fixed}
         return replace(self, settings=self.settings.changed(free))
 
-    def with_members(self, weights: Mapping[FeatureSet, float]) -> Self:
+    def with_members(self, members: Sequence[FeatureSet]) -> Self:
         """With this committee, and the settings that give it its features."""
-        total = sum(weights.values())
         settings = replace(
             self.settings,
-            scales=tuple({scale for member in weights for scale in member.scales}),
-            invariant=all(member.invariant for member in weights),
-            background=self.settings.background
-            or any(member.levels in ("relative", "both") for member in weights),
+            scales=tuple({scale for member in members for scale in member.scales}),
+            invariant=all(member.invariant for member in members),
+            background=members[0].levels in (*RELATIVE_SHARE, "both"),
         )
-        members = tuple((member, float(weight / total)) for member, weight in weights.items())
-        return replace(self, settings=settings, members=members)
+        return replace(self, settings=settings, members=tuple(members))
 
     @property
     def class_weights(self) -> NDArray[np.float64]:

@@ -17,8 +17,16 @@ from artex_scale.core.stage import Progress, silent
 from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Features, cells_around
 from artex_scale.feature.radar import RadarFeatures
-from artex_scale.feature.radiometry import Radiometry, band_scatter, band_weights, rounded
+from artex_scale.feature.radiometry import (
+    RADIUS,
+    WIDE_RADIUS,
+    Radiometry,
+    band_scatter,
+    band_weights,
+    rounded,
+)
 from artex_scale.feature.series import SeriesFeatures
+from artex_scale.geo.georef import LON_LAT
 from artex_scale.labels import LabelBlock, Labels
 from artex_scale.model.detail import SURROUND_HALO, surround
 from artex_scale.model.training_set import Patch, Samples, TrainingSet, rank_in_class
@@ -34,6 +42,7 @@ _SMALL_AREA = 88  # pixels across; every site that holds a part of such an area 
 _SCARCE, _GROWTH = 30, 4  # a class with fewer labelled pixels takes in those this near them
 _RADIOMETRY_SITES, _RADIOMETRY_MARGIN = 64, 32
 _MOST_BACKGROUND_BANDS = 6  # with more, classes are told apart by comparing bands
+_FIELD = 8.0  # pixels over which a series is averaged, where no edge is in the way
 _SIGNATURE = 8  # the side of the lattice of pixels by which a scene is known
 
 
@@ -66,9 +75,15 @@ class Sampler:
         if settings.preset == "paper":
             return self.radiometry
         radiometry = self._measured(self.radiometry.correcting_incidence())
-        few = len(radiometry.used) <= _MOST_BACKGROUND_BANDS and not radiometry.steps
-        is_wide = few or settings.background or settings.adapt
-        return replace(radiometry, background="quantiles" if is_wide else None)
+        if radiometry.steps:
+            return replace(radiometry, filling=_FIELD)
+        if len(radiometry.used) > _MOST_BACKGROUND_BANDS and not (
+            settings.background or settings.adapt
+        ):
+            return radiometry
+        radius = WIDE_RADIUS if radiometry.is_of_sea(self.counts.levels) else RADIUS
+        brightest = np.log(self.counts.brightest + 1e-12)
+        return replace(radiometry.under(brightest), background="quantiles", radius=radius)
 
     @property
     def radiometry(self) -> Radiometry:
@@ -103,6 +118,7 @@ class Sampler:
             counts.pixels,
             counts.levels,
             counts.exhaustive,
+            self._whereabouts(len(scenes)),
         )
 
     @property
@@ -129,6 +145,17 @@ class Sampler:
             places.append(same[0] if same else len(names) - 1)
             signatures[places[-1]] = own
         return tuple(names), signatures[: len(names)], places
+
+    def _whereabouts(self, count: int) -> NDArray[np.float64]:
+        found = np.full((count, 3), np.nan)
+        if self.old and self.old.whereabouts is not None:
+            found[: len(self.old.scenes)] = self.old.whereabouts
+        for scene, place in zip(self.scenes, self.places, strict=True):
+            if scene.grid.pixel_size:
+                middle = scene.georef.to_world(scene.shape[1] / 2, scene.shape[0] / 2, LON_LAT)
+                found[place, :2] = np.ravel(middle).round(2)
+            found[place, 2] = scene.day.toordinal() if scene.day else np.nan
+        return found
 
     def _measured(self, radiometry: Radiometry) -> Radiometry:
         """With the bands' weights and the typical step, as measured round the labels."""

@@ -1,204 +1,188 @@
-"""Choosing what to learn, by the maps that candidates make of held-out labels.
+"""Choosing what to learn. The kind of labels gives a start, and held-out maps may change it.
 
-First each candidate set of features makes its maps, and the best few form a committee, weighted by
-how little they erred. Then the committee's refinement is settled, one question at a time.
+A few labels say little of other ground, so each question has a usual answer, which stands unless
+another makes clearly better maps.
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from artex_scale.core.settings import SCALES
-from artex_scale.feature.base import FeatureSet, Levels
-from artex_scale.model.training_set import TrainingSet
+from artex_scale.feature.base import FeatureSet, Levels, Role, columns_of
 from artex_scale.training.recipe import Recipe
 from artex_scale.training.validation import CrossValidation
 
 Changes = Mapping[str, object]
 
-_NEAR_MISS = 0.2  # a margin of probability this small counts as a quarter of an error
-_LEAST_ERROR = 0.001  # so that flawless candidates tie
-_SELECTIVITY = 4.0  # a candidate's weight is (the best error ÷ its own) to this power
-_MOST_ALIKE, _LEAST_WEIGHT = 2, 0.25  # the latter against the best; each member costs time
-_FEWEST_UNITS = 2  # polygons, blocks or scenes that are held out
+_NONE: Changes = {"region": 0, "diffusion": 0, "rounds": 0}
+_SHORT: Changes = {"region": 0, "diffusion": 8, "softness": 2.5}
+_LONG: Changes = {"region": 0, "diffusion": 22, "softness": 1}
+_WIDE: Changes = {"region": 26, "diffusion": 12, "softness": 2.5}
+
+NEAR_MISS = 0.1  # a margin of probability this small counts as a quarter of an error
+LEAST_ERROR = 0.01  # which the best of held-out maps is taken to have
+GAIN = 1.1  # times its error is what any other choice must beat
+RISK = 2.0  # times its error is what a choice must beat, if labels cannot show how it fails
 _FEWEST_CATEGORIES = 6
 _MOST_ADAPTED_TERMS = 32  # classes × (bands + 1)
 
-#: Labels that cover their scenes show boundaries, and the classes' spread and shares, as they are.
-_EXHAUSTIVE: Changes = {"joins": 0.0, "variance_floor": 0.1}
-#: Scenes of one class each show no boundary at all.
-_SWATCHES: Changes = {"joins": 2.0}
 
-_NO_SMOOTHING: Changes = {"region": 0, "diffusion": 0, "rounds": 0}
-_SHORT: Changes = {"region": 0, "diffusion": 8, "softness": 2.5, "rounds": 1}
-_LONG: Changes = {"region": 0, "diffusion": 22, "softness": 1, "rounds": 1}
-_WIDE: Changes = {"region": 26, "diffusion": 12, "softness": 2.5, "rounds": 1}
-_UNGATED: Changes = {"region": 26, "diffusion": 10, "softness": 100, "rounds": 1}
+@dataclass(frozen=True)
+class Regime:
+    """How training goes for one kind of labels."""
 
-# Held-out labels cannot show every risk. These are what a risky candidate must make up.
-_TEXTURE_RISK = 0.2  # of a polygon's error, added: polygons avoid the boundaries that it blurs
-_WIDEST_SCALE_RISK = 1.4  # blurs boundaries, and costs time
-_BACKGROUND_RISK = 1.5  # if calibrated: fails where one class, such as a lake, is all around
-_POSITION_RISK = 2.0  # in the polygons of one scene, the background may only tell their places
-_DIRECTION_RISK = 0.1  # added to its error: fails on a scene from another heading
-_RIGIDITY_RISK = 1.5  # of not adapting: one scene cannot show what that loses on others
-_UPRIGHT = 0.9  # pictures of one texture each are taken to be upright, as in the paper
+    name: str
+    #: The settings that it starts from, and those that it adds if texture gets a vote.
+    start: Changes
+    textured: Changes
+    #: By how many standard errors texture, and then any other answer, must make better maps.
+    texture_margin: float
+    margin: float
 
 
-def choose(validation: CrossValidation, start: Recipe) -> Recipe:
-    """The recipe whose maps of held-out labels are best. What the user fixed in `start` stays."""
-    training, held_out = validation.training, validation.held_out
-    if start.settings.preset == "paper" or held_out.n_units < _FEWEST_UNITS:
-        return start
-    by_area = training.exhaustive and "priors" not in start.fixed
-    recipe = start.changed(_EXHAUSTIVE) if training.exhaustive else start
-    recipe = recipe if training.has_mixed_scenes else recipe.changed(_SWATCHES)
-    recipe = recipe.changed({"prior_strength": 2}) if by_area else recipe
-    # A class needs about one category for each other that it could border, and each costs time.
-    enough = max(len(recipe.priors), _FEWEST_CATEGORIES)
-    recipe = recipe.changed({"categories": min(recipe.settings.categories, enough)})
-    recipe = recipe.changed({"adapt": _can_adapt(recipe, validation)})
-    recipe = _smoothed(recipe.with_members(_committee(validation, recipe)), training)
-
-    better = partial(_better, validation)
-    recipe = better(recipe, [{"adapt": False}], 1 if held_out.kind == "scenes" else _RIGIDITY_RISK)
-    smoothing = [] if recipe.radiometry.steps else [_SHORT, _LONG, _WIDE]
-    recipe = better(recipe, [_NO_SMOOTHING, *smoothing])
-    recipe = better(recipe, [{"detail": False}])
-    recipe = better(recipe, [{"prior_strength": 1}]) if by_area else recipe
-    before, after = vars(start.settings), vars(recipe.settings)
-    return replace(recipe, chosen=tuple(n for n in before if before[n] != after[n]))
+_PLATES = {**_WIDE, "softness": 100, "joins": 2, "detail": False, "invariant": False}
+REGIMES = {
+    regime.name: regime
+    for regime in [
+        Regime("polygons in one scene", _LONG, {**_WIDE, "scales": SCALES}, 0, 2),
+        Regime("polygons in several scenes", {**_SHORT, "adapt": True}, {}, 1, 2),
+        Regime("whole scenes", {**_SHORT, "adapt": True, "joins": 0}, {}, 0, 1),
+        Regime("swatches", _PLATES, {"scales": SCALES}, 0, 2),
+        Regime("a series", {**_NONE, "scales": (), "detail": False, "joins": 0}, {}, 0, 1),
+    ]
+}
 
 
-def _committee(validation: CrossValidation, recipe: Recipe) -> dict[FeatureSet, float]:
-    """The best candidates and their weights."""
-    errors = {}
-    for candidate in _candidates(validation.training, recipe):
-        alone = _smoothed(recipe.with_members({candidate: 1}), validation.training)
-        # Adaptation can hide a candidate's faults on a few scenes, so it is tried without too.
-        trials = {
-            replace(alone, settings=alone.settings.changed({"detail": False, "adapt": adapt}))
-            for adapt in (False, recipe.settings.adapt)
-        }
-        error = sum(_errors(validation, trial).sum() for trial in trials) / len(trials)
-        errors[candidate] = _with_risks(error, candidate, validation, recipe)
-    ranked = sorted(errors, key=errors.__getitem__)
-    weights = {each: (errors[ranked[0]] / errors[each]) ** _SELECTIVITY for each in ranked}
-    # Candidates that see brightness alike make alike errors, so they share their best one's weight.
-    members: dict[FeatureSet, float] = {}
-    for levels in dict.fromkeys(each.levels for each in ranked):
-        alike = {each: weight for each, weight in weights.items() if each.levels == levels}
-        if (best := max(alike.values())) >= _LEAST_WEIGHT:
-            kept = [each for each in alike if alike[each] >= _LEAST_WEIGHT * best][:_MOST_ALIKE]
-            total = sum(alike[each] for each in kept)
-            members |= {each: best * alike[each] / total for each in kept}
-    return members
-
-
-def _candidates(training: TrainingSet, recipe: Recipe) -> Iterator[FeatureSet]:
-    """Every set of features that the fixed settings allow, the plainest first."""
-    settings, fixed = recipe.settings, recipe.fixed
-    if recipe.radiometry.steps:
-        yield from (FeatureSet(levels, ()) for levels in ("absolute", "peak"))
-        return
-    sizes = [settings.scales]
-    if "scales" not in fixed:
-        sizes = [(), settings.scales, SCALES][not settings.brightness :]
-    turns = [settings.invariant] if "invariant" in fixed else [True, False]
-    textures = [(scales, turn) for turn in turns for scales in sizes if scales or turn == turns[0]]
-
-    if not (settings.background and settings.brightness):
-        levels: Levels | None = "absolute" if settings.brightness else None
-        yield from (FeatureSet(levels, *texture) for texture in textures)
-    # In a scene of one class, the background would only give the answer away.
-    is_fair = (
-        recipe.radiometry.background and training.has_mixed_scenes and "background" not in fixed
-    )
-    if settings.brightness and (settings.background or is_fair):
-        yield FeatureSet("both", *textures[0])
-        if recipe.radiometry.background == "quantiles":
-            yield FeatureSet("relative", *textures[0])
-
-
-def _with_risks(
-    error: float, candidate: FeatureSet, validation: CrossValidation, recipe: Recipe
-) -> float:
+def regime_of(validation: CrossValidation, recipe: Recipe) -> Regime:
     training = validation.training
-    is_picture = recipe.radiometry.amplitudes is None
-    if candidate.scales and not training.exhaustive:
-        error += _TEXTURE_RISK / validation.held_out.n_units
-    if max(SCALES) in candidate.scales and training.has_mixed_scenes:
-        error *= _WIDEST_SCALE_RISK
-    if candidate.levels in ("relative", "both"):
-        if not _shows_other_ground(validation):
-            error *= _POSITION_RISK
-        elif not is_picture:
-            error *= _BACKGROUND_RISK
-    if candidate.scales and not candidate.invariant:
-        is_swatch = is_picture and not training.has_mixed_scenes
-        error = error * _UPRIGHT if is_swatch else error + _DIRECTION_RISK
-    return error
-
-
-def _smoothed(recipe: Recipe, training: TrainingSet) -> Recipe:
-    """With the usual smoothing for such labels and features.
-
-    Polygons avoid boundaries and so stand for whole regions, over which noisy texture is pooled.
-    """
     if recipe.radiometry.steps:
-        return recipe
+        return REGIMES["a series"]
     if training.exhaustive:
-        return recipe.changed(_SHORT)
-    if not training.has_mixed_scenes and recipe.settings.scales:
-        return recipe.changed(_UNGATED)
-    textured = sum(weight for member, weight in recipe.members if member.scales)
-    return recipe.changed(_WIDE if textured > 0.5 else _LONG)
+        return REGIMES["whole scenes"]
+    if not (training.has_mixed_scenes or recipe.radiometry.amplitudes):
+        return REGIMES["swatches"]  # pictures of one texture each, as in the paper
+    is_several = validation.held_out.kind == "scenes" and training.has_mixed_scenes
+    return REGIMES["polygons in several scenes" if is_several else "polygons in one scene"]
 
 
-def _shows_other_ground(validation: CrossValidation) -> bool:
-    """Whether held-out labels are whole scenes or areas, rather than polygons among the others."""
-    return validation.held_out.kind == "scenes" or validation.training.exhaustive
+def choose(validation: CrossValidation, given: Recipe, *, without: int | None = None) -> Recipe:
+    """The recipe for these labels, as judged `without` one fold. What the user fixed stays."""
+    if given.settings.preset == "paper":
+        return given
+    regime = regime_of(validation, given)
+    judge, views = _Judge(validation, without, regime.margin), _views(validation, given, regime)
+    scales = () if views[0] else given.settings.scales
+    start = recipe = _started(given, regime).with_members([FeatureSet(views[0], scales)])
+
+    # A background fails where one class is all around, which labelled scenes seldom show.
+    for view in views[1:]:
+        other = start.with_members([FeatureSet(view, ())])
+        recipe = judge.better(recipe, [other], RISK if view and "relative" in view else GAIN)
+    if not given.radiometry.steps:
+        recipe = _with_texture(recipe, given, regime, judge)
+    if recipe.settings.scales and recipe.settings.invariant and "invariant" not in given.fixed:
+        oriented = [replace(m, invariant=not m.scales) for m in recipe.members]
+        recipe = judge.better(recipe, [recipe.with_members(oriented)], RISK)
+    for layer in columns_of(validation.features.planes, Role.LAYER):
+        name = validation.features.planes[layer].name
+        recipe = judge.better(recipe, [replace(recipe, layers=(*recipe.layers, name))])
+    recipe = judge.better(recipe, [recipe.changed({"detail": False})])
+    is_shown = validation.held_out.kind == "scenes"  # what adaptation gains on other scenes
+    recipe = judge.better(recipe, [recipe.changed({"adapt": False})], GAIN if is_shown else RISK)
+    if not given.radiometry.steps:
+        recipe = judge.better(recipe, list(map(recipe.changed, (_NONE, _SHORT, _LONG, _WIDE))))
+    before, after = vars(given.settings), vars(recipe.settings)
+    return replace(recipe, chosen=tuple(name for name in before if before[name] != after[name]))
 
 
-def _can_adapt(recipe: Recipe, validation: CrossValidation) -> bool:
-    training = validation.training
-    terms = len(recipe.priors) * (len(recipe.radiometry.used) + 1)
-    has_overview = recipe.radiometry.background == "quantiles" and recipe.settings.brightness
-    is_testable = _shows_other_ground(validation) and training.has_mixed_scenes
-    return has_overview and is_testable and terms <= _MOST_ADAPTED_TERMS
+def _started(given: Recipe, regime: Regime) -> Recipe:
+    radiometry, n_classes = given.radiometry, len(given.priors)
+    can_adapt = radiometry.background == "quantiles" and given.settings.brightness
+    can_adapt &= n_classes * (len(radiometry.used) + 1) <= _MOST_ADAPTED_TERMS
+    # A class needs about one category for each other that it could border, and each costs time.
+    categories = min(given.settings.categories, max(n_classes, _FEWEST_CATEGORIES))
+    adapt = can_adapt and "adapt" in regime.start
+    return given.changed({**regime.start, "categories": categories, "adapt": adapt})
 
 
-def _better(
-    validation: CrossValidation, current: Recipe, changes: list[Changes], risk: float = 1
-) -> Recipe:
-    """The recipe with the best of these changes, if that wins by a standard error at `risk` times
-    its own error. Polygons cannot show what a change costs at boundaries, so they need two.
-    A series is only offered less smoothing, which costs nothing there, and needs none.
-    """
-    training = validation.training
-    margin = 0 if current.radiometry.steps else 1 if training.exhaustive else 2
+def _views(validation: CrossValidation, given: Recipe, regime: Regime) -> list[Levels | None]:
+    """The ways of seeing brightness that may be chosen, the usual one first."""
+    settings, radiometry = given.settings, given.radiometry
+    if not settings.brightness:
+        return [None]
+    if radiometry.steps:
+        return ["peak", "absolute"]
+    if radiometry.is_legacy:
+        return ["both" if settings.background else "absolute"]
+    # A picture may have been stretched on its own, or not.
+    relative: Levels = "relative" if radiometry.amplitudes else "partly relative"
+    if "background" in given.fixed:
+        return [relative if settings.background else "absolute"]
+    if not (radiometry.background and "adapt" in regime.start):
+        return ["absolute"]
+    if not radiometry.amplitudes or radiometry.is_of_sea(validation.training.levels):
+        return [relative, "absolute"]
+    return ["absolute", relative]
 
-    def pessimistic_change(other: Recipe) -> float:
-        gaps = (1 if other == current else risk) * _errors(validation, other)
-        gaps -= _errors(validation, current)
-        return gaps.sum() + margin * math.sqrt(len(gaps)) * gaps.std(ddof=1)
 
-    return min(dict.fromkeys([current, *map(current.changed, changes)]), key=pessimistic_change)
+def _with_texture(plain: Recipe, given: Recipe, regime: Regime, judge: "_Judge") -> Recipe:
+    """Texture gets half of the vote, if it does better than brightness alone."""
+    (bright,) = plain.members
+    settings = plain.changed({"scales": given.settings.scales, **regime.textured}).settings
+    is_invariant = plain.changed(
+        {"invariant": regime.start.get("invariant", True)}
+    ).settings.invariant
+    texture = FeatureSet(bright.levels, settings.scales, is_invariant)
+    alone = replace(plain, settings=settings).with_members([texture])
+    if "scales" in given.fixed or not bright.levels or regime.name == "swatches":
+        return alone
+    if (
+        judge.has_labels
+        and replace(judge, margin=regime.texture_margin).better(plain, [alone]) == plain
+    ):
+        return plain
+    return alone.with_members([bright, texture])
 
 
-def _errors(validation: CrossValidation, recipe: Recipe) -> NDArray:
-    """Each unit's part in the held-out error, softened so that near misses count too.
+@dataclass(frozen=True)
+class _Judge:
+    """Compares recipes by their maps of the held-out labels, but for those of the fold `without`."""
 
-    Those tell what polygons would otherwise leave as a tie. Exhaustive labels show real misses.
-    """
-    held_out, others = validation.held_out, validation.mapped(recipe).probabilities.copy()
-    truth = np.arange(len(others)), held_out.samples.classes
-    margin, others[truth] = others[truth], 0
-    near_miss = _NEAR_MISS / 10 if validation.training.exhaustive else _NEAR_MISS
-    errors = expit((others.max(axis=1) - margin) / near_miss) + _LEAST_ERROR
-    return np.bincount(held_out.units, held_out.weights(recipe) * errors)
+    validation: CrossValidation
+    without: int | None
+    margin: float
+
+    @property
+    def has_labels(self) -> bool:
+        return len(self._units) >= 2
+
+    @property
+    def _units(self) -> NDArray:
+        held_out = self.validation.held_out
+        return np.unique(held_out.units[held_out.folds != self.without])
+
+    def better(self, usual: Recipe, others: Sequence[Recipe], risk: float = GAIN) -> Recipe:
+        """The best of the `others` that wins by the margin at `risk` times its error, if any."""
+
+        def worst_change(other: Recipe) -> float:
+            gaps = risk * self._errors(other) - self._errors(usual)
+            return gaps.sum() + self.margin * math.sqrt(len(gaps)) * gaps.std(ddof=1)
+
+        changes = {each: worst_change(each) for each in others if each != usual and self.has_labels}
+        return min([usual, *changes], key=lambda each: changes.get(each, 0))
+
+    def _errors(self, recipe: Recipe) -> NDArray:
+        """Each unit's part in the error, softened so that near misses count too."""
+        held_out, others = (
+            self.validation.held_out,
+            self.validation.mapped(recipe).probabilities.copy(),
+        )
+        truth = np.arange(len(others)), held_out.samples.classes
+        own, others[truth] = others[truth], 0
+        errors = expit((others.max(axis=1) - own) / NEAR_MISS) + LEAST_ERROR
+        return np.bincount(held_out.units, held_out.weights(recipe) * errors)[self._units]

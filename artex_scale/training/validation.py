@@ -14,13 +14,14 @@ from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, FeatureSet
 from artex_scale.feature.presets import sampled_features
+from artex_scale.model.classifier import with_layers
 from artex_scale.model.detail import OPENING, Detail
 from artex_scale.model.mapper import Refinement
 from artex_scale.model.outputs import doubt
 from artex_scale.model.training_set import Samples, TrainingSet
 from artex_scale.training.counting import hash_keys
-from artex_scale.training.fitting import fit_adaptation, fit_classifier, fit_detail
 from artex_scale.training.folds import HeldOut
+from artex_scale.training.parts import fit_adaptation, fit_classifier, fit_detail, fit_layers
 from artex_scale.training.recipe import Recipe
 
 Result = TypeVar("Result")
@@ -109,27 +110,26 @@ class CrossValidation:
         return self.training.samples[self.held_out.all_folds != fold]
 
     def _committee_votes(self, recipe: Recipe) -> dict[int, _Votes]:
-        members = [(self._member_votes(each, recipe), weight) for each, weight in recipe.members]
-        if len(members) == 1:
-            return members[0][0]
+        members = [self._member_votes(each, recipe) for each in recipe.members]
+        if len(members) == 1 and not recipe.layers:
+            return members[0]
 
         def mixed(fold: int) -> _Votes:
-            parts = [(votes[fold], np.float32(weight)) for votes, weight in members]
-            return _Votes(
-                np.sum([weight * part.samples for part, weight in parts], axis=0),
-                {
-                    index: np.sum([weight * part.patches[index] for part, weight in parts], axis=0)
-                    for index in parts[0][0].patches
-                },
-            )
+            parts, samples = [each[fold] for each in members], self.held_out.samples
+            layers = fit_layers(self._others(fold), self.features.planes, self.training, recipe)
+            votes = np.mean([part.samples.T for part in parts], axis=0)
+            votes = with_layers(votes, samples.features[self.held_out.folds == fold].T, layers)
+            means = {i: np.mean([part.patches[i] for part in parts], 0) for i in parts[0].patches}
+            maps = {i: with_layers(v, self._blocks[i].values, layers) for i, v in means.items()}
+            return _Votes(votes.T, maps)
 
-        return {fold: mixed(fold) for fold in members[0][0]}
+        return {fold: mixed(fold) for fold in members[0]}
 
     def _member_votes(self, candidate: FeatureSet, recipe: Recipe) -> dict[int, _Votes]:
         learning = recipe.settings.changed(
             {name: getattr(Settings, name) for name in _NOT_OF_VOTES}
         )
-        key = candidate, replace(recipe, settings=learning, members=(), chosen=())
+        key = candidate, replace(recipe, settings=learning, members=(), layers=(), chosen=())
         if key not in self._votes:
             self._votes[key] = self._each_fold(partial(self._vote, *key, self._blocks))
         return self._votes[key]

@@ -135,10 +135,13 @@ def classify_job(model: Model, options: ClassifyOptions, *, is_joined: bool = Fa
     outputs = MapOutputs(**pick(OutputOptions, options))
     outputs = replace(outputs, confidence=outputs.confidence or is_joined)  # it settles overlaps
     min_area = 0 if is_joined else options["min_area"] or 0
+    refits = model.expects.season and model.expects.season.refits
     return Job(
         "classify",
         (model.fingerprint, outputs.unknown),
-        model.stage(outputs),
+        (lambda scene, _: model.suited_to(scene).stage(outputs))
+        if refits
+        else model.stage(outputs),
         SceneOptions(**pick(ReadOptions, options)),
         GridOptions(step=options["step"]) if is_joined else pick(GridOptions, options),
         model.expects,

@@ -120,9 +120,9 @@ def find_places(
     progress: Progress = silent,
 ) -> list[tuple[Scene, Suggestion]]:
     """Up to `count` suggestions, best first, each with its scene."""
-    stage = model.stage(MapOutputs(probabilities=True, novelty=True))
     pool, done, total = None, 0, sum(tile.size for search in searches for tile in search.tiles)
     for number, (scene, tiles, regions) in enumerate(searches):
+        stage = model.suited_to(scene).stage(MapOutputs(probabilities=True, novelty=True))
         if regions:
             is_open = scheduler.map("regions", partial(_has_room, regions, scene.grid), tiles)
             tiles = list(compress(tiles, is_open))

@@ -40,8 +40,8 @@ from artex_scale.scene import Scene
 from artex_scale.storage.publish import check_outputs
 from artex_scale.training.caelli import learn_caelli
 from artex_scale.training.counting import LabelCounts, count_labels
+from artex_scale.training.fitting import fit_model
 from artex_scale.training.labelled import open_labelled
-from artex_scale.training.learning import fit_model
 from artex_scale.training.recipe import Recipe
 from artex_scale.training.sampling import Sampler
 from artex_scale.training.selection import choose
@@ -50,8 +50,6 @@ from artex_scale.training.validation import CrossValidation
 
 _FEATURE_SETTINGS = ("scales", "invariant", "brightness", "resolution")
 _NOT_OF_SERIES = ("scales", "invariant", "brightness", "background", "adapt", "detail")
-#: Where a series starts. Its cells are small and have little speckle.
-_OF_SERIES: dict[str, object] = {"scales": (), "detail": False, "region": 0, "diffusion": 6}
 
 
 @command
@@ -156,10 +154,9 @@ def _starting_settings(
         return CaelliSettings().changed(fixed)
     if misplaced := [name for name in fixed if name in of_caelli]:
         raise ArtexError(f"Only Caelli's model has {misplaced[0]!r}: add --preset caelli.")
-    if scene.season and (old.settings.preset if old else preset) != "paper":
-        if foreign := [name for name in _NOT_OF_SERIES if name in fixed]:
-            raise ArtexError(f"A series is learned from levels alone: leave out {foreign[0]!r}.")
-        fixed = {n: v for n, v in _OF_SERIES.items() if not (old and n in old.fixed)} | dict(fixed)
+    foreign = [name for name in _NOT_OF_SERIES if name in fixed]
+    if foreign and scene.season and (old.settings.preset if old else preset) != "paper":
+        raise ArtexError(f"A series is learned from levels alone: leave out {foreign[0]!r}.")
     if old is None:
         return Settings.of(preset or "default", grey=scene.units == "grey").changed(fixed)
 

@@ -13,14 +13,17 @@ def plain_scores(adaptation, overview, levels):
     constant = adaptation.background @ overview.quantiles[:, 0, 0] + adaptation.offsets
     trained = adaptation.levels @ x + constant[:, None]
     p = softmax(trained, axis=0)
+    expected = adaptation.means + adaptation.relative * overview.quantiles[-len(levels) :, 0, 0]
     for _ in range(4):
         weights = np.maximum(p, 0.1) ** 8 + 1e-6
-        means = weights @ x.T / weights.sum(axis=1, keepdims=True)
-        residuals = x - means[:, :, None]
+        own = weights @ x.T / weights.sum(axis=1, keepdims=True)
+        residuals, memory = x - own[:, :, None], 1e-4 * weights.sum()
+        counts = weights.sum(axis=1) + memory
+        means = (weights @ x.T + memory * expected) / counts[:, None]
         covariance = np.einsum("kn,kan,kbn->ab", weights, residuals, residuals) / weights.sum()
         covariance += np.diag(0.03 * covariance.diagonal() + 1e-4)
         directions = np.linalg.solve(covariance, means.T).T
-        offsets = np.log(weights.sum(axis=1)) - (directions * means).sum(axis=1) / 2
+        offsets = np.log(counts) - (directions * means).sum(axis=1) / 2
         p = softmax((trained + directions @ x + offsets[:, None]) / 2, axis=0)
     line = np.exp(-0.5 * ((np.arange(-320, 320, 16) + 8) / 80) ** 2)
     shares = np.average(p, axis=1, weights=np.outer(line[::2], line).ravel()[present])
@@ -39,6 +42,7 @@ def test_the_kernel_matches_plain_arithmetic():
         random.normal(0, 0.1, (3, 6)).astype(np.float32),
         -10 * np.square(means).sum(axis=1),
         np.array([0.2, 0.5, 0.3], np.float32),
+        means,
     )
     votes, levels = np.array([0.1, 0.6, 0.3], np.float32), np.array([-1.5, -2.5], np.float32)
     found = adaptation(votes.reshape(3, 1, 1), levels.reshape(2, 1, 1), overview, 4)

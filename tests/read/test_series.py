@@ -63,8 +63,6 @@ def test_a_model_maps_another_year_whose_season_and_dates_differ(model, shift):
     days = np.delete(every(6, date(2025, 3, 27), 36), [4, 11, 12, 20]).tolist()
     cube = cube_of(crops, days)
     cube[7, :, :50] = cube[15, :, :, 70:] = np.nan
-    season = open_scene(cube, expects=artex.load_model(model).expects).season
-    assert abs((season.start - date(2025, 4, 5)).days - shift) <= 7
     assert accuracy(model, crops, cube) > 0.75
 
 
@@ -91,13 +89,20 @@ def test_a_season_does_not_replace_its_namesake(model, tmp_path):
 @pytest.mark.parametrize(
     ("days", "message"),
     [
-        (every(12, date(2024, 4, 5), 7), "no scene near 2024-07-02 to 2024-10-13: add"),
+        (every(12, date(2024, 7, 22), 8), "no scene near 2024-04-04 to 2024-07-02: add"),
         (every(12, date(2023, 4, 5), 48), "holds both 2023-04-05 to 2023-10-14 and 2024"),
     ],
 )
 def test_a_series_that_is_not_one_season_is_refused(model, days, message):
     with pytest.raises(ArtexError, match=message):
         artex.classify(model, cube_of(Crops((2, 2)), days))
+
+
+def test_a_season_that_is_not_over_gets_an_estimate_that_says_so(model, tmp_path):
+    cube = cube_of(NEXT, every(12, date(2024, 4, 5), 9))
+    (outcome,) = artex.classify(model, cube, tmp_path / "map.tif").scenes
+    assert "an estimate in mid-season, from the dates up to 2024-07-10" in outcome.warnings[0]
+    assert accuracy(model, NEXT, cube) > 0.7
 
 
 def test_a_file_without_a_date_is_named(model, tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 
 from artex_scale import train
-from artex_scale.training.learning import fit_model
+from artex_scale.training.fitting import fit_model
 from artex_scale.training.recipe import Recipe
 from tests.support.training import mapped, raster, speckled, squares
 

@@ -27,12 +27,12 @@ from artex_scale.read.product import Headers
 from artex_scale.read.sources import Source, scene_name, source_paths
 from artex_scale.scene import Acquisition, Channel, Guess, Scene
 from artex_scale.scene.expectation import Expectation
-from artex_scale.scene.season import MOST_LACKING, Season
+from artex_scale.scene.season import MOST_LACKING, Ground, Season
 from artex_scale.scene.times import Overpass, solar_day
 
 log = logging.getLogger(__name__)
 
-_PATCH, _PATCHES, _CELL = 64, 16, 4  # the sample by which a season's timing is judged
+_PATCH, _PATCHES, _CELL = 64, 16, 4  # the sample by which a model is suited to a series
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,8 @@ def _in_their_year(season: Season, days: Sequence[date], series: Series) -> Seas
         return len(season.lacking(days)) <= MOST_LACKING * len(season.days)
 
     best, *others = season.in_years_of(days)
-    if not is_covered(best):
+    so_far = best.so_far(days)
+    if len(best.lacking(days)) - (len(best.days) - so_far) > MOST_LACKING * so_far:
         raise ArtexError(
             f"The model's season runs from {best}, but {series} has no scene near "
             f"{_periods(best, best.lacking(days))}: add scenes of those dates."
@@ -187,20 +188,27 @@ def _combined(
     days, placed = [day for day, _ in dated], [Placed.on(grid, scene) for _, scene in dated]
     first, guesses = scenes[0], list(scenes[0].guesses)
     area = _bounding([_place_of(s.grid[s.area], grid) for s in scenes]).intersection(grid.window)
-    sample = partial(_at_steps, _sample(placed, grid, area), days)
-    if season is None:
-        season = Season.over(days, first.bands, first.units)
-        season = season.with_patterns(sample(season))
-    elif shift := season.best_shift(sample):
-        finding = f"its season runs {abs(shift)} days {'later' if shift > 0 else 'earlier'}"
-        log.info("%s: %s than the training's, it seems, and is read so.", name, finding)
-        guesses.append(Guess(finding, "so it is most like the training series"))
-        season = season.moved(shift)
-    weights = season.weights(days)
-    if len(lacking := season.lacking(days)) > 2:
+    patches = _spread(placed, grid, area)
+    unmasked = [replace(p, scene=replace(p.scene, masks=())) for p in placed]
+    season = season or Season.over(days, first.bands, first.units)
+    if season.patterns:
+        sample = partial(_at_steps, _cells(unmasked, patches), days)
+        if shift := season.best_shift(sample):
+            finding = f"its season runs {abs(shift)} days {'later' if shift > 0 else 'earlier'}"
+            log.info("%s: %s than the training's, it seems, and is read so.", name, finding)
+            guesses.append(Guess(finding, "so it is most like the training series"))
+            season = season.moved(shift)
+    weights, to_come = season.weights(days), len(season.days) - season.so_far(days)
+    if len(lacking := season.lacking(days)) > 2 + to_come:
         log.warning("%s has no scene near %s.", name, _periods(season, lacking))
+    if to_come:
+        log.warning(
+            "%s is an estimate in mid-season, from the dates up to %s: the season runs to %s.",
+            *(name, days[-1], season.dates[-1]),
+        )
     used = np.flatnonzero(weights.any(axis=1))
-    pixels = _Steps(tuple(placed[i] for i in used), weights[used], season)
+    pixels = _Steps(tuple(placed[i] for i in used), weights[used], season, to_come)
+    whole = replace(pixels, scenes=tuple(unmasked[i] for i in used))
 
     count, channels = len(first.bands), list[Channel]()
     for number, day in enumerate(season.dates):
@@ -223,32 +231,37 @@ def _combined(
         zero_is_nodata=False,
         guesses=tuple(guesses),
         season=season,
+        ground=Ground(partial(whole.patches, patches), tuple(map(bool, weights.sum(axis=0)))),
     )
 
 
-def _sample(placed: Sequence[Placed], grid: Grid, area: Window) -> Planes:
-    """Mean amplitudes as `(dates, bands, 1, cells)`, of patches that most dates cover."""
+def _spread(placed: Sequence[Placed], grid: Grid, area: Window) -> list[Window]:
+    """Patches that most dates cover. They ignore --bbox, so a box is mapped as a part of all."""
     # A DEM may cover no more than the area of a scene that is corrected as it is read.
     is_limited = any(each.scene.correction.on_reading for each in placed)
     extents = [area] if is_limited else [grid.window, *(each.extent for each in placed)]
     patches = dict.fromkeys(p for extent in dict.fromkeys(extents) for p in _patches(extent))
     ranked = sorted(patches, key=lambda patch: -sum(each.touches(patch) for each in placed))
-    chosen = sorted(ranked[:_PATCHES])
-    own = [
-        channel for each in placed if each.place == grid.window for channel in each.scene.channels
-    ]
-    prefetch(own, chosen)
+    return sorted(ranked[:_PATCHES])
+
+
+def _prefetch(placed: Sequence[Placed], patches: Sequence[Window]) -> None:
+    own = (each.scene.channels for each in placed if each.place == each.grid.window)
+    prefetch([channel for channels in own for channel in channels], patches)
+
+
+def _cells(placed: Sequence[Placed], patches: Sequence[Window]) -> Planes:
+    """The patches' mean amplitudes, as `(dates, bands, 1, cells)`."""
 
     def cells(each: Placed, patch: Window) -> Planes:
-        # Without masks, so that a box is mapped as that part of the whole.
-        bands = each.scene.channels[: len(each.scene.bands)]
-        planes = replace(each, scene=replace(each.scene.with_channels(bands), masks=())).read(patch)
+        planes = each.read(patch)[: len(each.scene.bands)]
         rows, columns = (length // _CELL for length in patch.shape)
         squares = planes[:, : rows * _CELL, : columns * _CELL]
         means = squares.reshape(len(planes), rows, _CELL, columns, _CELL).mean(axis=(2, 4))
         return means.reshape(len(planes), 1, rows * columns)
 
-    return np.array([np.dstack([cells(each, patch) for patch in chosen]) for each in placed])
+    _prefetch(placed, patches)
+    return np.array([np.dstack([cells(each, patch) for patch in patches]) for each in placed])
 
 
 def _patches(extent: Window) -> list[Window]:
@@ -267,7 +280,7 @@ def _at_steps(sample: Planes, days: Sequence[date], season: Season) -> NDArray:
     means = _Means(out, 0, cells, season)
     for planes, weights in zip(sample, season.weights(days), strict=True):
         means.add(planes, weights)
-    means.finish()
+    means.finish(0)
     return out.reshape(steps, bands, cells).transpose(2, 0, 1)
 
 
@@ -282,9 +295,22 @@ class _Steps:
     #: How much each scene counts towards each step.
     weights: NDArray[np.float32]
     season: Season
+    #: How many of the last steps lie beyond the dates.
+    to_come: int
+
+    @property
+    def count(self) -> int:
+        return len(self.scenes[0].scene.layers) + len(self.season.bands) * len(self.season.days)
+
+    def patches(self, windows: Sequence[Window]) -> list[Planes]:
+        _prefetch(self.scenes, windows)
+        blocks = [np.empty((self.count, *window.shape), np.float32) for window in windows]
+        for window, block in zip(windows, blocks, strict=True):
+            self.read(range(self.count), window, block)
+        return blocks
 
     def read(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
-        count = len(self.scenes[0].scene.layers) + len(self.season.bands) * len(self.season.days)
+        count = self.count
         is_whole = list(indexes) == list(range(count)) and out.flags.c_contiguous
         planes = out if is_whole else np.empty((count, *window.shape), np.float32)
         for strip in strips(window):
@@ -293,7 +319,7 @@ class _Steps:
             for scene, weights in zip(self.scenes, self.weights, strict=True):
                 if scene.touches(strip):
                     means.add(scene.read(strip), weights)
-            means.finish()
+            means.finish(self.to_come)
         if not is_whole:
             out[:] = planes[list(indexes)]
 
@@ -311,8 +337,9 @@ class _Means:
         flat = planes.reshape(len(planes), -1)
         _accumulate(flat, weights, self._bands, self._out, self._start, self._total)
 
-    def finish(self) -> None:
-        _divide_and_fill(self._out, self._start, self._total, self._bands, self._days)
+    def finish(self, to_come: int) -> None:
+        too_many = (len(self._days) + to_come + 1) // 2  # those to come, and half of the others
+        _divide_and_fill(self._out, self._start, self._total, self._bands, self._days, too_many)
 
 
 _RUN = 2048  # pixels that stay in the nearest cache
@@ -340,8 +367,10 @@ def _accumulate(
 
 
 @kernel
-def _divide_and_fill(sums: NDArray, offset: int, total: NDArray, bands: int, days: NDArray) -> None:
-    """Turn sums into means. A step without a date is interpolated, unless most steps are so."""
+def _divide_and_fill(
+    sums: NDArray, offset: int, total: NDArray, bands: int, days: NDArray, too_many: int
+) -> None:
+    """Turn sums into means. A step without a date is interpolated, unless `too_many` are so."""
     steps, size = total.shape
     gaps, overall = np.zeros(size, np.int32), np.zeros(size, np.float32)
     for step in range(steps):
@@ -353,9 +382,9 @@ def _divide_and_fill(sums: NDArray, offset: int, total: NDArray, bands: int, day
         values = sums[plane, offset:]
         weights = total[plane // bands] if plane < steps * bands else overall
         for i in range(size):
-            values[i] = values[i] / weights[i] if 2 * gaps[i] < steps else f32(np.nan)
+            values[i] = values[i] / weights[i] if gaps[i] < too_many else f32(np.nan)
     for i in range(size):
-        if gaps[i] == 0 or 2 * gaps[i] >= steps:
+        if gaps[i] == 0 or gaps[i] >= too_many:
             continue
         before = -1
         for step in range(steps):
