@@ -45,14 +45,14 @@ class Regime:
     margin: float
 
 
-_PLATES = {**_WIDE, "softness": 100, "joins": 2, "detail": False, "invariant": False}
+_PLATES = {**_WIDE, "softness": 100, "joins": 2, "detail": False}
 REGIMES = {
     regime.name: regime
     for regime in [
         Regime("polygons in one scene", _LONG, {**_WIDE, "scales": SCALES}, 0, 2),
         Regime("polygons in several scenes", {**_SHORT, "adapt": True}, {}, 1, 2),
         Regime("whole scenes", {**_SHORT, "adapt": True, "joins": 0}, {}, 0, 1),
-        Regime("swatches", _PLATES, {"scales": SCALES}, 0, 2),
+        Regime("swatches", _PLATES, {"scales": SCALES, "invariant": False}, 0, 2),
         Regime("a series", {**_NONE, "scales": (), "detail": False, "joins": 0}, {}, 0, 1),
     ]
 }
@@ -85,19 +85,16 @@ def choose(validation: CrossValidation, given: Recipe, *, without: int | None = 
         recipe = judge.better(recipe, [other], RISK if view and "relative" in view else GAIN)
     if not given.radiometry.steps:
         recipe = _with_texture(recipe, given, regime, judge)
-    if recipe.settings.scales and recipe.settings.invariant and "invariant" not in given.fixed:
-        oriented = [replace(m, invariant=not m.scales) for m in recipe.members]
-        recipe = judge.better(recipe, [recipe.with_members(oriented)], RISK)
     for layer in columns_of(validation.features.planes, Role.LAYER):
         name = validation.features.planes[layer].name
         recipe = judge.better(recipe, [replace(recipe, layers=(*recipe.layers, name))])
-    recipe = judge.better(recipe, [recipe.changed({"detail": False})])
-    is_shown = validation.held_out.kind == "scenes"  # what adaptation gains on other scenes
-    recipe = judge.better(recipe, [recipe.changed({"adapt": False})], GAIN if is_shown else RISK)
+    recipe = judge.better(recipe, [recipe.changed({"adapt": False})])
     if not given.radiometry.steps:
         recipe = judge.better(recipe, list(map(recipe.changed, (_NONE, _SHORT, _LONG, _WIDE))))
+    recipe = judge.better(recipe, [recipe.changed({"detail": False})])
     before, after = vars(given.settings), vars(recipe.settings)
-    return replace(recipe, chosen=tuple(name for name in before if before[name] != after[name]))
+    changed = (name for name in before if before[name] != after[name] and judge.has_labels)
+    return replace(recipe, chosen=tuple(changed))
 
 
 def _started(given: Recipe, regime: Regime) -> Recipe:
@@ -133,25 +130,20 @@ def _views(validation: CrossValidation, given: Recipe, regime: Regime) -> list[L
 def _with_texture(plain: Recipe, given: Recipe, regime: Regime, judge: "_Judge") -> Recipe:
     """Texture gets half of the vote, if it does better than brightness alone."""
     (bright,) = plain.members
-    settings = plain.changed({"scales": given.settings.scales, **regime.textured}).settings
-    is_invariant = plain.changed(
-        {"invariant": regime.start.get("invariant", True)}
-    ).settings.invariant
-    texture = FeatureSet(bright.levels, settings.scales, is_invariant)
-    alone = replace(plain, settings=settings).with_members([texture])
-    if "scales" in given.fixed or not bright.levels or regime.name == "swatches":
-        return alone
-    if (
-        judge.has_labels
-        and replace(judge, margin=regime.texture_margin).better(plain, [alone]) == plain
-    ):
-        return plain
-    return alone.with_members([bright, texture])
+    textured = plain.changed({"scales": given.settings.scales, **regime.textured})
+    texture = FeatureSet(bright.levels, textured.settings.scales, textured.settings.invariant)
+    usual = alone = textured.with_members([texture])
+    is_needed = "scales" in given.fixed or not bright.levels or regime.name == "swatches"
+    if judge.has_labels and not is_needed:
+        usual = replace(judge, margin=regime.texture_margin).better(plain, [alone], 1)
+    if texture.scales and "invariant" not in given.fixed:  # direction fails from another heading
+        usual = judge.better(usual, [alone.with_members([replace(texture, invariant=False)])], RISK)
+    return usual if is_needed or usual == plain else usual.with_members([bright, *usual.members])
 
 
 @dataclass(frozen=True)
 class _Judge:
-    """Compares recipes by their maps of the held-out labels, but for those of the fold `without`."""
+    """Compares recipes by their maps of the held-out labels, except those of a fold."""
 
     validation: CrossValidation
     without: int | None

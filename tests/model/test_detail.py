@@ -9,7 +9,8 @@ from tests.model.test_mapping import model, unseen
 def refined_everywhere(detail, belief, fine, around):
     """The detail stage in float64, with no cell skipped."""
     classifier, centre = detail.classifier, sharpened(fine, around)
-    here, nearby = classifier(centre).astype(float), classifier(around).astype(float)
+    low, high = detail.limits[..., None, None]
+    here, nearby = (classifier(each.clip(low, high)).astype(float) for each in (centre, around))
     out = belief * (here + np.exp(-2)) / (nearby + np.exp(-2))
     contrast = np.square(classifier.metric(centre) - classifier.metric(around)).sum(axis=0)
     region, best = belief.argmax(axis=0), here.argmax(axis=0)

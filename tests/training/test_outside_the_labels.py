@@ -98,7 +98,7 @@ def test_calibrated_water_is_water_even_with_no_land_in_sight():
 
 def test_distrust_rises_with_the_error():
     stage, errors, figures = of_slicks().stage(MapOutputs()), [], []
-    for contrast in 7, 3, 2:
+    for contrast in 7, 3, 2.5:
         scene, truth = sea(-15, contrast, 21)
         whole = Window.whole(truth.shape)
         results = stage(scene.read_date(whole), whole)
