@@ -14,6 +14,8 @@ import numpy as np
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
 
+_SIDE = 512  # of the parts that are kept, so that a halo reads little more than its own
+
 
 class Spill:
     """Windows of planes, by key. It is only ever a short cut: what does not fit is not kept.
@@ -43,11 +45,13 @@ class Spill:
         with self._lock, suppress(OSError):
             if self._process != os.getpid():
                 self._begin()
-            if self._end + plane.nbytes <= self._room:
+            for part in window.tiles(_SIDE):
+                values = np.ascontiguousarray(plane[part.relative_to(window).slices])
                 self._file.seek(self._end)
-                if self._file.write(np.ascontiguousarray(plane).data) == plane.nbytes:
-                    self._starts[key][window], self._end = self._end, self._end + plane.nbytes
-                    return True
+                if self._end > self._room or self._file.write(values.data) != values.nbytes:
+                    return False
+                self._starts[key][part], self._end = self._end, self._end + values.nbytes
+            return True
         return False
 
     def recall(self, key: Hashable, window: Window, out: Planes) -> bool:
@@ -61,6 +65,8 @@ class Spill:
             if not is_kept.all():
                 return False
             for part, shared in parts.items():
-                plane = np.memmap(self._file, np.float32, "r", kept[part], part.shape)
-                out[shared.relative_to(window).slices] = plane[shared.relative_to(part).slices]
+                rows = np.empty((shared.shape[0], part.shape[1]), np.float32)
+                self._file.seek(kept[part] + (shared.top - part.top) * rows[0].nbytes)
+                self._file.readinto(rows.data)
+                out[shared.relative_to(window).slices] = rows[:, shared.relative_to(part).slices[1]]
         return True

@@ -1,8 +1,8 @@
 """The tiles of a digital elevation model, as one surface of heights above the ellipsoid."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -28,7 +28,7 @@ _RIM = 4  # pixels by which heights are carried into a void, so that its edge ca
 _MOST_READ = 1 << 23  # pixels of a fine DEM that are read at once
 
 #: The heights under a scene are read for its survey, and again for each tile and its halo.
-_blocks = Spill(1 << 30)
+_kept = Spill(1 << 30)
 
 #: The six terms of an affine transform, as plain numbers: `Affine` is slow to take apart.
 Transform = tuple[float, float, float, float, float, float]
@@ -121,7 +121,7 @@ class Dem:
     native: PixelGrid = field(compare=False)
     looks: Shape
     #: What its blocks are cached under, in any process.
-    key: Hashable = field(compare=False)
+    key: Hashable
 
     @cached_property
     def grid(self) -> PixelGrid:
@@ -130,18 +130,21 @@ class Dem:
     def read(self, window: Window) -> Planes:
         """Heights above the ellipsoid, NaN where there are none."""
         heights = np.empty(window.shape, np.float32)
+        for block in self._blocks_under(window):
+            part = block.intersection(window)
+            _read_part(self, block, part, heights[part.relative_to(window).slices])
+        return heights
+
+    def relief(self, window: Window) -> float:
+        """The metres from the lowest to the highest ground in a window."""
+        ends = [_extremes(self, b, b.intersection(window)) for b in self._blocks_under(window)]
+        known = [height for pair in ends for height in pair if not np.isnan(height)]
+        return max(known, default=0) - min(known, default=0)
+
+    def _blocks_under(self, window: Window) -> Iterator[Window]:
         side = max(_BLOCK // max(self.looks), 64)
         aligned = window._replace(top=window.top // side * side, left=window.left // side * side)
-        for part in aligned.tiles(side):
-            block = part._replace(bottom=part.top + side, right=part.left + side)
-            shared = block.intersection(window)
-            out = heights[shared.relative_to(window).slices]
-            if not _blocks.recall((self.key, block), shared, out):
-                values = _block(self, block)
-                out[:] = values[shared.relative_to(block).slices]
-                if not _blocks.keep((self.key, block), block, values):
-                    _blocks.clear()
-        return heights
+        return (p._replace(bottom=p.top + side, right=p.left + side) for p in aligned.tiles(side))
 
     def covers(self, lon: NDArray, lat: NDArray) -> NDArray[np.bool_]:
         """Whether each of some places, which lie close together, has a height."""
@@ -158,6 +161,21 @@ class Dem:
         """
         window = around(*places.outline(), border=3)
         return _interpolated(self.read(window), window, places, spans)
+
+
+def _read_part(dem: Dem, block: Window, part: Window, out: Planes) -> None:
+    if not _kept.recall((dem.key, block), part, out):
+        heights = _block(dem, block)
+        out[:] = heights[part.relative_to(block).slices]
+        if not _kept.keep((dem.key, block), block, heights):
+            _kept.clear()
+
+
+@lru_cache(maxsize=4096)
+def _extremes(dem: Dem, block: Window, part: Window) -> tuple[float, float]:
+    _read_part(dem, block, part, heights := np.empty(part.shape, np.float32))
+    low, high = (f.reduce(heights, None, initial=np.nan) for f in (np.fmin, np.fmax))
+    return float(low), float(high)
 
 
 def _block(dem: Dem, block: Window) -> Planes:

@@ -169,9 +169,8 @@ def _margin(swath: Swath, dem: Dem, window: Window, stride: int) -> int:
     margin = int(_MOST_RELIEF * columns_per_metre)
     for _ in range(2):  # a narrower margin holds less relief, and so can be narrowed again
         rows, cols = probed(margin)[:2]
-        heights = dem.read(around(rows, cols, border=3))
-        low, high = (f.reduce(heights, None, initial=np.nan) for f in (np.fmin, np.fmax))
-        margin = min(margin, 8 + int(np.nan_to_num(high - low) * _OVERSHOOT * columns_per_metre))
+        relief = dem.relief(around(rows, cols, border=3))
+        margin = min(margin, 8 + int(relief * _OVERSHOOT * columns_per_metre))
     return margin
 
 

@@ -132,6 +132,21 @@ def test_a_day_costs_no_look_at_the_scenes_that_are_finished(models, tmp_path, m
     assert {file for file in files if "/in/" in file} == {str(first), str(new)}
 
 
+def test_a_scene_is_decoded_once_for_its_state_and_its_map(models, tmp_path, monkeypatch):
+    def reads(out):
+        files, decode = [], RasterFile._decode
+        with monkeypatch.context() as patch:
+            patch.setattr(RasterFile, "_decode", lambda *a: files.append(a[0].source) or decode(*a))
+            by_day(models[True][0], tmp_path, out)
+        return files.count(str(last))
+
+    *_, last = (arrive(tmp_path, number, [0] * (number == 3)) for number in range(4))
+    once = reads("kept")
+    monkeypatch.setattr("artex_scale.jobs.states._MOST_SPILLED", -1)
+    assert reads("no room") == once + 1
+    assert visible(tmp_path / "no room") == visible(tmp_path / "kept")
+
+
 def test_a_history_that_comes_after_the_flood_counts(models, tmp_path):
     for number in (4, 5):
         arrive(tmp_path, number, [0])
