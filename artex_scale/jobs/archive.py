@@ -4,10 +4,11 @@ A scene that goes missing is no retraction. Its map stays, in `scene_folder`, un
 """
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
+from itertools import chain
 
 from artex_scale.compute.files import File
 from artex_scale.compute.scheduler import Scheduler
@@ -22,17 +23,19 @@ from artex_scale.jobs.destinations import (
     is_on_file,
     without_repeats,
 )
+from artex_scale.jobs.earlier import shown_folder
 from artex_scale.jobs.job import Job, write_maps
 from artex_scale.jobs.periods import Joiner, Periods
-from artex_scale.jobs.store import copy_in, copy_out, other_classes
+from artex_scale.jobs.store import copy_in, copy_out, other_classes, period_of
 from artex_scale.jobs.summary import Outcome, Summary, outcomes_of
 from artex_scale.read import Source, scene_name
 from artex_scale.read.find import find_scenes
 from artex_scale.read.readers import open_product
 from artex_scale.scene.times import solar_day
 from artex_scale.storage.lease import exclusively
-from artex_scale.write.ledger import Ledger, mark_withdrawn
-from artex_scale.write.record import classes_in
+from artex_scale.storage.outputs import Storage
+from artex_scale.write.ledger import Ledger, mark_withdrawn, withdrawn_in
+from artex_scale.write.record import Record, classes_in, sighting_mark
 from artex_scale.write.target import Target, read_record
 
 log = logging.getLogger(__name__)
@@ -65,14 +68,16 @@ def map_scenes(
     options: ClassifyOptions,
     protect: Sequence[object],
     progress: Progress,
+    joined: str | None = None,
 ) -> Summary:
-    """`write_maps`, after any withdrawals. Runs that move a usual state on take turns."""
-    names, dry_run = [scene_name(name) for name in options["withdraw"]], options["dry_run"]
-    is_file = isinstance(out, str) and out.lower().endswith(RASTER_SUFFIXES)
-    if names and not (dry_run or is_file):
-        names = _withdraw(
-            out if isinstance(out, Ledger) else Ledger(out), options["withdraw"], sources
-        )
+    """`write_maps`, after any withdrawals. `joined` is where the maps' periods go, if anywhere."""
+    place, dry_run = out.folder if isinstance(out, Ledger) else out, options["dry_run"]
+    folder = scene_folder(place) if place.lower().endswith(RASTER_SUFFIXES) else place
+    if options["withdraw"] and folder != place and not (job.expects and job.expects.season):
+        raise ArtexError(f"{redact(place)} is the map of one scene, so delete it to withdraw that.")
+    news = _withdraw(folder, options["withdraw"], sources, joined, dry_run=dry_run)
+    names, marks = withdrawn_in(Storage(folder).names(folder))
+    has_state = isinstance(out, Ledger) and job.reading.baseline and not dry_run
     write = partial(
         write_maps,
         job,
@@ -81,36 +86,72 @@ def map_scenes(
         scheduler,
         chunk=options["chunk"],
         protect=protect,
-        withdrawn=[*names, *options["withdraw"]],
+        withdrawn=names.union(marks, news),
         dry_run=dry_run,
         progress=progress,
     )
-    if isinstance(out, Ledger) and job.reading.baseline and not dry_run:
-        return exclusively(out.place(".mapping"), write)
-    return write()
+    # Runs that move a usual state on take turns.
+    summary = exclusively(f"{shown_folder(place)}/.mapping", write) if has_state else write()
+    rows = (Outcome(name, "", "pending" if dry_run else "withdrawn") for name in news)
+    return replace(summary, scenes=(*summary.scenes, *rows))
 
 
-def _withdraw(scenes: Ledger, names: Sequence[str], sources: Sequence[Source]) -> list[str]:
-    """Remove the maps of these scenes, and keep them from being made again. Gives their names."""
-    made_of = {name: [*each.get("made_of", ())] for name, each in scenes.maps("classify").items()}
-    known = {*map(scene_name, sources), *scenes.withdrawn, *made_of}.union(*made_of.values())
-    names = [name if name in known else scene_name(name) for name in names]  # a path serves too
-    for name in set(names) - known:
-        raise ArtexError(
-            f"There is no scene {name} to withdraw, among those given or in "
-            f"{redact(scenes.folder)}: name it as the summary does."
-        )
-    maps = [
-        name
-        for name, own in made_of.items()
-        if name in names or (len(own) == 1 and own[0] in names)
-    ]
-    for name in {*names, *maps} - scenes.withdrawn:
-        mark_withdrawn(scenes.folder, name)
-    for name in maps:
-        log.info("%s is withdrawn.", name)
-        scenes.remove(f"{name}.tif")
-    return names
+def _withdraw(
+    folder: str,
+    asked: Sequence[str],
+    sources: Sequence[Source],
+    joined: str | None,
+    *,
+    dry_run: bool,
+) -> list[str]:
+    """Remove the maps of these scenes, and keep them from being made again. Gives the new names."""
+    if not asked:
+        return []
+    scenes = Ledger(folder)
+    maps, periods = scenes.maps("classify"), _periods_in(joined) if joined else []
+    known = {*map(scene_name, sources), *maps, *scenes.withdrawn}
+    known = known.union(*(each.get("made_of", ()) for each in (*maps.values(), *periods)))
+    found: dict[str, list[str]] = {}
+    for name in asked:
+        name = name if name in known or _maps_called(name, maps) else scene_name(name)  # a path
+        found[name] = _maps_called(name, maps)
+        if not (found[name] or name in known):
+            raise ArtexError(
+                f"There is no scene {name} to withdraw, among those given or in "
+                f"{redact(folder)}: name it as the summary does."
+            )
+    news = [name for name, own in found.items() if own or name not in scenes.withdrawn]
+    for name in [] if dry_run else news:
+        marks = {each: sighting_mark(maps[each], maps[each].get("day")) for each in found[name]}
+        for mark in set(marks.values()) or ["scene"]:
+            mark_withdrawn(folder, name, mark)
+        for each in found[name]:
+            scenes.remove(f"{each}.tif")
+    return news
+
+
+def _maps_called(name: str, maps: Mapping[str, Record]) -> list[str]:
+    """The maps of the scene of that name, or name and day, with those of its renamed copies."""
+    called = {
+        each: record for each, record in maps.items() if name in (each, *_names_of_scene(record))
+    }
+    if len({str(record.get("made_of")) for record in called.values()}) > 1:
+        example = max(chain(*map(_names_of_scene, called.values())))
+        raise ArtexError(f"Several scenes were called {name}: name one, as in {example}.")
+    marks = {sighting_mark(r, r.get("day")) for r in called.values()}
+    return [m for m, r in maps.items() if m in called or sighting_mark(r, r.get("day")) in marks]
+
+
+def _names_of_scene(record: Record) -> list[str]:
+    scenes = list(record.get("made_of", ()))
+    return [*scenes, f"{scenes[0]}_{record.get('day')}"] if len(scenes) == 1 else []
+
+
+def _periods_in(out: str) -> list[Record]:
+    if not out.lower().endswith(RASTER_SUFFIXES):
+        return list(Ledger(out).maps("mosaic").values())
+    record = read_record(out)
+    return record.get("dates", [record])
 
 
 def check_dates(
@@ -125,13 +166,22 @@ def check_dates(
         periods.check([each for each in found if not isinstance(each, Failure)])  # those fail later
 
 
-def check_classes(job: Job, sources: Sequence[Source], scenes: Ledger, out: str) -> None:
-    """Raise before any work if a store would be left with dates of two sets of classes."""
-    dates = read_record(out).get("dates", []) if out.lower().endswith(".zarr") else []
+def check_store(job: Job, sources: Sequence[Source], joiner: Joiner) -> None:
+    """Raise before any work if a store would be left with two sets of classes, or lose a date."""
+    scenes, out = joiner.scenes, joiner.out
+    record = read_record(out) if out.lower().endswith(".zarr") else Record()
+    if not (dates := record.get("dates")):
+        return
+    mapped = scenes.maps("classify")
+    is_lost = sum(date.get("maps", 0) for date in dates) > len(mapped) + len(scenes.withdrawn)
+    if is_lost and "grid" in record and period_of(record, joiner.periods) != joiner.periods.by:
+        raise ArtexError(
+            f"{redact(out)} holds other periods, and their scenes' maps are gone from "
+            f"{redact(scenes.folder)}: choose another name."
+        )
     legend = job.stage.outputs[0].legend if isinstance(job.stage, Stage) else None
-    if legend and dates and classes_in(dates[0]) != [*zip(legend.codes, legend.names, strict=True)]:
-        names, mapped = tuple(distinct_names(job.items(sources))), scenes.maps("classify")
-        is_lost = sum(date.get("maps", 0) for date in dates) > len(mapped) + len(scenes.withdrawn)
+    if legend and classes_in(dates[0]) != [*zip(legend.codes, legend.names, strict=True)]:
+        names = tuple(distinct_names(job.items(sources)))
         if is_lost or not all(name.startswith(names) for name in mapped):
             raise ArtexError(other_classes(out))
 
@@ -159,12 +209,15 @@ def _join(joiner: Joiner, given: Collection[str], dry_run: bool, progress: Progr
         Target(store, "mosaic").require_replaceable()
         copy_out(store, Ledger(folder), periods, scheduler)
     files = replace(joiner, out=folder).join(given, dry_run=dry_run, progress=progress)
-    stored, news = (
-        (None, ()) if dry_run else copy_in(store, Ledger(folder), periods, scheduler, progress)
-    )
     for file in files:
-        file.source, file.is_new = redact(store), file.name in news
+        file.source = redact(store)
         file.target = file.target and replace(file.target, location=store)
+    if dry_run:
+        is_there = Target(store, "mosaic").exists()
+        return files if is_there else [replace(file, result=None) for file in files]
+    stored, news = copy_in(store, Ledger(folder), periods, scheduler, progress)
+    for file in files:
+        file.is_new = file.name in news
         if isinstance(stored, Failure) and isinstance(file.result, dict):
             file.result = stored
     return files

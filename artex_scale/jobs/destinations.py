@@ -1,7 +1,7 @@
 """Which file each scene's outputs go to, so that none takes the place of another scene's."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -67,6 +67,8 @@ class Destination:
     target: Target
     #: None if the user named the file.
     other_names: tuple[str, ...] | None = None
+    #: The outputs that were last found to be of the scene at this path.
+    known_as: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -79,9 +81,11 @@ class Destination:
 
     def marks(self) -> list[str]:
         """What a record says of the scene: a digest of its path, then one of its content."""
-        return [self._path_mark(), *self._content_mark()]
+        return [self._path_mark(), *self._sample_mark()]
 
-    def choose(self, ending: str = "", day: str | None = None) -> tuple[str, Target, Record]:
+    def choose(
+        self, made_of: Mapping[str, str], ending: str, day: str | None
+    ) -> tuple[str, Target, Record]:
         """The name, target and any record of its output, or with an `ending`, of one date's.
 
         With a `day`, the map of another day is another scene's, even if it came from the same path.
@@ -93,10 +97,9 @@ class Destination:
         for name in (f"{name}{ending}" for name in (self.name, *dated, *self.other_names)):
             target = replace(self.target, location=f"{folder}/{name}{suffix}")
             record = read_record(target.location)
-            if self._is_own(record, name == self.name + ending) and day in (
-                None,
-                record.get("day"),
-            ):
+            shares_scenes = not made_of.items().isdisjoint(record.get("made_of", {}).items())
+            is_own = shares_scenes or self._is_own(record, name, ending)
+            if is_own and day in (None, record.get("day")):
                 return name, target, record
             if not record:
                 free.append((name, target, record))
@@ -104,21 +107,21 @@ class Destination:
             raise ArtexError(f"Other scenes have every name for {self.label} in {redact(folder)}.")
         return free[0]
 
-    def _is_own(self, record: Record, has_its_name: bool) -> bool:
-        """Whether a record is of this scene, even if that was moved, copied or changed."""
-        if (marks := record.get("scene")) is None:  # the first form did not say
-            return bool(record) and has_its_name
+    def _is_own(self, record: Record, name: str, ending: str) -> bool:
+        """Whether a record is of this scene, by its path or else by its content."""
+        if (marks := record.get("scene")) is None or name in self.known_as:
+            return bool(record) and name in (self.name + ending, *self.known_as)
         if isinstance(self.source, Series):  # 0.2.0 knew it by the first of its paths then
             paths = (self._path_mark(), *(fingerprint(path)[:16] for path in self.source.paths))
             return any(path in marks for path in paths)
-        return self._path_mark() in marks or any(mark in marks for mark in self._content_mark())
+        return self._path_mark() in marks or any(mark in marks for mark in self._sample_mark())
 
     def _path_mark(self) -> str:
         if isinstance(self.source, Series):  # which is the same as its scenes come and go
             return fingerprint(self.source.folder)[:16]
         return fingerprint(files_of(self.source) if is_on_file(self.source) else ())[:16]
 
-    def _content_mark(self) -> Iterator[str]:
+    def _sample_mark(self) -> Iterator[str]:
         """A few samples tell one scene from another, which is all that is asked."""
         files = files_of(self.source)
         if is_on_file(self.source) and not is_remote(files[0]):

@@ -1,5 +1,6 @@
 """`--baseline` in a job: each scene that is to be mapped gets the usual state of its ground."""
 
+import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -8,7 +9,7 @@ from functools import partial
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
-from artex_scale.core.locations import absolute
+from artex_scale.core.locations import absolute, is_remote
 from artex_scale.jobs.opener import Opened
 from artex_scale.jobs.states import States, sighting_of
 from artex_scale.read import Headers, SceneOptions, Source, read_headers, scene_name, source_paths
@@ -25,14 +26,16 @@ from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.fill import MARGIN
 from artex_scale.write.ledger import Ledger
 
+_GONE = "the scenes before it are gone"
+
 
 @dataclass(frozen=True)
 class EarlierScenes:
     """The scenes that `--baseline` names, less those that are withdrawn."""
 
     sources: Sequence[Source]
-    #: The option as it was given, or None if it names scenes that are mapped too. Such a baseline
-    #: is the archive itself, and stays the same as its scenes come and go.
+    #: The option's paths as seen from the output, or None if it names scenes that are mapped too.
+    #: Such a baseline is the archive itself, and stays the same as its scenes come and go.
     spelling: object
     #: How a scene of it is read, for a model that `expects` this of one date.
     reading: SceneOptions
@@ -45,10 +48,12 @@ class EarlierScenes:
         expects: Expectation | None,
         mapped: Sequence[Source],
         withdrawn: frozenset[str],
+        out: str,
     ) -> "EarlierScenes":
-        found = list(map(absolute_source, find_scenes(reading.baseline, may_be_empty=not mapped)))
+        may_be_empty = not mapped or Ledger.is_kept_in(out)
+        found = list(map(absolute_source, find_scenes(reading.baseline, may_be_empty=may_be_empty)))
         spelling = [
-            absolute(each) if is_location(each) else getattr(each, "files", each)
+            _seen_from(out, absolute(each)) if is_location(each) else getattr(each, "files", each)
             for each in reading.baseline
         ]
         is_own = not {*map(_key, found)}.isdisjoint(map(_key, mapped))
@@ -78,30 +83,34 @@ class EarlierScenes:
         files = list(opened)
         todo, done = [each for each in files if each.scene], {*map(_key, settled)}
         yield [each for each in files if not each.scene]
-        scenes = [sighting_of(each.scene) for each in todo if each.scene]
+        dated = [each for each in todo if each.scene and each.scene.day]
         if ledger and self.expects:
             kind = fingerprint(self.spelling, self.expects.bands, self.expects.backscatter)[:8]
             read = partial(self._read, expects=bands_only(self.expects))
-            states = States(ledger.place(f".usual/{kind}"), read, halo + MARGIN, scheduler)
+            folder = f"{shown_folder(ledger.folder)}/.usual/{kind}"
+            states = States(folder, read, halo + MARGIN, scheduler)
             states.withdraw(ledger.withdrawn)
-            new, old = (
-                [s for s in self.sources if (_key(s) in done) == was] for was in (False, True)
-            )
-            if states.learn_of(new, old, scenes):
-                for group in states.in_turn(scenes):
-                    yield [self._from_states(todo[place], states, ledger) for place in group]
-                return
+            new = [source for source in self.sources if _key(source) not in done]
+            scenes = [sighting_of(each.scene) for each in dated if each.scene]
+            states.learn_of(new, [s for s in self.sources if _key(s) in done], scenes)
+            for group in states.in_turn(scenes):
+                yield [self._from_states(dated[place], states, ledger) for place in group]
+            todo = [each for each in todo if each.scene and not each.scene.day]
         baseline = Baseline.of(self.sources if todo else [], partial(self._read, expects=None))
         yield [self._from_scenes(each, baseline) for each in todo]
 
     def _from_states(self, opened: Opened, states: States, ledger: Ledger) -> Opened:
         assert opened.scene
-        if found := states.added_to(opened.scene):
-            return self._checked(opened, *found, ledger)
-        is_first = any(_key(each) == _key(opened.destination.source) for each in self.sources)
-        return self._without(
-            opened, Failure.of(no_baseline(opened.scene.source, is_first=is_first))
-        )
+        if not (found := states.added_to(opened.scene)):
+            is_first = any(_key(each) == _key(opened.destination.source) for each in self.sources)
+            refusal = no_baseline(opened.scene.source, is_first=is_first)
+            return self._without(opened, Failure.of(refusal))
+        scene, since = found
+        # A later state may have come to take its flood for usual.
+        is_replaced = opened.held.get("made_of") not in (None, opened.facts["made_of"])
+        if not since and opened.held and not is_replaced:
+            return opened.kept(_GONE)
+        return self._checked(opened, scene, since, ledger)
 
     def _from_scenes(self, opened: Opened, baseline: Baseline) -> Opened:
         assert opened.scene
@@ -115,24 +124,34 @@ class EarlierScenes:
 
     def _without(self, opened: Opened, failure: Failure) -> Opened:
         if failure.kind == "outside" and opened.held:
-            return opened.kept("the scenes before it are gone")
+            return opened.kept(_GONE)
         return replace(opened, scene=None, result=failure)
 
     def _checked(
         self, opened: Opened, scene: Scene, since: date | None, ledger: Ledger | None
     ) -> Opened:
         """A finished map is not made again against less history, which could make a flood usual."""
-        earlier = opened.held.get("since")
-        if opened.held and not earlier and ledger:  # release 0.2.0 did not say
-            oldest = min(
-                each.get("day") or "9999-12-31" for each in ledger.maps("classify").values()
-            )
-            earlier = str(date.fromisoformat(oldest) - timedelta(1))
-        is_own = self.spelling is None and opened.held.get("day") == str(scene.day)
-        if is_own and earlier and since and str(since) > earlier:
-            return opened.kept("the scenes before it are gone")
-        facts = opened.facts | {"since": str(since)} if since else opened.facts
-        return replace(opened, scene=scene, facts=facts)
+        held, had_since = opened.held, opened.held.get("since")
+        if held.get("format") == 2 and ledger:  # it did not say, but its first scene had no map
+            oldest = min(m.get("day") or "9999-12-31" for m in ledger.maps("classify").values())
+            had_since = str(date.fromisoformat(oldest) - timedelta(1))
+        is_alike = held.get("baseline", fingerprint(None)) == self.mark
+        is_shorter = since and had_since and str(since) > had_since
+        if is_alike and is_shorter and held.get("day") == str(scene.day):
+            return opened.kept(_GONE)
+        facts = opened.facts | {"baseline": self.mark}
+        return replace(opened, scene=scene, facts=facts | {"since": str(since)} if since else facts)
+
+
+def shown_folder(folder: str) -> str:
+    """The output that a folder of scenes' maps belongs to, which it is itself without `--by`."""
+    return folder.removesuffix("/.scenes")
+
+
+def _seen_from(out: str, location: str) -> str:
+    """So that a project may move as a whole."""
+    is_apart = is_remote(out) or is_remote(location)
+    return location if is_apart else posixpath.relpath(location, shown_folder(out))
 
 
 def _key(source: Source) -> object:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,6 +18,7 @@ from artex_scale.core.options import ComputeOptions, GridOptions
 from artex_scale.core.stage import BlockScan, Progress, Stage, silent
 from artex_scale.core.window import round_up
 from artex_scale.geo.mapgrid import map_grid
+from artex_scale.jobs.adoption import Adoption
 from artex_scale.jobs.destinations import (
     Destination,
     check_destinations,
@@ -42,9 +43,8 @@ from artex_scale.read import (
 from artex_scale.read.multidate.baseline import NoBaselineError, one_date_of
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
-from artex_scale.storage.outputs import Storage
 from artex_scale.write.layout import as_dataset
-from artex_scale.write.ledger import Ledger, withdrawn_in
+from artex_scale.write.ledger import Ledger
 from artex_scale.write.record import REVISION
 from artex_scale.write.sink import CubeSink, Sink
 from artex_scale.write.target import Target
@@ -70,7 +70,7 @@ class Job:
     reading: SceneOptions = field(default_factory=SceneOptions)
     grid: GridOptions = field(default_factory=GridOptions)
     expects: Expectation | None = None
-    #: The stage's outputs that go beside the first. A map is the same with or without them.
+    #: The stage's outputs that go beside the first.
     side_outputs: tuple[str, ...] = ()
     #: Whether release 0.2.0 could have made maps with this stage, which may then stand.
     adopts: bool = False
@@ -139,7 +139,7 @@ def write_maps(
     suffix: str = ".tif",
     chunk: int | None = None,
     protect: Iterable[object] = (),
-    withdrawn: Collection[str] = (),
+    withdrawn: frozenset[str] = frozenset(),
     dry_run: bool = False,
     progress: Progress = silent,
 ) -> Summary:
@@ -153,9 +153,6 @@ def write_maps(
     place = out.folder if isinstance(out, Ledger) else absolute(out)
     if ledger:
         ledger.refresh()
-    withdrawn = frozenset(withdrawn) | (
-        ledger.withdrawn if ledger else withdrawn_in(Storage(place).names(place))
-    )
 
     # 1. Name each scene's output.
     reading, named = job.reading.anchored()
@@ -165,9 +162,11 @@ def write_maps(
     )
     check_destinations(destinations, [*protect, *named])
 
-    # 2. Open each scene, unless its output is finished.
+    # 2. Say how a scene is opened, unless its output is finished. Step 3 draws them as it goes.
     expects = one_date_of(job.expects) if reading.baseline else job.expects
-    earlier = EarlierScenes.of(reading, expects, sources, withdrawn) if reading.baseline else None
+    earlier = None
+    if reading.baseline:
+        earlier = EarlierScenes.of(reading, expects, sources, withdrawn, place)
     stage = job.stage if isinstance(job.stage, Stage) else None
     opener = Opener(
         replace(reading, baseline=()),
@@ -176,8 +175,8 @@ def write_maps(
         baseline=earlier.mark if earlier else None,
         dry_run=dry_run,
         withdrawn=withdrawn,
-        by_day=ledger is not None,
-        adopting=stage if job.adopts else None,
+        is_archive=ledger is not None,
+        adoption=Adoption(stage, job.grid, bool(earlier)) if stage and job.adopts else None,
     )
     stamps = Stamps(ledger, opener)
     settled, rest = stamps.split(destinations)
@@ -187,7 +186,7 @@ def write_maps(
         mapped = [each.destination.source for each in settled]
         groups = earlier.in_turn(opened, mapped, ledger, stage.halo if stage else 0, scheduler)
 
-    # 3. Plan each one's tiles, then map and publish them. Scenes are drawn a batch at a time.
+    # 3. Plan each one's tiles, then map and publish them. A batch of scenes makes a graph.
     planner = _Planner(job, scheduler, len(rest), chunk, dry_run)
     files = list(map(planner.file, settled))
     for group in groups:

@@ -12,7 +12,7 @@ from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import redact
 from artex_scale.core.stage import Stage
-from artex_scale.jobs.adoption import adopt
+from artex_scale.jobs.adoption import Adoption
 from artex_scale.jobs.destinations import Destination, is_on_file
 from artex_scale.read import Headers, SceneOptions, Series, read_headers
 from artex_scale.scene import Scene
@@ -22,7 +22,7 @@ from artex_scale.storage.contents import content_mark, stamp_of
 from artex_scale.storage.publish import refuse_inputs
 from artex_scale.storage.retries import with_retries
 from artex_scale.write.ledger import Ledger, with_note, write_note
-from artex_scale.write.record import Record
+from artex_scale.write.record import Record, sighting_mark
 from artex_scale.write.sink import Sink
 from artex_scale.write.target import Target
 
@@ -46,6 +46,11 @@ class Opened:
     @property
     def pixels(self) -> int:
         return self.scene.area.size * len(self.scene.dates) if self.scene else 0
+
+    @property
+    def mark(self) -> str:
+        day = self.scene.day if self.scene else self.held.get("day")
+        return sighting_mark(self.facts, day) if self.facts else ""
 
     def kept(self, why: str) -> "Opened":
         """The same file, left as it is since making it again would lose what it shows."""
@@ -82,17 +87,18 @@ class Opener:
     #: What stands for `--baseline`, which a later step adds to the scenes.
     baseline: str | None = None
     dry_run: bool = False
+    #: Names and marks.
     withdrawn: frozenset[str] = frozenset()
     #: Whether a file that comes to hold another day is another scene, whose map replaces none.
-    by_day: bool = False
-    #: The stage, if maps that an earlier release made with it may stand.
-    adopting: Stage | None = None
+    is_archive: bool = False
+    #: Given if maps that an earlier release made may stand.
+    adoption: Adoption | None = None
 
     def __call__(self, destination: Destination) -> list[Opened]:
         opened = guarded(with_retries, partial(self._open, destination), destination.locations)
         if isinstance(opened, Failure):
             return [Opened(destination.name, destination, destination.target, opened)]
-        return [each for each in opened if each.name not in self.withdrawn]
+        return [each for each in opened if self.withdrawn.isdisjoint([each.name, each.mark])]
 
     def _open(self, destination: Destination) -> list[Opened]:
         headers = read_headers(destination.source, self.reading, expects=self.expects)
@@ -100,7 +106,7 @@ class Opener:
         paths = list(dict.fromkeys(name for name, _, _ in files))
         stamp = paths, stamp_of(paths)
         made_of = {name: content_mark(own) for name, own in headers.files.items()}
-        dates = [each.time and iso(each.time) for each in headers.dates]
+        dates = [iso(each.time) if each.time else None for each in headers.dates]
         mark = fingerprint(
             self.recipe,
             self.baseline,
@@ -115,6 +121,7 @@ class Opener:
             return [whole]
         if isinstance(destination.source, Series) and (kept := self._unless_whole(whole)):
             return [kept]
+        _require_every_date(whole, dates)
         with _logged_warnings() as warnings:
             scene = headers.open()
         if whole.target.is_zarr or (len(scene.dates) == 1 and not scene.is_cube):
@@ -141,8 +148,8 @@ class Opener:
         self, destination: Destination, headers: Headers, stamp: tuple, ending: str, facts: Record
     ) -> Opened:
         time, is_one = headers.dates[0].time, len(headers.files) == len(headers.dates) == 1
-        day = str(solar_day(time, headers.grid)) if self.by_day and time and is_one else None
-        name, target, held = destination.choose(ending, day)
+        day = str(solar_day(time, headers.grid)) if self.is_archive and time and is_one else None
+        name, target, held = destination.choose(facts["made_of"], ending, day)
         held = with_note(target.location, held)
         is_adopted = held.get("adopted") == facts["fingerprint"]
         mark = held["fingerprint"] if is_adopted else facts["fingerprint"]
@@ -167,9 +174,7 @@ class Opener:
 
     def _to_do(self, opened: Opened, scene: Scene, more: Record) -> Opened:
         held, target, facts = opened.held, opened.target, opened.facts | more
-        # A baseline's scenes may be gone, so that mapping a patch again would prove nothing.
-        stage, probe = self.adopting, not self.baseline
-        if stage and (note := adopt(held, target, scene, stage, facts, probe=probe)):
+        if self.adoption and (note := self.adoption.note(held, target, scene, facts)):
             if not self.dry_run:
                 write_note(target.location, note)
             return replace(opened, result=held | note)
@@ -190,14 +195,16 @@ class Stamps:
     def split(self, destinations: Sequence[Destination]) -> tuple[list[Opened], list[Destination]]:
         """The files of the scenes that are finished and unchanged, and the other scenes."""
         found = [self._finished(destination) for destination in destinations]
-        rest = [each for each, files in zip(destinations, found, strict=True) if not files]
+        rest = [
+            replace(each, known_as=tuple(self._known.get(each.label, {}).get("maps", ())))
+            for each, files in zip(destinations, found, strict=True)
+            if not files
+        ]
         return [file for files in found for file in files], rest
 
     def _finished(self, destination: Destination) -> list[Opened]:
         known, ledger, files = self._known.get(destination.label), self._ledger, []
-        if not (ledger and known and known["job"] == self._job) or not is_on_file(
-            destination.source
-        ):
+        if not (ledger and known and known["job"] == self._job and is_on_file(destination.source)):
             return []
         for name, mark in known["maps"].items():
             record = ledger.records.get(f"{name}.tif", {})
@@ -224,6 +231,16 @@ class Stamps:
             self._ledger.stamps = self._seen
             self._ledger.refresh()
             self._ledger.save()
+
+
+def _require_every_date(cube: Opened, times: Sequence[str | None]) -> None:
+    """A cube's store is made anew, which must not drop the dates that the cube has moved past."""
+    had = {date.get("time") for date in cube.held.get("dates", ())}
+    if (gone := had - set(times)) and gone != had:
+        raise ArtexError(
+            f"{redact(cube.target.location)} holds {len(gone)} date(s) that its scene no longer "
+            "has: delete it, or name another store and add --by day, which keeps old dates."
+        )
 
 
 def _date_names(scene: Scene) -> list[str]:

@@ -1,13 +1,13 @@
 """Scenes' maps joined into one map for each day or month, or one for all, on a single grid.
 
 A period is joined from every scene's map that the output holds, whether or not its scene is still
-there. So it changes only when one of those maps does.
+there. So it changes only when one of those maps does, or its grid or its options.
 """
 
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -28,11 +28,12 @@ from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import bounds_of_points, map_grid, outline
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
 from artex_scale.maps.patches import Sieve
+from artex_scale.model.outputs import CONFIDENCE
 from artex_scale.read import SceneOptions
 from artex_scale.scene.times import days_of_passes, parse_time
 from artex_scale.storage.retries import with_retries
 from artex_scale.write.ledger import Ledger
-from artex_scale.write.record import MosaicGrid, Record, classes_in
+from artex_scale.write.record import MosaicGrid, Record, classes_in, content_of
 from artex_scale.write.sink import Sink
 from artex_scale.write.target import Target, read_record
 
@@ -133,9 +134,9 @@ class Joiner:
         files |= self._planned(joinable, held, dry_run)
         planned = [file for file in files.values() if file]
         written = write_files(planned, len(planned), self.scheduler, partial(progress, "Joining"))
+        for name in emptied * (not dry_run):
+            self._target(name).remove()
         if folder and not dry_run:
-            for name in emptied:
-                folder.remove(f"{name}.tif")
             folder.refresh()
             folder.save()
         return written
@@ -144,10 +145,12 @@ class Joiner:
     def _is_file(self) -> bool:
         return self.out.lower().endswith((".tif", ".tiff"))
 
-    def _file(self, name: str, side_outputs: Collection[str], result: Record | None = None) -> File:
+    def _target(self, name: str, side_outputs: Collection[str] = ()) -> Target:
         sides = tuple(each for each in self.side_outputs if each in side_outputs)
-        target = Target(self.out if self._is_file else f"{self.out}/{name}.tif", "mosaic", sides)
-        return File(name, redact(self.out), target, result)
+        return Target(self.out if self._is_file else f"{self.out}/{name}.tif", "mosaic", sides)
+
+    def _file(self, name: str, side_outputs: Collection[str], result: Record | None = None) -> File:
+        return File(name, redact(self.out), self._target(name, side_outputs), result)
 
     def _groups(
         self, maps: Mapping[str, Record], held: Mapping[str, Record]
@@ -175,28 +178,32 @@ class Joiner:
     def _only_period(
         self, maps: Mapping[str, Record], given: Collection[str]
     ) -> tuple[dict[str, dict[str, Record]], dict[str, Record]]:
-        groups = {n: each for n, each in self._groups(maps, {}).items() if each.keys() & given}
+        record, every = read_record(self.out), self._groups(maps, {})
+        name = self.periods.name_of(record.get("day")) if "grid" in record else None
+        wanted = [each for each, group in every.items() if group.keys() & given]
+        wanted = wanted or ([name] if name else [])
+        groups = {each: group for each, group in every.items() if each in wanted}
         if len(groups) > 1:
             raise ArtexError(
                 f"{redact(self.out)} can hold one map, but there are {len(groups)} periods: "
                 "name a folder or x.zarr."
             )
-        record = read_record(self.out)
-        if record and not Target(self.out, "mosaic", self.side_outputs).finished(
-            record["fingerprint"]
-        ):
+        if not (name and name in wanted):
+            return groups, {}
+        if not self._target(name, self.side_outputs).finished(record["fingerprint"]):
             record["products"] = ["classes"]
-        name = self.periods.name_of(record.get("day")) if "grid" in record else None
-        return groups, {name: record} if name in groups and name else {}
+        return groups, {name: record}
 
     def _unless_joinable(self, name: str, group: Mapping[str, Record], held: Record) -> File | None:
         """The period as it stands, if joining it again would lose something."""
-        if not held and len({str(classes_in(record)) for record in group.values()}) == 1:
+        legends = {str(classes_in(record)) for record in group.values()}
+        if not held and len(legends) == 1:
             return None
         if "made_of" in held:
+            withdrawn = {mark.partition("_")[0] for mark in self.scenes.withdrawn_marks}
             is_whole = all(
-                f"{m}.tif" in self.scenes.records or m in self.scenes.withdrawn
-                for m in held["made_of"]
+                each in group or each in self.scenes.withdrawn or content in withdrawn
+                for each, content in held["made_of"].items()
             )
             has_news = not _made_of(group).items() <= held["made_of"].items()
             is_same = not has_news and (not is_whole or len(group) == len(held["made_of"]))
@@ -211,12 +218,12 @@ class Joiner:
             and {*self.side_outputs} <= {*self.scenes.outputs_of(each)}
             for each, record in group.items()
         )
-        if len({str(classes_in(record)) for record in group.values()}) > 1:
+        if len(legends) > 1:
             why = "some of its scenes were mapped with other classes, and are gone"
         elif not is_whole:
             why = f"the maps of some of its scenes are no longer in {redact(self.scenes.folder)}"
         elif is_same and not is_current:
-            why = "not all its scenes are there to be mapped with the present model and options"
+            why = "not all its scenes could be mapped with the present model and options"
         else:
             return None
         if has_news:
@@ -232,57 +239,57 @@ class Joiner:
         self, groups: Mapping[str, Mapping[str, Record]], held: Mapping[str, Record], dry_run: bool
     ) -> dict[str, File]:
         """Only periods that have changed are opened, unless the grid has to grow for them."""
-        options = fingerprint(self.periods)
+        options = fingerprint(self.periods, self.recipe)
+        known = options, fingerprint(self.periods)  # as release 0.2.0 had it
         grids = (record["grid"] for record in held.values() if "grid" in record)
-        earlier = [*{str(each): each for each in grids if each["options"] == options}.values()]
+        earlier = [*{place_of(each): each for each in grids if each["options"] in known}.values()]
         opened: dict[str, list[StoredMap]] = {}
 
-        def unfinished(described: MosaicGrid | None) -> Iterator[str]:
-            for name, group in groups.items():
-                record = held.get(name, {})
-                if not (described and self._is_finished(group, record, described)):
-                    yield name
+        def unfinished(grid: MosaicGrid | None) -> list[str]:
+            return [
+                n for n in groups if not (grid and self._is_finished(groups[n], held.get(n), grid))
+            ]
 
         described = max(earlier, key=lambda each: each["shape"], default=None)
         while names := [name for name in unfinished(described) if name not in opened]:
-            members = [
-                (each, groups[name][each].get("day")) for name in names for each in groups[name]
-            ]
-            stored = self.scheduler.map(
-                "open",
-                partial(open_map, self.scenes.folder),
-                [(n, d, self._outputs([n])) for n, d in members],
-            )
-            opened |= {name: list(islice(stored, len(groups[name]))) for name in names}
+            opened |= self._opened({name: groups[name] for name in names})
             maps = [each for name in sorted(opened) for each in opened[name]]
             self.periods.check([(each.grid, each.day) for each in maps])
-            described = described_grid(
-                _grid([each.grid for each in maps], self.periods, earlier), options
-            )
-        if earlier and described not in earlier and len(opened) > 1:
+            grid = _grid([each.grid for each in maps], self.periods, earlier)
+            described = described_grid(grid, options)
+        todo = unfinished(described)
+        if described and earlier and place_of(described) not in map(place_of, earlier) and todo[1:]:
             log.info("New scenes lie beyond the grid, so every period grows; --bbox fixes one.")
-        files = {
-            name: self._file(name, held[name]["products"], held[name])
-            for name in groups
-            if name not in opened
-        }
-        for name, maps in opened.items():
+
+        files = {n: self._file(n, held[n]["products"], held[n]) for n in groups if n not in todo}
+        for name in todo:
             assert described
-            file = guarded(self._to_join, name, groups[name], maps, described, dry_run)
+            file = guarded(self._to_join, name, groups[name], opened[name], described, dry_run)
             files[name] = (
                 File(name, redact(self.out), result=file) if isinstance(file, Failure) else file
             )
         return files
 
-    def _outputs(self, maps: Iterable[str]) -> list[str]:
-        """Those that settle overlaps, and those that are wanted and that all these maps have."""
-        held = [self.scenes.outputs_of(name) for name in maps]
-        shared = (name for name in self.side_outputs if all(name in each for each in held))
-        return list(dict.fromkeys(["classes", "confidence", *shared]))
+    def _opened(self, groups: Mapping[str, Mapping[str, Record]]) -> dict[str, list[StoredMap]]:
+        members = [
+            (name, record.get("day"), self.scenes.outputs_of(name))
+            for group in groups.values()
+            for name, record in group.items()
+        ]
+        stored = self.scheduler.map("open", partial(open_map, self.scenes.folder), members)
+        return {name: list(islice(stored, len(group))) for name, group in groups.items()}
 
-    def _is_finished(self, group: Mapping[str, Record], held: Record, grid: MosaicGrid) -> bool:
-        wanted = {*self.side_outputs} & {*self._outputs(group)}
-        if not held or held.get("grid") != grid or not wanted <= {*held["products"]}:
+    def _outputs(self, maps: Iterable[str]) -> list[str]:
+        """The classes, and the side outputs that are wanted and that all these maps have."""
+        held = [self.scenes.outputs_of(name) for name in maps]
+        return ["classes", *(n for n in self.side_outputs if all(n in each for each in held))]
+
+    def _is_finished(
+        self, group: Mapping[str, Record], held: Record | None, grid: MosaicGrid
+    ) -> bool:
+        if not (held and "grid" in held and place_of(held["grid"]) == place_of(grid)):
+            return False
+        if not {*self._outputs(group)} <= {*held["products"]}:
             return False
         if "made_of" not in held:  # release 0.2.0 joined it
             is_old = all(each["format"] == 2 for each in group.values())
@@ -290,8 +297,9 @@ class Joiner:
         return held["fingerprint"] == self._fingerprint(group, grid)
 
     def _fingerprint(self, group: Mapping[str, Record], grid: MosaicGrid) -> str:
-        maps = [(each["fingerprint"], each.get("day")) for each in group.values()]
-        return fingerprint(maps, grid, self.min_area or 0)
+        """A map's counts tell if it was made again against another history."""
+        maps = [(each["fingerprint"], each.get("day"), each["classes"]) for each in group.values()]
+        return fingerprint(maps, place_of(grid), self.min_area or 0)
 
     def _to_join(
         self,
@@ -320,8 +328,8 @@ class Joiner:
             facts["warnings"] = [
                 "Its scenes that are gone were mapped with another model or options."
             ]
-        outputs = tuple(o for o in maps[0].outputs() if o.name in self._outputs(group))
-        written = tuple(o for o in outputs if o.name in ("classes", *file.target.side_outputs))
+        written = tuple(o for o in maps[0].outputs() if o.name in self._outputs(group))
+        outputs = written + (CONFIDENCE,) * ("confidence" not in file.target.side_outputs)
         mark, maker = self._fingerprint(group, described), Mosaic(maps, grid, outputs).read
         sink = Sink(
             file.target, mark, grid, grid.window, written, facts, recounts=bool(self.min_area)
@@ -332,12 +340,7 @@ class Joiner:
 
 
 def _made_of(group: Mapping[str, Record]) -> dict[str, str]:
-    """What each map's scene held. A map of release 0.2.0 says so in another way."""
-    marks = {
-        name: [*each["made_of"].values()] if each["format"] > 2 else each["scene"][-1]
-        for name, each in group.items()
-    }
-    return {name: fingerprint(mark)[:16] for name, mark in marks.items()}
+    return {name: content_of(record) for name, record in group.items()}
 
 
 def open_map(folder: str, named: tuple[str, str | None, list[str]]) -> StoredMap:
@@ -352,6 +355,11 @@ def described_grid(grid: Grid, options: str) -> MosaicGrid:
     assert grid.crs
     transform, shape = list(grid.georef.transform[:6]), list(grid.shape)
     return {"options": options, "crs": grid.crs.to_wkt(), "transform": transform, "shape": shape}
+
+
+def place_of(described: MosaicGrid) -> tuple[object, ...]:
+    """What makes it the grid that it is, whatever options chose it."""
+    return described["crs"], *described["transform"], *described["shape"]
 
 
 def grid_of(described: MosaicGrid, source: str = "the earlier grid") -> Grid:

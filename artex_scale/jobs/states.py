@@ -1,4 +1,4 @@
-"""The usual state of the ground, kept with an output so that old scenes are never needed again.
+"""The usual state of the ground, kept with an output so that old scenes may be deleted.
 
 Each scene of the baseline leaves a file: the state of its track after that pass, on its own grid.
 It is made from the scene and from the latest earlier states of the same ground, and a map reads
@@ -10,9 +10,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -101,6 +101,8 @@ class States:
         self._halo, self._scheduler = halo, scheduler
         #: A scene is read for its state and then for its map, and is decoded and corrected once.
         self._spill = Spill(_MOST_SPILLED)
+        #: Scenes without a date count as earlier than any with one.
+        self._long_ago = (datetime(1900, 1, 1, tzinfo=UTC) + timedelta(n) for n in count())
         self._states = [self._stored(*each) for each in self._ledger.maps("baseline").items()]
 
     def _stored(self, name: str, record: Record) -> _State:
@@ -112,12 +114,18 @@ class States:
         )
 
     def withdraw(self, names: frozenset[str]) -> None:
-        self._states = [state for state in self._states if names.isdisjoint(state.made_of)]
+        """The oldest state of a frame stays if it is all that is left of earlier passes."""
+        self._states = [
+            state
+            for state in self._states
+            if names.isdisjoint(state.made_of)
+            or (state.passes > 1 and not any(map(state.follows, self._states)))
+        ]
 
     def learn_of(
         self, new: Sequence[Source], mapped: Sequence[Source], scenes: Sequence[Sighting]
-    ) -> bool:
-        """Take note of the baseline's scenes. False if one has no date, and none can be kept.
+    ) -> None:
+        """Take note of the baseline's scenes.
 
         Those that were `mapped` in earlier runs are read only if one of the `scenes` that are now
         to be mapped comes before a kept state, and so needs the history to be gone through again.
@@ -131,12 +139,11 @@ class States:
         )
         if is_late or not self._states:
             given += [state for source in mapped for state in self._given(source)]
-        if not all(seen.day for seen in (*scenes, *(state.seen for state in given))):
-            return False
         for state in sorted(given, key=lambda state: state.day):
-            state.go_on_from(self._before(state.seen, own_track=True))
-            self._admit(state)
-        return True
+            earlier = self._before(state.seen, own_track=True)
+            if all(each.seen.precedes(state.seen) for each in earlier):  # or it would count twice
+                state.go_on_from(earlier)
+                self._admit(state)
 
     def _given(self, source: Source) -> Iterator[_State]:
         if not (headers := unless_damaged(self._read, source)):
@@ -144,7 +151,8 @@ class States:
         made_of = {scene_name(source): content_mark(f for fs in headers.files.values() for f in fs)}
         area = self._area(headers.area or headers.grid.window, headers.grid.shape)
         for number, overpass in enumerate(headers.dates):
-            seen = Sighting(overpass, headers.grid[area])
+            time = overpass.time or next(self._long_ago)
+            seen = Sighting(replace(overpass, time=time), headers.grid[area])
             name = f"{seen.day}_{fingerprint(list(made_of.values()), number, area)[:12]}"
             yield _State(name, seen, seen.circle, made_of, headers=headers, number=number)
 
@@ -268,9 +276,9 @@ class States:
             Channel(name, pixels, i, units="grey") for i, name in enumerate(output.bands)
         )
         source = replace(scene, grid=grid, area=area, dates=(Acquisition(planes),), masks=())
-        assert scene.time
+        assert state.seen.overpass.time
         facts: Record = {
-            "time": iso(scene.time),
+            "time": iso(state.seen.overpass.time),
             "made_of": state.made_of,
             "since": str(state.since),
             "state": {
@@ -287,15 +295,20 @@ class States:
         )
         return File(state.name, scene.source, target, dates=[tiles])
 
-    def added_to(self, scene: Scene) -> tuple[Scene, date] | None:
-        """A scene of one date with its usual state, and the first day of that; or None."""
+    def added_to(self, scene: Scene) -> tuple[Scene, date | None] | None:
+        """A scene of one date with its usual state, if any is known.
+
+        With it comes the first day of that history, or None if a later state stands in for it.
+        """
         seen = sighting_of(scene)
         tracks = [self._before(seen, own_track=own, made=True) for own in (True, False)]
         if not (states := [state for track in tracks for state in track]):
             return None
         histories = (History(tuple(KeptState.on(scene.grid, s.planes) for s in t)) for t in tracks)
         dated = with_usual(self._spilled(scene, keeps=False).dates[0], histories)
-        return replace(scene, dates=(dated,)), min(state.since for state in states)
+        is_earlier = all(state.seen.precedes(seen) for state in states)
+        since = min(state.since for state in states) if is_earlier else None
+        return replace(scene, dates=(dated,)), since
 
     def _spilled(self, scene: Scene, *, keeps: bool) -> Scene:
         """On a cluster, a tile's state and its map would seldom be made by one worker."""

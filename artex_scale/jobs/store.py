@@ -1,20 +1,23 @@
 """A Zarr store of periods. It is a copy of their GeoTIFFs, which are kept in a hidden folder.
 
-So a store can always be made again, and no change to it loses a date.
+So a store can always be made again.
 """
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import ArtexError, Failure
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import redact
+from artex_scale.core.options import Period
 from artex_scale.core.stage import SIDE_OUTPUTS, Progress
 from artex_scale.geo.mapgrid import map_grid
-from artex_scale.jobs.periods import Periods, described_grid, grid_of, open_map
+from artex_scale.jobs.periods import Periods, described_grid, grid_of, open_map, place_of
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic
 from artex_scale.write import zarr_store
 from artex_scale.write.ledger import Ledger
@@ -23,14 +26,20 @@ from artex_scale.write.sink import CubeSink, Sink
 from artex_scale.write.target import Target, read_record
 
 
+def period_of(store: Record, like: Periods) -> Period | None:
+    """A store's `by`. One of release 0.2.0 has it only in a digest, with the other options."""
+    dates, digest = store["dates"], store["grid"]["options"]
+    is_daily = len(dates) > 1 and any(not str(date["day"]).endswith("-01") for date in dates)
+    fitting = (by for by in get_args(Period) if fingerprint(replace(like, by=by)) == digest)
+    return dates[0].get("by") or next(fitting, "day" if is_daily else like.by)
+
+
 def copy_out(store: str, folder: Ledger, periods: Periods, scheduler: Scheduler) -> None:
     """Give `folder` the dates that only the store has, as one of release 0.2.0 does."""
     record, files = read_record(store), []
     dates = record.get("dates", []) if "grid" in record else []
-    is_daily = len(dates) > 1 and any(not str(date["day"]).endswith("-01") for date in dates)
     for index, date in enumerate(dates):
-        by = date.get("by") or ("day" if is_daily else periods.by)
-        name = Periods(by).name_of(date.get("day"))
+        name = Periods(period_of(record, periods)).name_of(date.get("day"))
         if name and f"{name}.tif" not in folder.records and date["fingerprint"]:
             outputs, grid = zarr_store.outputs_of(store), grid_of(record["grid"], name)
             target = Target(
@@ -58,18 +67,19 @@ def copy_in(
         return None, ()
     if len({str(classes_in(record)) for record in maps.values()}) > 1:
         return Failure(other_classes(store)), ()
-    held, grid = read_record(store), _covering([each["grid"] for each in maps.values()], periods)
+    held, grid = read_record(store), _covering([each["grid"] for each in maps.values()])
     sides = tuple(s for s in SIDE_OUTPUTS if any(s in folder.outputs_of(name) for name in maps))
     marks = {
         name: record["fingerprint"]
-        if record["grid"] == grid
-        else fingerprint(record["fingerprint"], grid)
+        if place_of(record["grid"]) == place_of(grid)
+        else fingerprint(record["fingerprint"], place_of(grid))
         for name, record in maps.items()
     }
     had = {date["fingerprint"] for date in held.get("dates", ())}
     news = [name for name in maps if marks[name] not in had]
     is_in_place = (
-        held.get("grid") == grid
+        "grid" in held
+        and place_of(held["grid"]) == place_of(grid)
         and held["products"] == ["classes", *sides]
         and classes_in(held["dates"][0]) == classes_in(next(iter(maps.values())))
         and [date["day"] for date in held["dates"]]
@@ -115,13 +125,11 @@ def other_classes(store: str) -> str:
     )
 
 
-def _covering(grids: Sequence[MosaicGrid], periods: Periods) -> MosaicGrid:
-    """The periods' grid. Those that were kept on another are brought to one that covers all."""
-    distinct = list({str(grid): grid for grid in grids}.values())
+def _covering(grids: Sequence[MosaicGrid]) -> MosaicGrid:
+    """The periods' grid. If some were kept on another, the finest grows to hold them all."""
+    distinct = list({place_of(grid): grid for grid in grids}.values())
     if len(distinct) == 1:
         return distinct[0]
-    like = next(
-        (grid for grid in distinct if grid["options"] == fingerprint(periods)), distinct[-1]
-    )
+    like = min(reversed(distinct), key=lambda grid: abs(grid["transform"][0]))
     grid = map_grid(list(map(grid_of, distinct)), like["crs"], like["transform"][0])
     return described_grid(grid, like["options"])

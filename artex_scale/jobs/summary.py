@@ -19,7 +19,7 @@ _WORRYING_SHARE = 0.25
 _WORRYING_DISTRUST = 0.2
 
 #: `skipped` was finished already, `outside` misses the --bbox, and `pending` is for dry runs.
-Status = Literal["made", "skipped", "outside", "pending", "failed"]
+Status = Literal["made", "skipped", "outside", "pending", "failed", "withdrawn"]
 
 
 @dataclass(frozen=True)

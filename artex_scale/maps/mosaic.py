@@ -150,8 +150,10 @@ class Mosaic:
         return self._most_confident(agreeing, window)
 
     def _weight(self, pixels: NDArray) -> NDArray:
-        """Confidence plus one, which as a byte is 0 for nodata."""
-        return pixels.view(self._pixel)["confidence"][..., 0] + np.uint8(1)
+        """Confidence plus one, which as a byte is 0 for nodata. A map without any has the least."""
+        fields = pixels.view(self._pixel)
+        has_class = fields["classes"][..., 0] != self.outputs[0].nodata
+        return np.maximum(fields["confidence"][..., 0] + np.uint8(1), has_class)
 
     def _warped(self, index: int, window: Window) -> NDArray:
         stored = self.maps[index]

@@ -25,6 +25,8 @@ _UNKNOWN_COLOUR = (128, 128, 128)
 _OF_VOTES, _OF_EVIDENCE = 2.0, 0.25  # the powers to which they are raised
 _UNSEEN = 0.01  # of error and of doubt, which held-out labels are taken to miss
 
+CONFIDENCE = Output("confidence", ("confidence",), BYTE, NODATA, 1 / FULL)
+
 
 def with_unknown(legend: Legend) -> Legend:
     """The legend with one more class at its end, for unfamiliar pixels."""
@@ -40,7 +42,7 @@ def class_outputs(legend: Legend, wanted: MapOutputs) -> tuple[Output, ...]:
     shown = with_unknown(legend) if wanted.unknown else legend
     outputs = [Output("classes", ("class",), shown.dtype, shown.nodata, legend=shown)]
     if wanted.confidence:
-        outputs.append(Output("confidence", ("confidence",), BYTE, NODATA, 1 / FULL))
+        outputs.append(CONFIDENCE)
     if wanted.probabilities:
         outputs.append(Output("probabilities", legend.names, BYTE, NODATA, 1 / FULL))
     if wanted.novelty:

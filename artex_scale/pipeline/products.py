@@ -91,7 +91,9 @@ class Products:
             joined = self._joined(self.joiner, made[0].status == "pending")
         if scenes.wait or scenes.names:
             made += self._of_maps(scenes, joined)
-        if self.pipeline.output.report and self.sources:
+        elif self.ledger.withdrawn and not self.dry_run:
+            self._clear()
+        if self.pipeline.output.report and self.maps.scenes:
             report = partial(self._report, joined)
             made.append(self._derive("report", self.ledger.place("report.html"), report, scenes))
         return made
@@ -112,6 +114,15 @@ class Products:
             has_periods = job.mosaic and job.mosaic.given().get("by") and not job.mosaic.cube
             write = partial(self._catalogue, [joined] if has_periods else [], traced)
             yield self._derive("catalogue", place("stac/catalog.json"), write, scenes)
+
+    def _clear(self) -> None:
+        """Remove what was made of maps, once the last of them is withdrawn."""
+        for folder in ("polygons", "summary", "stac/items"):
+            _keep_only(Ledger(self.ledger.place(folder)), set())
+        for table in self.ledger.records.keys() & {"zonal.csv", "zonal.gpkg"}:
+            self.ledger.remove(table)
+        if read_json(place := self.ledger.place("stac/catalog.json")):
+            make_catalogue({}, place, name=self.name, dry_run=False)
 
     def _derive(
         self, kind: str, location: str, make: Callable[[_Maps, str], Status], maps: _Maps

@@ -21,8 +21,8 @@ from artex_scale.core.stage import Progress, silent
 from artex_scale.feature.featuremap import feature_function
 from artex_scale.geo.mapgrid import parse_crs
 from artex_scale.jobs.archive import (
-    check_classes,
     check_dates,
+    check_store,
     map_scenes,
     reported,
     scenes_for,
@@ -224,12 +224,11 @@ class _Steps:
         legend = with_unknown(trained.legend) if options["unknown"] else trained.legend
         for table in filter(None, (job.polygons, job.summarise)):
             legend.among(table.given().get("classes", ()), redact(model.location))
-        if job.mosaic:
-            check_classes(mapping, sources, self.scenes, self.mosaic_place)
         self.recipe = mapping.recipe
-        return map_scenes(
-            mapping, sources, self.scenes, self.scheduler, options, [model.location], self.progress
-        )
+        if joiner := self.joiner():
+            check_store(mapping, sources, joiner)
+        running = self.scheduler, options, [model.location], self.progress
+        return map_scenes(mapping, sources, self.scenes, *running, joiner.out if joiner else None)
 
     def joiner(self) -> Joiner | None:
         if not self.job.mosaic:

@@ -75,7 +75,7 @@ def report_maps(
     page = partial(
         write_page,
         path,
-        cards=list(_cards(scenes, covered)) if shown else [],
+        cards=list(_cards(scenes, covered)) if covered else [],
         facts=facts.rows,
         panels=panels.as_json(shown) if shown else [],
         limit=facts.novelty_limit,
@@ -85,7 +85,7 @@ def report_maps(
         lede = f"Mapped from {first.source}" + (f", of {first.date}." if first.date else ".")
         page(kind="Map", title=first.name, lede=lede, warnings=first.warnings)
         return
-    classes = list(_classes(shown[0].quicklook.legend, covered)) if shown else []
+    classes = list(_classes(shown[0].quicklook.legend, covered)) if covered else []
     page(
         kind="Archive",
         title=counted(len(summary.scenes), "scene"),
@@ -152,7 +152,7 @@ def _by_date(scenes: Sequence[Json], periods: Sequence[Json]) -> dict[str, list[
         if row["files"]:
             days.setdefault(row["date"] or "", []).append(row)
     joined = {row["name"]: [row] for row in periods if row["files"]}
-    return joined if len(joined) > 1 or (joined and len(days) == 1) else days
+    return joined if len(joined) > 1 or (joined and len(days) <= 1) else days
 
 
 def _ground(rows: Sequence[Json]) -> NDArray:

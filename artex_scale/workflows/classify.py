@@ -19,8 +19,8 @@ from artex_scale.core.options import (
 )
 from artex_scale.core.stage import SIDE_OUTPUTS, MapOutputs, Progress, silent
 from artex_scale.jobs.archive import (
-    check_classes,
     check_dates,
+    check_store,
     map_scenes,
     reported,
     scene_folder,
@@ -97,7 +97,7 @@ def classify(
             keeps_state = job.reading.baseline and not out.lower().endswith(RASTER_SUFFIXES)
             place = Ledger(out) if keeps_state else out
             summary = map_scenes(job, sources, place, scheduler, options, [model], progress)
-        if report is not None and sources and not dry_run:
+        if report is not None and summary.scenes and not dry_run:
             from artex_scale.report.archive import report_maps
 
             named = by_label(job.items(sources))
@@ -118,13 +118,13 @@ def _map_and_join(
     crs = str(options["crs"]) if options["crs"] else None
     periods = Periods(options["by"], crs, options["resolution"], bbox=job.reading.bbox)
     scenes = Ledger(scene_folder(out))
-    check_dates(periods, job.items(sources), scenes, scheduler)
-    check_classes(job, sources, scenes, out)
-    summary = map_scenes(job, sources, scenes, scheduler, options, [model], progress)
-    if summary.pending:
-        return summary
     sides = _side_outputs(MapOutputs(**pick(OutputOptions, options)))
     joiner = Joiner(scenes, out, periods, job.recipe, sides, scheduler, options["min_area"])
+    check_dates(periods, job.items(sources), scenes, scheduler)
+    check_store(job, sources, joiner)
+    summary = map_scenes(job, sources, scenes, scheduler, options, [model], progress, out)
+    if summary.pending:
+        return summary
     mapped = [each.name for each in summary.mapped]
     joined = write_periods(joiner, mapped, dry_run=options["dry_run"], progress=progress)
     return replace(summary, periods=reported(joined, summary.scenes))

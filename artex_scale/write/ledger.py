@@ -2,10 +2,11 @@
 
 A raster holds its own record. Any other file has its record in a hidden note beside it. The ledger
 is a copy of them all, so that a run need not open each. It is checked against the files whenever it
-is read, and may be deleted.
+is read, and is made again if it is deleted.
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -16,17 +17,18 @@ from artex_scale.core.stage import SIDE_OUTPUTS
 from artex_scale.storage.outputs import Storage
 from artex_scale.storage.retries import with_retries
 from artex_scale.write.record import FORMAT, Record
-from artex_scale.write.target import read_record
+from artex_scale.write.target import Target, read_record
 
 _NAME, _VERSION = ".ledger", 1
-_WITHDRAWN = ".withdrawn"
+_WITHDRAWN = re.compile(r"\.(.+)\.([\w-]+)\.withdrawn")
 _SIDES = tuple(f".{name}.tif" for name in SIDE_OUTPUTS)
 
 
 def read_json(location: str) -> dict[str, Any]:
     """Empty if the file is missing or damaged."""
     with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        return json.loads(Storage(location).read(location))
+        if isinstance(found := json.loads(Storage(location).read(location)), dict):
+            return found
     return {}
 
 
@@ -79,7 +81,8 @@ class Ledger:
                     read = partial(self._read, name, size, is_map)
                     known[name] = [mark, with_retries(read, [self.folder])]
                 self._known[name] = known[name]
-        self.withdrawn = withdrawn_in(self.files)
+        #: The names of the scenes that are withdrawn, and the `sighting_mark` of each one's maps.
+        self.withdrawn, self.withdrawn_marks = withdrawn_in(self.files)
         self.records: dict[str, Record] = {n: each[1] for n, each in self._known.items() if each[1]}
 
     def _read(self, name: str, size: int, is_map: bool) -> Record:
@@ -112,11 +115,10 @@ class Ledger:
 
     def remove(self, name: str) -> None:
         """Remove an output with all that describes it."""
-        stem = name.removesuffix(".tif")
-        beside = [f"{stem}{suffix}" for suffix in (*_SIDES, ".qml") if stem != name]
-        for file in (name, *beside, f".{name}.json"):
-            if file in self.files:
-                self._storage.remove(self.place(file))
+        if name in self.rasters:
+            Target(self.place(name), "").remove()
+        for file in {name, f".{name}.json"} & self.files.keys():
+            self._storage.remove(self.place(file))
 
 
 def make_noted(
@@ -140,11 +142,12 @@ def make_noted(
     return "made"
 
 
-def withdrawn_in(names: Iterable[str]) -> frozenset[str]:
-    """The scenes that are marked as withdrawn among the names in a folder."""
-    return frozenset(name[1 : -len(_WITHDRAWN)] for name in names if name.endswith(_WITHDRAWN))
+def withdrawn_in(names: Iterable[str]) -> tuple[frozenset[str], frozenset[str]]:
+    """The names and the marks that the files in a folder say are withdrawn."""
+    found = [match for match in map(_WITHDRAWN.fullmatch, names) if match]
+    return frozenset(each[1] for each in found), frozenset(each[2] for each in found)
 
 
-def mark_withdrawn(folder: str, name: str) -> None:
+def mark_withdrawn(folder: str, name: str, mark: str = "scene") -> None:
     text = b"Delete this file to have the scene mapped again.\n"
-    Storage(folder).write(f"{folder}/.{name}{_WITHDRAWN}", [text])
+    Storage(folder).write(f"{folder}/.{name}.{mark}.withdrawn", [text])

@@ -1,7 +1,7 @@
 """What every raster that artex writes says of itself.
 
-Since a file holds the fingerprint of the job that made it, finished work needs no marker beside
-it, and a map that was replaced or removed is simply made again.
+Since a file holds the fingerprint of the job that made it, a map that was replaced or removed is
+simply made again.
 """
 
 from collections.abc import Iterable, Mapping
@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.legend import Legend
 from artex_scale.core.options import Period
 from artex_scale.core.window import Window
@@ -52,7 +53,8 @@ class Record(TypedDict, total=False):
     recipe: str
     #: A digest of each scene or map that it is made of, by name.
     made_of: dict[str, str]
-    #: The first day of its baseline.
+    #: A digest of what `--baseline` named, and the first day of that.
+    baseline: str
     since: str
     #: The names of the outputs that were written together, the main one first.
     products: list[str]
@@ -92,6 +94,17 @@ class Record(TypedDict, total=False):
 
 def classes_in(record: Record) -> list[tuple[int, str]]:
     return [(each["code"], each["name"]) for each in record.get("classes", ())]
+
+
+def content_of(record: Record) -> str:
+    """A digest of what a map's scenes held. A map of release 0.2.0 says so in another way."""
+    is_old = record.get("format", FORMAT) < FORMAT
+    return fingerprint(record["scene"][-1] if is_old else [*record["made_of"].values()])[:16]
+
+
+def sighting_mark(record: Record, day: object) -> str:
+    """The same for the maps of one content on one day, whatever their names."""
+    return f"{content_of(record)}_{day}"
 
 
 def tally(

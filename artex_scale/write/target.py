@@ -156,6 +156,12 @@ class Target:
         ]
         return outdated + [f"{p}.{suffix}" for p in self.places for suffix in ("aux.xml", "ovr")]
 
+    def remove(self) -> None:
+        """With its side outputs and the style that artex gave it."""
+        styles = [self.style] * is_replaceable(self.style, qgis.STYLE)
+        for place in dict.fromkeys([self.location, *map(self.place_of, SIDE_OUTPUTS), *styles]):
+            self.storage.remove(place)
+
     def tidy(self, fingerprint: str) -> None:
         """Clear up after a run with this fingerprint that was killed just after publishing."""
         storage, unfinished = self.storage, self.storage.names(self.work)

@@ -165,9 +165,9 @@ def test_a_new_model_never_erases_a_flood_whose_history_is_gone(models, tmp_path
     by_day(models[True][0], tmp_path)
     prune(tmp_path, 4)
     if state == "deleted":
-        shutil.rmtree(tmp_path / "out/.scenes/.usual")
+        shutil.rmtree(tmp_path / "out/.usual")
     summary = by_day(models[True][1], tmp_path)
-    assert len(summary.to_json()["new"]["periods"]) == (4 if state == "kept" else 0)
+    assert len(summary.to_json()["new"]["periods"]) == (2 if state == "kept" else 0)
     assert "Kept 2024-01-09" in repr(summary)
     floods = [read(day)[ROWS // 2, STRIP // 2] for day in sorted(tmp_path.glob("out/*.tif"))]
     assert floods == [LAND] * 3 + [FLOOD] * 5
@@ -242,6 +242,176 @@ def test_a_withdrawn_scene_leaves_everything_and_stays_out(models, tmp_path, mon
         by_day(models[True][0], tmp_path, withdraw="typo")
 
 
+def floods(folder):
+    """The share of each map in a folder that is flood."""
+    return {p.stem: round((read(p) == FLOOD).mean(), 1) for p in folder.glob("*[0-9].tif")}
+
+
+def news(summary):
+    return summary.to_json()["new"]["periods"]
+
+
+@pytest.mark.parametrize("change", ["model", "report"])
+def test_a_lasting_flood_is_not_mapped_again_against_itself(models, tmp_path, change):
+    for number in range(18):  # from its thirteenth pass it is usual
+        arrive(tmp_path, number, [0] * (number > 1))
+    by_day(models[True][0], tmp_path)
+    before = floods(tmp_path / "out")
+    prune(tmp_path, 15)
+    options = {"novelty": True, "report": tmp_path / "report.html"} if change == "report" else {}
+    summary = by_day(models[True][change == "model"], tmp_path, **options)
+    assert floods(tmp_path / "out") == before
+    assert (sum(each.kept is not None for each in summary.scenes), len(news(summary))) == (13, 2)
+
+
+def moves_its_project(model, folder):
+    (folder / "in").rename(folder / "dry")
+    arrive(folder, 4, [0])
+    artex.classify(model, folder / "in", folder / "out", by="day", baseline=folder / "dry")
+    shutil.rmtree(folder / "dry")
+    (folder / "dry").mkdir()
+    moved = folder.rename(folder.with_name("moved"))
+    arrive(moved, 5, [0])
+    artex.classify(model, moved / "in", moved / "out", by="day", baseline=moved / "dry")
+    moved.rename(folder)
+
+
+def gains_an_undated_file(model, folder):
+    arrive(folder, 4, [0])
+    by_day(model, folder)
+    prune(folder, 1)
+    arrive(folder, 0, frame=9).rename(folder / "in/undated.tif")
+    arrive(folder, 5, [0])
+    options = {"baseline": folder / "in", "by": "day"}
+    artex.classify(model, folder / "in/s_*", folder / "out", **options)
+
+
+def withdraws_its_last_three(model, folder):
+    arrive(folder, 4, [0])
+    last = [path.stem for path in sorted((folder / "in").iterdir())[-3:]]
+    by_day(model, folder)
+    prune(folder, 1)
+    by_day(model, folder, withdraw=last)
+    arrive(folder, 5, [0])
+    by_day(model, folder)
+
+
+def takes_up_periods(model, folder):
+    arrive(folder, 4, [0])
+    artex.classify(model, folder / "in", folder / "out", baseline=folder / "in")
+    arrive(folder, 5, [0])
+    prune(folder, 1)
+    by_day(model, folder)
+
+
+@pytest.mark.parametrize(
+    "service",
+    [moves_its_project, gains_an_undated_file, withdraws_its_last_three, takes_up_periods],
+)
+def test_the_usual_state_outlives_a_service_that(models, tmp_path, service):
+    for number in range(4):
+        arrive(tmp_path / "project", number)
+    service(models[True][0], tmp_path / "project")
+    assert floods(tmp_path / "project/out")[str(FIRST_DAY + timedelta(30))] == 0.2
+
+
+def test_a_day_follows_a_map_that_is_made_again_with_more_history(models, tmp_path):
+    flooded = [arrive(tmp_path, number, [0]) for number in (4, 5)]
+    by_day(models[True][0], tmp_path)
+    for number in range(4):
+        arrive(tmp_path, number)
+    by_day(models[True][0], tmp_path)
+    (tmp_path / "out/.scenes" / flooded[1].name).unlink()
+    (day,) = news(by_day(models[True][0], tmp_path))
+    assert floods(tmp_path / "out")[day] == 0.2
+
+
+def test_a_project_that_has_moved_still_knows_its_scenes_and_its_box(models, tmp_path):
+    def run(folder):
+        return by_day(models[False][0], folder, bbox=folder / "box.geojson")
+
+    arrive(tmp_path / "a", 0, [0, 1])
+    write_shapes(tmp_path / "a/box.geojson", [shapely.box(0, 0, 40, ROWS)], "EPSG:4326", utm())
+    run(tmp_path / "a")
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    assert not news(run(moved))
+    arrive(moved, 0)
+    (day,) = news(run(moved))
+    assert np.mean(read(moved / f"out/{day}.tif") == LAND) > 0.9
+
+
+def test_periods_take_the_pixel_of_the_present_options(models, tmp_path):
+    arrive(tmp_path, 0)
+    for step in (4, 1):
+        (day,) = news(by_day(models[False][0], tmp_path, step=step))
+        assert len(read(tmp_path / f"out/{day}.tif")) == ROWS // step
+
+
+def test_a_withdrawal_is_of_one_scene_under_all_its_names(models, tmp_path):
+    def download(number):
+        path = arrive(tmp_path, number).replace(tmp_path / "in/latest.tif")
+        with rasterio.open(path, "r+") as file:
+            file.update_tags(ACQUISITION_DATE=f"2024-05-0{number}")
+        return by_day(model, tmp_path)
+
+    model, days = models[False][0], lambda: sorted(floods(tmp_path / "out"))
+    for number in (1, 2, 3):
+        download(number)
+    with pytest.raises(ArtexError, match="Several scenes were called latest"):
+        by_day(model, tmp_path, withdraw="latest")
+    assert by_day(model, tmp_path, withdraw="latest_2024-05-01", dry_run=True).pending
+    assert len(days()) == 3
+    assert "withdrawn" in repr(by_day(model, tmp_path, withdraw="latest_2024-05-01"))
+
+    copy = shutil.copy(tmp_path / "in/latest.tif", tmp_path / "in/copy.tif")
+    by_day(model, tmp_path)
+    by_day(model, tmp_path, withdraw="copy", report=tmp_path / "report.html")
+    copy.rename(tmp_path / "in/renamed.tif")
+    download(4)
+    assert days() == ["2024-05-02", "2024-05-04"]
+
+
+def test_a_withdrawal_reaches_one_file_and_all_that_a_pipeline_made(models, tmp_path):
+    first, second = (arrive(tmp_path, 0, frame=frame) for frame in (0, 1))
+    models[False][0].save(tmp_path / "model.artex")
+    job = 'scenes = "in"\nmodel = "model.artex"\n[mosaic]\n[polygons]\n[output]\nfolder = "out"\n'
+    for withdrawn, rows in [([], 2 * ROWS), ([first.stem], ROWS), ([second.stem], 0)]:
+        (tmp_path / "job.toml").write_text(f"{job}withdraw = {withdrawn}")
+        artex.run(tmp_path / "job.toml")
+        second.unlink(missing_ok=True)
+        if rows:
+            assert (read(tmp_path / "out/mosaic/mosaic.tif")[:, 0] == LAND).sum() == rows
+    assert [path.name for path in (tmp_path / "out").glob("**/[!.]*.*")] == ["summary.json"]
+
+
+def test_maps_without_confidence_are_joined_when_a_mosaic_is_added(models, tmp_path):
+    models[False][0].save(tmp_path / "model.artex")
+    job = 'scenes = "in"\nmodel = "model.artex"\n[output]\nfolder = "out"\n'
+    for frame, table in enumerate(["", "[mosaic]\nby = 'month'"]):
+        path = arrive(tmp_path, frame, frame=frame)
+        (tmp_path / "job.toml").write_text(job + table)
+        artex.run(tmp_path / "job.toml")
+        path.unlink()
+    assert (read(tmp_path / "out/mosaic/2024-01.tif")[:, 0] == LAND).sum() == 2 * ROWS
+
+
+def test_a_store_never_drops_dates_that_cannot_be_made_again(models, tmp_path):
+    model, paths = models[False][0], [arrive(tmp_path, number) for number in range(3)]
+    cube = xarray.concat(
+        [xarray.open_dataarray(p).squeeze("band", drop=True) for p in paths], "time"
+    )
+    cube["time"] = np.array(["2024-05-01", "2024-05-02", "2024-05-03"], "M8[ns]")
+    artex.classify(model, cube[:2], tmp_path / "cube.zarr")
+    with pytest.raises(ArtexError, match=r"holds 1 date\(s\) that its scene no longer has"):
+        artex.classify(model, cube[1:], tmp_path / "cube.zarr")
+
+    by_day(model, tmp_path, "days.zarr")
+    prune(tmp_path, 1)
+    shutil.rmtree(tmp_path / ".days.zarr.scenes")
+    with pytest.raises(ArtexError, match="holds other periods"):
+        artex.classify(model, tmp_path / "in", tmp_path / "days.zarr", by="month")
+
+
 def test_a_series_keeps_its_name_as_it_grows_and_its_map_as_it_shrinks(tmp_path):
     model, crops = STORED / "format-2/series/model.artex", Crops((5, 5), side=8)
     first, *_ = crops.write_dates(tmp_path / "2024", every(30, date(2024, 4, 5), 6))
@@ -312,3 +482,9 @@ def test_a_map_of_release_0_2_stands_only_for_its_own_model(tmp_path):
     assert artex.classify(model, *arguments, **options).scenes[0].status == "skipped"
     options["mask"] = xarray.zeros_like(artex.classify(model, arguments[0], **options)).compute()
     assert artex.classify(model, *arguments, **options).scenes[0].status == "made"
+
+
+def test_a_map_of_release_0_2_stands_only_on_its_own_grid(tmp_path):
+    folder = shutil.copytree(STORED / "format-2/terrain", tmp_path / "terrain")
+    given = folder / "model.artex", folder / "*.zip", folder / "map.tif"
+    assert artex.classify(*given, dem=folder / "dem.tif", step=2).scenes[0].status == "made"

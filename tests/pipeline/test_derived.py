@@ -89,11 +89,10 @@ def test_a_mosaic_is_made_again_only_when_a_map_or_the_grid_changes(tmp_path, ov
 
 def test_a_failed_mosaic_leaves_the_earlier_one(tmp_path, overlapping):
     make_mosaic(overlapping, f"{tmp_path}/all.tif")
-    (tmp_path / "b.confidence.tif").unlink()
+    (tmp_path / "b.confidence.tif").write_bytes(b"damaged")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert make_mosaic(overlapping, f"{tmp_path}/all.tif", resolution=5) == "skipped"
     with pytest.raises(EXPECTED, match=r"b\.confidence\.tif"):
-        make_mosaic(overlapping, f"{tmp_path}/other.tif")
+        make_mosaic(overlapping, f"{tmp_path}/all.tif", resolution=5)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
