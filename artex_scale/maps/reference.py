@@ -18,6 +18,7 @@ from artex_scale.core.legend import Legend
 from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.labels import Labels
+from artex_scale.labels.classes import tidy
 from artex_scale.labels.files import on_legend
 from artex_scale.labels.label_dates import date_fields, periods_of
 from artex_scale.labels.vector import LabelShapes
@@ -69,7 +70,7 @@ def _field(shapes: Shapes, name: str) -> list[str]:
     """A field in any letter case, as text. It is empty throughout if there is none."""
     columns = {key.strip().casefold(): values for key, values in shapes.columns.items()}
     values = columns.get(name.casefold(), [None] * len(shapes.geometries))
-    return ["" if value is None else str(value).strip() for value in values]
+    return ["" if value is None else tidy(str(value)) for value in values]
 
 
 class Answers(NamedTuple):

@@ -80,7 +80,7 @@ class Evaluation:
 
     legend: Legend
     confusion: Confusion
-    #: The same, for the pixels within 5 px of one that is labelled as another class.
+    #: The same, within 5 px of a label of another class. Points show no boundaries, so it is empty.
     boundary: Confusion
     #: Present if every map has its confidence.
     reliability: Reliability | None
@@ -277,12 +277,12 @@ def _evaluate(
     _check_overlap(confusion, maps, labels)
 
     sums = [tally.reliability for tally in tallies if tally.reliability is not None]
-    areas = basis = None
-    try:
-        if all(each.file.are_points for each in labels):
+    are_points, areas, basis = all(each.file.are_points for each in labels), None, None
+    if are_points:
+        try:
             areas, basis = _estimate_areas(grounds, labels, scheduler)
-    except NoEstimateError as reason:
-        log.warning("Areas are not estimated: %s.", reason)
+        except NoEstimateError as reason:
+            log.warning("Areas are not estimated: %s.", reason)
     empty = {
         (file.shapes, number)
         for file in {file for each in labels for file in each.files}
@@ -292,7 +292,7 @@ def _evaluate(
     return Evaluation(
         legend,
         confusion,
-        boundary=Confusion(counts[1, :, 1:]),
+        boundary=Confusion(counts[1, :, 1:] * (not are_points)),
         reliability=Reliability(np.sum(sums, axis=0)) if len(sums) == len(maps) else None,
         on_nodata=int(counts[..., 0].sum()),
         on_overlap=sum(tally.on_overlap for tally in tallies),
@@ -408,10 +408,7 @@ def _estimate_areas(
     area, pixels = own[:, row].sum(axis=0) * scale, own[:, 0].sum()
 
     answers = answers_on(grounds, labels, apply)
-    points, weighted = (
-        as_sample(answers, area, labels[0].legend),
-        not np.isnan(answers.weight).all(),
-    )
+    points = as_sample(answers, area, labels[0].legend)
     claimed = points.weight[points.mapped >= 0].sum()
     if not np.isclose(claimed, area.sum(), _LEEWAY):
         if np.isclose(claimed, pixels, _LEEWAY):
@@ -425,6 +422,7 @@ def _estimate_areas(
             )
     overlap = float((whole - own)[:, row].sum() * scale)
     counts = int(np.sum(points.mapped >= 0)), len(np.unique(points.stratum))
+    weighted = not np.isnan(answers.weight).all()
     return estimate_areas(points, area), Basis(unit, *counts, weighted, float(area.sum()), overlap)
 
 

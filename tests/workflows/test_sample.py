@@ -56,6 +56,7 @@ def test_the_command_draws_strata_and_their_answers_correct_any_map(tmp_path):
         assert area.value[0] == pytest.approx(17.5, abs=1)
         assert area.low[0] < 17.5 < area.high[0]
         assert area.margin[0] == pytest.approx(drawn["classes"][0]["expected_margin"], rel=0.3)
+    assert artex.evaluate(path, out).to_json()["boundary_error"] is None  # though some are close
     before = out.read_bytes()
     assert "no answers yet" in CliRunner().invoke(command, arguments).output
     assert out.read_bytes() == before
