@@ -470,8 +470,13 @@ class DrawOptions(SeedOption, total=False):
     ]
 
 
-class SampleOptions(DrawOptions, SchedulerOptions):
+class SampleOptions(DrawOptions, SchedulerOptions, total=False):
     """The options of `sample`."""
+
+    day: Annotated[
+        str | date | None,
+        Option("Which day's map, of several.", Parsed(_day, "a date such as 2024-05-13"), "DATE"),
+    ]
 
 
 class PatchOptions(MinAreaOption, total=False):

@@ -20,6 +20,9 @@ from artex_scale.maps.classmap import coverage
 from artex_scale.maps.patches import ClassReader
 from artex_scale.scores.accuracy import HALO, near_boundary
 
+#: Those of a sample's file. A stratum has its class's name, and perhaps this ending.
+SAMPLE_FIELDS, NEAR_RARE = ["class", "stratum", "weight"], " near a rare class"
+
 #: Other tiles would give a seed other points, so no setting changes this.
 _SIDE = 1024
 _USUAL_COUNT, _USUAL_A_STRATUM, _FEWEST_A_STRATUM = 500, 50, 2

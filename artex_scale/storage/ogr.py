@@ -125,7 +125,7 @@ def driver_for(location: Location) -> Driver:
     """The format that an output's name asks for."""
     if driver := _DRIVERS.get(file_name(location).rpartition(".")[2].lower()):
         return driver
-    raise ArtexError(f"{redact(location)} cannot hold polygons: end it in .gpkg or .geojson.")
+    raise ArtexError(f"{redact(location)} cannot hold features: end it in .gpkg or .geojson.")
 
 
 def write_layer(

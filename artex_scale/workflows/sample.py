@@ -16,9 +16,9 @@ from artex_scale.core.locations import Location
 from artex_scale.core.options import SampleOptions, checked
 from artex_scale.core.stage import Progress, silent
 from artex_scale.labels.requests import crs_for_file
-from artex_scale.maps.classmap import ClassMap, MapSources, open_maps
-from artex_scale.maps.days import Day, by_day, shared_grid
-from artex_scale.maps.strata import draw
+from artex_scale.maps.classmap import ClassMap, MapSources
+from artex_scale.maps.days import Day, dated_maps, open_days, shared_grid
+from artex_scale.maps.strata import NEAR_RARE, SAMPLE_FIELDS, draw
 from artex_scale.read.formats.shapes import read_shapes
 from artex_scale.scores.estimates import Points, estimate_areas
 from artex_scale.scores.tables import Json, rows_of
@@ -31,7 +31,7 @@ _ERROR, _TRIALS = 0.1, 9
 def _is_unanswered(location: str) -> bool:
     with suppress(ArtexError):
         columns = read_shapes(location).columns
-        is_sample = list(columns) == ["class", "stratum", "weight"]
+        is_sample = list(columns) == SAMPLE_FIELDS
         return is_sample and all(value in (None, "") for value in columns["class"])
     return False
 
@@ -63,14 +63,16 @@ def sample(
     `output` is a GeoPackage or GeoJSON file. Each point has an empty `class`, its `stratum`, and as
     its `weight` the hectares that it stands for. A file that holds answers is never replaced.
     """
-    options, days = checked(SampleOptions, given), by_day(open_maps(maps))
-    if len(days) > 1:
-        raise ArtexError(
-            f"{days[0][0].source} and {days[1][0].source} are of different days: give the maps of "
-            "one day, or join them with `classify --by`."
-        )
+    options, days = checked(SampleOptions, given), dated_maps(maps)
+    chosen = [each for each in days if options["day"] in (None, each.day)]
+    if not chosen and not days[0].day:
+        raise ArtexError("The map has no date: leave out --day.")
+    if len(chosen) != 1:
+        listed = ", ".join(str(each.day) for each in days[-5:])
+        raise ArtexError(f"A sample is of one day's map: choose with --day, such as {listed}.")
+    (opened,) = open_days(chosen)
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
-        return draw_sample(days[0], output, scheduler, progress, options["count"], options["seed"])
+        return draw_sample(opened, output, scheduler, progress, options["count"], options["seed"])
 
 
 def draw_sample(
@@ -94,13 +96,10 @@ def draw_sample(
 
     read = Day.on(grid, maps).classes
     rows, columns, stratum, weight = draw(read, grid, len(names), count, seed, apply)
-    strata = np.array([*names, *(f"{name} near a rare class" for name in names)], object)
+    strata = np.array([*names, *(name + NEAR_RARE for name in names)], object)
     points = shapely.points(*grid.georef.to_world(columns + 0.5, rows + 0.5, crs))
-    fields: ogr.Columns = {
-        "class": [None] * len(points),
-        "stratum": strata[stratum],
-        "weight": weight,
-    }
+    values = np.full(len(points), None), strata[stratum], weight
+    fields = dict(zip(SAMPLE_FIELDS, values, strict=True))
     with publishing(output, _POINTS) as draft:
         ogr.write_layer(draft, [(points, fields)], layer="sample", crs=crs, geometry_type="Point")
 

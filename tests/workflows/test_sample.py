@@ -95,8 +95,10 @@ def test_only_the_seed_and_the_ground_decide_the_points(tmp_path):
     first = points(whole, workers=1)
     assert_array_equal(points(frames, workers=2), first)
     assert (points(whole, seed=1) != first).any()
-    with pytest.raises(artex.ArtexError, match="different days"):
-        points([frames[0], write(tmp_path / "a_20240502.tif", MAP, utm())])
+    days = [frames[0], write(tmp_path / "a_20240502.tif", MAP, utm())]
+    assert_array_equal(points(days, day="2024-05-02"), first)
+    with pytest.raises(artex.ArtexError, match="--day, such as 2024-05-01, 2024-05-02"):
+        points(days)
     with pytest.raises(artex.ArtexError, match="--count of 8 or more"):
         artex.sample(whole, tmp_path / "a.gpkg", count=7)
 
