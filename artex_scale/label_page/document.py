@@ -46,6 +46,7 @@ from artex_scale.labels.problems import find_problems
 from artex_scale.labels.requests import crs_for_file, to_world
 from artex_scale.labels.unlabelled import is_fill_name
 from artex_scale.labels.vector import LabelShapes
+from artex_scale.maps.strata import NEAR_RARE, SAMPLE_FIELDS
 from artex_scale.read.formats.shapes import Shapes, place, read_shapes
 from artex_scale.scene import Scene
 from artex_scale.storage import ogr
@@ -167,10 +168,13 @@ class Document:
         #: The classes by their number keys. One that is not drawn lasts only as long as the page.
         self._named: dict[str, LabelClass] = {}
         self._order = Path(hidden_beside(absolute(location), "order"))
+        self.classes()
+        for name in _map_classes(self._snapshot.shapes):
+            with suppress(ArtexError):
+                self._class(name)
         with suppress(OSError, ValueError, TypeError):
-            known = {str(each.name).casefold(): each for each in self.classes()}
-            order = json.loads(self._order.read_bytes())
-            self._named = {key: known[key] for key in order if key in known}
+            order, named = json.loads(self._order.read_bytes()), self._named
+            self._named = {key: named[key] for key in order if key in named} | named
 
     def current(self) -> Snapshot:
         """The file as it is now, with whatever other programs have done to it."""
@@ -426,4 +430,10 @@ def _class_column(shapes: Shapes, fields: ClassFields) -> list[object]:
 
 def _is_sample(shapes: Shapes) -> bool:
     are_points = shapely.get_dimensions(shapes.geometries).max(initial=-1) == 0
-    return bool(are_points) and {"stratum", "weight"} <= shapes.columns.keys()
+    return bool(are_points) and {"stratum", "weight"} <= set(map(str.casefold, shapes.columns))
+
+
+def _map_classes(shapes: Shapes) -> list[str]:
+    """Those of the map that `sample` drew on, so that answers are spelled as they are there."""
+    strata = shapes.columns["stratum"] if list(shapes.columns) == SAMPLE_FIELDS else []
+    return sorted({str(name).removesuffix(NEAR_RARE) for name in strata if name})

@@ -20,7 +20,7 @@ from artex_scale.read import open_scene
 from artex_scale.read.formats.shapes import read_shapes
 from artex_scale.simulate import Flood
 from tests.support.browsers import colour_on_screen
-from tests.support.labels import square, write_shapes
+from tests.support.labels import square, write_raster, write_shapes
 
 A, B, C = (Window(40, left, 80, left + 40) for left in (40, 120, 200))
 
@@ -364,7 +364,7 @@ def test_a_sample_is_filled_in_point_by_point_and_gives_nothing_away(
     user, serve, simulation, scene, tmp_path
 ):
     places = [(30 + 17 * n, 20 + 28 * n) for n in range(12)]
-    fields = {"class": [""] * 12, "stratum": ["secret a"] * 6 + ["secret b"] * 6}
+    fields = {"class": [""] * 12, "Stratum": ["secret a"] * 6 + ["secret b"] * 6}
     points = [shapely.Point(column + 0.5, row + 0.5) for row, column in places]
     sample = write_shapes(tmp_path / "points.gpkg", points, **fields, weight=np.arange(12) + 0.25)
     before, answers, order = read_shapes(sample), [], []
@@ -402,3 +402,20 @@ def test_a_sample_is_filled_in_point_by_point_and_gives_nothing_away(
     assert client.settled()["model"] is None
     assert not user.page.is_visible("#save")
     assert not any("secret" in each.text() for each in answers if "/features" in each.url)
+
+
+def test_a_sample_offers_its_map_s_classes_and_evaluate_reads_the_answers(
+    user, serve, simulation, scene, tmp_path
+):
+    names = dict(zip(simulation.legend.codes, simulation.legend.names, strict=True))
+    class_map = write_raster(tmp_path / "map.tif", simulation.truth, names=names, nodata=0)
+    drawn = artex.sample(class_map, sample := tmp_path / "points.gpkg", count=16)
+    user.open(serve(scene, sample).url)
+    user.until(lambda: user.classes() == sorted(names.values()))
+    for number in range(1, 17):
+        user.sees("#place", f"Point {number} of 16.")
+        row, column = (int(float(each)) for each in user.page.url.split("/")[-2:])
+        user.press(str(user.classes().index(names[simulation.truth[row, column]]) + 1))
+    user.sees("#place", "All are filled in.")
+    areas = artex.evaluate(class_map, sample).areas.area.value
+    assert areas == pytest.approx([each["area"] for each in drawn.classes])
