@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 from io import BytesIO
 from itertools import groupby
 from pathlib import Path
@@ -103,10 +103,8 @@ def write_table(
 ) -> int:
     """The sums of a long archive's days are kept beside it, so that a new day reads no other."""
     shapes, purpose = _zones_in(zones), _purpose(output)
-    inputs = [file for day in days for file in day.files]
-    check_outputs(
-        [(output, purpose)], inputs + (with_side_files(zones) if is_location(zones) else [])
-    )
+    inputs = with_side_files(zones) if is_location(zones) else []
+    check_outputs([(output, purpose)], inputs + [file for day in days for file in day.files])
     if purpose is not _TABLE:  # a field's type must suit all its values, not only the first batch
         typed = {name: ogr.as_array(values) for name, values in shapes.columns.items()}
         shapes = replace(shapes, columns=typed)  # type: ignore[arg-type]
@@ -149,53 +147,32 @@ def _tables(
     progress: Progress,
 ) -> Iterator[Table]:
     """The rows of each date, a few zones at a time. Its sums come from `kept`, or go there."""
-    zones, storage = (
-        fingerprint(shapely.to_wkb(shapes.geometries).tolist(), shapes.crs),
-        Storage(kept or ""),
-    )
-    held, todo = storage.names(kept) if kept else set(), [0, len(days) - 1]
+    storage = Storage(kept or "")
+    held = storage.names(kept) if kept else set()
+    zones = fingerprint(shapely.to_wkb(shapes.geometries).tolist(), shapes.crs)
+    todo = sorted({0, len(days) - 1})
     while True:  # until the classes of the days that are opened call for no more of them
-        opened = dict(
-            zip(todo := sorted(set(todo)), open_days([days[i] for i in todo]), strict=True)
-        )
+        opened = dict(zip(todo, open_days([days[i] for i in todo]), strict=True))
         legend = opened[0][0].legend
         confidence = any(each.confidence for maps in opened.values() for each in maps)
         names = [f"{fingerprint(day.mark, zones, legend, confidence)}.npz" for day in days]
         lacking = [i for i, name in enumerate(names) if name not in held]
         if opened.keys() >= set(lacking):
             break
-        todo += lacking
+        todo = sorted({*todo, *lacking})
 
-    count, width = len(shapes.geometries), 2 * (len(legend) + 1)
-    most, fields = (
-        _MOST_SUMS // (width * _DAYS_AT_ONCE),
-        _own_fields(shapes, legend, confidence=confidence),
-    )
-    fresh, is_mapped = (
-        _summed([opened[i] for i in lacking], shapes, confidence, most, scheduler),
-        False,
-    )
+    measure, is_mapped = _Measure(shapes, legend, confidence), False
+    fresh = measure.sums([opened[i] for i in lacking], scheduler)
     for done, (day, name) in enumerate(zip(days, names, strict=True), 1):
-        sums = (
-            _Sums(**np.load(BytesIO(storage.read(f"{kept}/{name}"))))
-            if name in held
-            else next(fresh)
-        )
-        if kept and name not in held:
-            np.savez(content := BytesIO(), **sums._asdict())
-            storage.write(f"{kept}/{name}", [content.getvalue()])
-        matrix = csr_array((sums.values, (sums.rows, sums.columns)), (count, width))
+        if name in held:
+            sums = _Sums(**np.load(BytesIO(storage.read(f"{kept}/{name}"))))
+        else:
+            sums = next(fresh)
+            if kept:
+                np.savez(content := BytesIO(), **sums._asdict())
+                storage.write(f"{kept}/{name}", [content.getvalue()])
         is_mapped |= bool(sums.values.size)
-        for some in (slice(first, first + most) for first in range(0, count, most)):
-            figures = _figures(
-                day.day,
-                legend,
-                float(sums.pixel_size),
-                matrix[some].toarray(),
-                sums.within[some],
-                confidence=confidence,
-            )
-            yield some, {field: values[some] for field, values in fields.items()} | figures
+        yield from measure.tables(day.day, sums)
         progress("Measuring zones", done, len(days))
     for name in held - set(names):
         storage.remove(f"{kept}/{name}")
@@ -206,78 +183,63 @@ def _tables(
         )
 
 
-def _summed(
-    days: Sequence[list[ClassMap]],
-    shapes: Shapes,
-    confidence: bool,
-    most: int,
-    scheduler: Scheduler,
-) -> Iterator[_Sums]:
-    """A few days are summed at a time, in tiles of at `most` so many zones."""
-    count, width = len(shapes.geometries), 2 * (len(days[0][0].legend) + 1)
-    at_once = int(np.clip(_MOST_SUMS // (count * width), 1, _DAYS_AT_ONCE))
-    for grid, group in groupby(days, shared_grid):
-        zones, alike = Zones.on(grid, shapes), [Day.on(grid, maps) for maps in group]
-        for batch in (alike[i : i + at_once] for i in range(0, len(alike), at_once)):
-            parts = [coo_array((count, len(batch) * width))]
-            parts += scheduler.map(
-                "zonal", partial(sums_in, batch, confidence, count), zones.tiles(most)
-            )
-            values, rows, columns = map(
-                np.concatenate, zip(*((p.data, p.row, p.col) for p in parts), strict=True)
-            )
-            for own in (columns // width == number for number in range(len(batch))):
-                yield _Sums(
-                    values[own],
-                    rows[own],
-                    columns[own] % width,
-                    zones.within,
-                    np.array(grid.pixel_size or 0),
-                )
+class _Measure:
+    """Sums a few days at a time, and turns the sums into rows, for a few zones at a time."""
 
+    def __init__(self, shapes: Shapes, legend: Legend, confidence: bool) -> None:
+        self._shapes, self._names, self._confidence = shapes, legend.names, confidence
+        self._count, self._width = len(shapes.geometries), 2 * (len(legend) + 1)
+        self._zones_at_once = _MOST_SUMS // (self._width * _DAYS_AT_ONCE)
 
-def _figures(
-    day: date | None,
-    legend: Legend,
-    size: float,
-    sums: NDArray,
-    within: NDArray,
-    *,
-    confidence: bool,
-) -> Rows:
-    names = legend.names
-    areas, confidences, on_grid = sums[:, :-2:2], sums[:, 1:-2:2], sums[:, ::2].sum(axis=1)
-    mapped, best = areas.sum(axis=1), (areas / (size or 1) ** 2).round(6).argmax(axis=1)
-    rows: Rows = {
-        "date": [day] * len(sums),
-        "class": np.array([*names, None], object)[np.where(mapped > 0, best, -1)].tolist(),
-    }
-    if confidence:
-        rows["confidence"] = ratio(confidences, areas)[np.arange(len(sums)), best].round(3)
-    rows["mapped_share"] = np.nan_to_num(ratio(mapped, on_grid) * within).clip(0, 1).round(4)
-    square_km = (areas / 1e6).round(9) * (1 if size else np.nan)
-    return rows | {f"{name}_km2": area for name, area in zip(names, square_km.T, strict=True)}
+    def sums(self, days: Sequence[list[ClassMap]], scheduler: Scheduler) -> Iterator[_Sums]:
+        count, width = self._count, self._width
+        at_once = int(np.clip(_MOST_SUMS // (count * width), 1, _DAYS_AT_ONCE))
+        for grid, group in groupby(days, shared_grid):
+            zones, alike = Zones.on(grid, self._shapes), [Day.on(grid, maps) for maps in group]
+            size = np.array(grid.pixel_size or 0)
+            for batch in (alike[i : i + at_once] for i in range(0, len(alike), at_once)):
+                task = partial(sums_in, batch, self._confidence, count)
+                parts = [coo_array((count, len(batch) * width))]
+                parts += scheduler.map("zonal", task, zones.tiles(self._zones_at_once))
+                triples = ((part.data, part.row, part.col) for part in parts)
+                values, rows, columns = map(np.concatenate, zip(*triples, strict=True))
+                for own in (columns // width == number for number in range(len(batch))):
+                    yield _Sums(values[own], rows[own], columns[own] % width, zones.within, size)
 
+    def tables(self, day: date | None, sums: _Sums) -> Iterator[Table]:
+        matrix = csr_array((sums.values, (sums.rows, sums.columns)), (self._count, self._width))
+        for first in range(0, self._count, self._zones_at_once):
+            some = slice(first, first + self._zones_at_once)
+            dense = matrix[some].toarray()
+            rows: Rows = {name: values[some] for name, values in self._fields.items()}
+            rows["date"] = [day] * len(dense)
+            yield some, rows | self._figures(dense, sums.within[some], float(sums.pixel_size))
 
-def _own_fields(shapes: Shapes, legend: Legend, *, confidence: bool) -> Rows:
-    """The zones' fields. One that has the name of a figure, or of a file's own, gets a prefix."""
-    taken = {f"{name}_km2".casefold() for name in legend.names}
-    taken |= {
-        "date",
-        "class",
-        "mapped_share",
-        "fid",
-        "geom",
-        "geometry",
-        *["confidence"] * confidence,
-    }
-    fields = Rows()
-    for name, values in shapes.columns.items():
-        while name.casefold() in taken:
-            name = f"zone_{name}"
-        taken.add(name.casefold())
-        fields[name] = values
-    return fields or {"zone": shapes.ids}
+    def _figures(self, sums: NDArray, within: NDArray, size: float) -> Rows:
+        areas, confidences, on_grid = sums[:, :-2:2], sums[:, 1:-2:2], sums[:, ::2].sum(axis=1)
+        mapped, best = areas.sum(axis=1), (areas / (size or 1) ** 2).round(6).argmax(axis=1)
+        names = np.array([*self._names, None], object)
+        rows: Rows = {"class": names[np.where(mapped > 0, best, -1)].tolist()}
+        if self._confidence:
+            rows["confidence"] = ratio(confidences, areas)[np.arange(len(sums)), best].round(3)
+        rows["mapped_share"] = np.nan_to_num(ratio(mapped, on_grid) * within).clip(0, 1).round(4)
+        square_km = (areas / 1e6).round(9) * (1 if size else np.nan)
+        return rows | {f"{n}_km2": area for n, area in zip(self._names, square_km.T, strict=True)}
+
+    @cached_property
+    def _fields(self) -> Rows:
+        """The zones' own. One with the name of a figure, or of a file's field, gets a prefix."""
+        taken = {"date", "class", "mapped_share", "fid", "geom", "geometry"}
+        taken |= {f"{name}_km2".casefold() for name in self._names}
+        if self._confidence:
+            taken.add("confidence")
+        fields = Rows()
+        for name, values in self._shapes.columns.items():
+            while name.casefold() in taken:
+                name = f"zone_{name}"
+            taken.add(name.casefold())
+            fields[name] = values
+        return fields or {"zone": self._shapes.ids}
 
 
 def _write_csv(path: Path, tables: Iterable[Table]) -> None:
@@ -313,7 +275,5 @@ def _as_frame(tables: Iterable[Table], zones: ShapeSource) -> "pandas.DataFrame"
     frame["date"] = pandas.to_datetime(frame["date"])
     if not hasattr(zones, "geometry"):
         return frame
-    geometry = pandas.concat(
-        [zones.geometry] * (len(frame) // len(zones.geometry)), ignore_index=True
-    )
-    return frame.set_geometry(geometry)
+    days = len(frame) // len(zones.geometry)
+    return frame.set_geometry(pandas.concat([zones.geometry] * days, ignore_index=True))
