@@ -1,6 +1,6 @@
 """The ground that maps share, which belongs to the first of them so that it is counted once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,23 @@ from numpy.typing import NDArray
 from artex_scale.core.window import Window
 from artex_scale.geo.geodesy import earth_centred
 from artex_scale.geo.georef import LON_LAT
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import resample
 from artex_scale.maps.classmap import ClassMap, coverage
+
+Mask = NDArray[np.bool_]
+
+
+def covered_by(
+    maps: Iterable[tuple[Callable[[Window], Mask], Grid]], grid: Grid, window: Window, among: Mask
+) -> Mask:
+    """Which of some pixels of a window are on any of `maps`, each given by where it has data."""
+    left = among.copy()
+    for has_data, theirs in maps:
+        if not left.any():
+            break
+        left &= ~resample(has_data, theirs, grid, window, np.False_)
+    return among & ~left
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +35,10 @@ class OwnGround:
     map: ClassMap
     earlier: Sequence[ClassMap]
 
-    def shared(self, window: Window, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def shared(self, window: Window, among: Mask) -> Mask:
         """Which of some pixels of a window have a class on an earlier map."""
-        left = among.copy()
-        for other in self.earlier:
-            if left.any():
-                left &= ~resample(other.has_data, other.grid, self.map.grid, window, np.False_)
-        return among & ~left
+        others = ((each.has_data, each.grid) for each in self.earlier)
+        return covered_by(others, self.map.grid, window, among)
 
     def read(self, window: Window) -> NDArray[np.int16]:
         classes = self.map.read(window)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 from itertools import chain, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +17,9 @@ from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import EXPECTED
 from artex_scale.core.legend import Legend, to_hex
 from artex_scale.core.locations import Location, redact
-from artex_scale.geo.resample import resample
 from artex_scale.jobs.summary import Summary
 from artex_scale.maps.classmap import ClassMap
-from artex_scale.maps.overlaps import own_ground
+from artex_scale.maps.overlaps import covered_by, own_ground
 from artex_scale.model import Model
 from artex_scale.read import SceneOptions, Source, open_scene
 from artex_scale.read.formats.rasters import open_bands
@@ -70,31 +70,23 @@ def report_maps(
                 under = quicklook.backscatter_under(shown[rank].quicklook, scene, scheduler)
                 shown[rank] = replace(shown[rank], scene=panels.scene_picture(scene, under))
 
-    dates = _by_date(scenes, periods)
-    covered = dict(zip(dates, scheduler.map("count", _ground, dates.values()), strict=True))
-    page = partial(
-        write_page,
-        path,
-        cards=list(_cards(scenes, covered)) if shown else [],
-        facts=facts.rows,
-        panels=panels.as_json(shown) if shown else [],
-        limit=facts.novelty_limit,
-    )
+    content: Json = {"cards": [], "panels": [], "classes": []}
+    if shown:
+        dates = _by_date(scenes, periods)
+        covered = np.stack(list(scheduler.map("count", _ground, dates.values())), axis=2)
+        mapped = _Areas(list(dates), *panels.class_areas(covered))
+        content["cards"], content["panels"] = list(_cards(scenes, mapped)), panels.as_json(shown)
+        content["classes"] = list(_classes(shown[0].quicklook.legend, mapped))
+        content["timeline"] = _timeline(content["classes"], mapped, scenes)
+    page = partial(write_page, path, facts=facts.rows, limit=facts.novelty_limit, **content)
     first, statuses = summary.scenes[0], Counter(scene.status for scene in summary.scenes)
     if len(pictured) == len(summary.scenes) == 1:
         lede = f"Mapped from {first.source}" + (f", of {first.date}." if first.date else ".")
         page(kind="Map", title=first.name, lede=lede, warnings=first.warnings)
-        return
-    classes = list(_classes(shown[0].quicklook.legend, covered)) if shown else []
-    page(
-        kind="Archive",
-        title=counted(len(summary.scenes), "scene"),
-        lede=", ".join(f"{n:,} {status}" for status, n in sorted(statuses.items())) + ".",
-        classes=classes,
-        timeline=_timeline(classes, {k: v for k, v in covered.items() if k}, scenes),
-        scenes=scenes,
-        periods=periods,
-    )
+    else:
+        title = counted(len(summary.scenes), "scene")
+        lede = ", ".join(f"{n:,} {status}" for status, n in sorted(statuses.items())) + "."
+        page(kind="Archive", title=title, lede=lede, scenes=scenes, periods=periods)
 
 
 def gallery(outcomes: Sequence[Json], most: int | None = None) -> list[Json]:
@@ -164,24 +156,27 @@ def _ground(rows: Sequence[Json]) -> NDArray:
     grounds = own_ground(list(map(_open, rows))) if len(rows) > 1 else []
     for covered, ground in zip(coverages, grounds, strict=False):
         if ground.earlier:
-            own, *others = (
-                quicklook.of_map(m, _LEAST_DETAIL) for m in (ground.map, *ground.earlier)
-            )
-            grid, is_own = own.grid.coarsen(own.step), np.ones(own.classes.shape, bool)
-            for other in others:
-                read, theirs = other.has_data, other.grid.coarsen(other.step)
-                is_own &= ~resample(read, theirs, grid, grid.window, np.False_)
-            count = partial(
-                np.bincount, own.planes["classes"].ravel(), minlength=len(own.legend) + 1
-            )
-            covered *= 1 - (count(~is_own.ravel()) / np.maximum(count(), 1))[1:]
+            own = quicklook.of_map(ground.map, _LEAST_DETAIL)
+            earlier = (quicklook.of_map(each, _LEAST_DETAIL) for each in ground.earlier)
+            others = ((each.has_data, each.coarse_grid) for each in earlier)
+            classes, grid = own.classes, own.coarse_grid
+            shared = covered_by(others, grid, grid.window, classes >= 0)
+            count = partial(np.bincount, minlength=len(own.legend))
+            covered *= 1 - count(classes[shared]) / np.maximum(count(classes[classes >= 0]), 1)
     return np.sum(coverages, axis=0)
 
 
-def _cards(scenes: Sequence[Json], covered: Mapping[str, NDArray]) -> Iterator[Headline]:
-    areas, unit = panels.class_areas(np.stack(list(covered.values()), axis=2))
-    meaning = "the most on one date" if len(covered) > 1 else "each place counted once"
-    yield Headline("Mapped", f"{area(areas.sum(axis=0).max())} {unit}", meaning)
+class _Areas(NamedTuple):
+    """Each class's area on each date."""
+
+    dates: list[str]
+    areas: NDArray
+    unit: str
+
+
+def _cards(scenes: Sequence[Json], mapped: _Areas) -> Iterator[Headline]:
+    meaning = "the most on one date" if len(mapped.dates) > 1 else "each place counted once"
+    yield Headline("Mapped", f"{area(mapped.areas.sum(axis=0).max())} {mapped.unit}", meaning)
     for key, name, meaning in [
         ("mean_confidence", "Mean confidence", "in the class given, over every scene's pixels"),
         ("unfamiliar_share", "Unfamiliar", "of every scene's pixels are unlike every class"),
@@ -191,22 +186,19 @@ def _cards(scenes: Sequence[Json], covered: Mapping[str, NDArray]) -> Iterator[H
             yield Headline(name, percent(np.average(values, weights=weights)), meaning)
 
 
-def _classes(legend: Legend, covered: Mapping[str, NDArray]) -> Iterator[Json]:
+def _classes(legend: Legend, mapped: _Areas) -> Iterator[Json]:
     """Each class with its area, or with its largest if there are several dates."""
-    areas, unit = panels.class_areas(np.stack(list(covered.values()), axis=2))
-    for name, colour, own in zip(legend.names, legend.colours, areas, strict=True):
-        size, peak = f"{area(own.max())} {unit}", list(covered)[own.argmax()] or "no date"
-        size = f"at most {size} ({peak})" if len(covered) > 1 else size
+    for name, colour, own in zip(legend.names, legend.colours, mapped.areas, strict=True):
+        size, peak = f"{area(own.max())} {mapped.unit}", mapped.dates[own.argmax()] or "no date"
+        size = f"at most {size} ({peak})" if len(mapped.dates) > 1 else size
         yield {"name": class_name(name), "colour": to_hex(colour), "size": size}
 
 
-def _timeline(
-    classes: Sequence[Json], covered: Mapping[str, NDArray], scenes: Sequence[Json]
-) -> Json | None:
+def _timeline(classes: Sequence[Json], mapped: _Areas, scenes: Sequence[Json]) -> Json | None:
     """A series for each class and one for all that was mapped. Times run from 0 to 1."""
-    if len(dates := list(covered)) < 2:
+    dates, areas = list(filter(None, mapped.dates)), mapped.areas[:, np.array(mapped.dates) != ""]
+    if len(dates) < 2:
         return None
-    areas, unit = panels.class_areas(np.stack(list(covered.values()), axis=2))
     ordinals = np.array([date.fromisoformat(f"{day}-01"[:10]).toordinal() for day in dates])
     times, totals = (ordinals - ordinals[0]) / np.ptp(ordinals), areas.sum(axis=0)
     failed = [str(s["date"] or time_in_name(s["name"])) for s in scenes if s["status"] == "failed"]
@@ -226,7 +218,7 @@ def _timeline(
         "times": times.tolist(),
         "gaps": list(map(gap, dates, totals / (totals.max() or 1))),
         "ticks": [*ticks, -1],
-        "unit": unit,
+        "unit": mapped.unit,
         "series": [
             each | {"areas": own.tolist(), "top": _round_up(own.max())}
             for each, own in zip(named, [*areas, totals], strict=True)

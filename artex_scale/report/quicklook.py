@@ -49,6 +49,10 @@ class Quicklook:
         """Indices in the legend, with -1 for nodata."""
         return self.planes["classes"].astype(np.int16) - 1
 
+    @property
+    def coarse_grid(self) -> Grid:
+        return self.grid.coarsen(self.step)
+
     def has_data(self, cells: Window) -> NDArray[np.bool_]:
         return self.planes["classes"][cells.slices] > 0
 
@@ -129,10 +133,7 @@ def backscatter_under(quicklook: Quicklook, scene: Scene, scheduler: Scheduler) 
     planes, ours = backscatter(scene, scheduler, longest), scene.grid[scene.area]
     if ours.crs is None or ours.georef == quicklook.grid.georef:
         return planes
-    ours, theirs = (
-        ours.coarsen(step_for(scene.area, longest)),
-        quicklook.grid.coarsen(quicklook.step),
-    )
+    ours, theirs = ours.coarsen(step_for(scene.area, longest)), quicklook.coarse_grid
 
     def warp(plane: NDArray) -> NDArray:
         blank = np.float32("nan")
