@@ -171,9 +171,8 @@ class Learner:
 
         scenes, added = [], []
         for number, own in after.labels.items():
-            if (file := cast(LabelShapes, own.file).only(is_new)).outlines(
-                self._scenes[number].grid
-            ):
+            file = cast(LabelShapes, own.file).only(is_new)
+            if file.outlines(self._scenes[number].grid):
                 scenes.append(self._scenes[number])
                 added.append(replace(own, file=file))
         counts = count_labels(scenes, added, self._seed, self._scheduler) if added else None

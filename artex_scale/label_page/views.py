@@ -348,10 +348,8 @@ class WideMap:
     def _previewed(self, view: View) -> Bytes:
         preview, progress = self._preview, self.pyramid.progress
         if preview is None or preview[:2] != (view, progress):
-            area, stage = (
-                self.pyramid.scene.area,
-                _for_thinned(self.model, view.step).stage(_OUTPUTS),
-            )
+            area = self.pyramid.scene.area
+            stage = _for_thinned(self.model, view.step).stage(_OUTPUTS)
             keep, whole = view.cells(area), View(area, view.step).cells(area)
             block, skip = keep.with_halo(stage.halo, whole.shape), view.step // self.pyramid.step
             planes = thinned(self.pyramid.pixels, skip, block).astype(np.float32)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
@@ -116,22 +116,12 @@ class ClassMap:
     def has_data(self, window: Window) -> NDArray[np.bool_]:
         return self.read(window) >= 0
 
-    def _coverage(self, window: Window) -> NDArray:
-        return coverage(self.read(window), len(self.legend), self.grid, window)
-
-
-def coverage_of(class_map: ClassMap, apply: Callable[..., Iterable[NDArray]] = map) -> NDArray:
-    """The `coverage` of a whole map. `apply` may be a `map` that runs in parallel."""
-    return np.asarray(sum(apply(class_map._coverage, class_map.grid.window.tiles(2048))))
-
 
 def coverage(classes: NDArray[np.int16], n_classes: int, grid: Grid, window: Window) -> NDArray:
     """Each class's pixels in a window, and in a second row its square metres, or NaN."""
     unit = area_unit(grid)
-    return np.array(count_classes(classes, range(n_classes), grid, window, unit)) * [
-        [1],
-        [unit or np.nan],
-    ]
+    pixels, units = count_classes(classes, range(n_classes), grid, window, unit)
+    return np.array([pixels, np.multiply(units, unit or np.nan)])
 
 
 def open_maps(sources: MapSources) -> list[ClassMap]:
@@ -172,14 +162,11 @@ def open_maps(sources: MapSources) -> list[ClassMap]:
 
 def span_of(name: str, record: Record) -> str:
     """The period of a map with this file name. The records of 0.2.0 did not say."""
-    named = (
-        "month"
-        if re.fullmatch(r"\d{4}-\d\d\.tif", name)
-        else "all"
-        if name in ("all.tif", "mosaic.tif")
-        else "day"
-    )
-    return record.get("by") or named
+    if by := record.get("by"):
+        return by
+    if re.fullmatch(r"\d{4}-\d\d\.tif", name):
+        return "month"
+    return "all" if name in ("all.tif", "mosaic.tif") else "day"
 
 
 def _span(source: object, first: Raster) -> str:
@@ -193,10 +180,7 @@ def versions_of(maps: Sequence[ClassMap]) -> list[object]:
     """What changes when any of the maps does."""
     files = dict.fromkeys(file for each in maps for file in each.files)
     arrays = {id(each.origin): each.origin for each in maps if not each.files}
-    return [
-        *((store_identity if _is_store(f) else identity)(f) for f in files),
-        *arrays.values(),
-    ]
+    return [*((store_identity if _is_store(f) else identity)(f) for f in files), *arrays.values()]
 
 
 def _find_maps(

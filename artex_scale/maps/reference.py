@@ -53,10 +53,9 @@ def _values_at(
     by_cell = defaultdict(list)
     for point in np.flatnonzero((pixels < grid.shape).all(axis=1)):
         by_cell[*pixels[point] // _SIDE].append(point)
-    values, found = np.full(len(places), fill), by_cell.values()
-    for points, own in zip(
-        found, apply(partial(_at, read), (pixels[p] for p in found)), strict=True
-    ):
+    values = np.full(len(places), fill)
+    found = apply(partial(_at, read), (pixels[points] for points in by_cell.values()))
+    for points, own in zip(by_cell.values(), found, strict=True):
         values[placed.numbers[points]] = own
     return chosen[owners], values
 

@@ -27,7 +27,6 @@ _LONGEST_SIDE = 1600
 
 
 def add_legend(owner: Axes | Figure, legend: Legend, **placement: Any) -> None:
-    """Name the classes' colours, on axes or on a figure."""
     patches = [Patch(color=to_hex(colour)) for colour in legend.colours]
     owner.legend(patches, [_as_text(name) for name in legend.names], frameon=False, **placement)
 
@@ -106,7 +105,7 @@ def plot(result: Any, ax: Axes | None = None, *, layer: str = "classes") -> Axes
 
 
 def draw_job(scene: Location, polygons: Location, class_map: Location, accuracy: float) -> Figure:
-    """For a scene small enough to read whole."""
+    """The demo's picture: a small scene with its polygons, beside its map."""
     opened, (mapped,) = open_scene(scene), open_maps(class_map)
     labels = open_labels(polygons, known=mapped.legend)
     whole, colours = Window.whole(opened.shape), labels.legend.colours
@@ -125,10 +124,8 @@ def draw_job(scene: Location, polygons: Location, class_map: Location, accuracy:
         ax.set_title(title, fontsize=13, loc="left")
         ax.set_axis_off()
 
-    labelled, rim = (
-        labels.read(opened.grid, whole).classes,
-        withStroke(linewidth=2.5, foreground="white"),
-    )
+    labelled = labels.read(opened.grid, whole).classes
+    rim = withStroke(linewidth=2.5, foreground="white")
     for shape in outlines.values():
         inside = shape.representative_point()
         colour = to_hex(colours[labelled[int(inside.y), int(inside.x)]])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 BINS = 10
 
-#: In pixels, from centre to centre.
+#: How near a boundary is near: in pixels, from centre to centre.
 HALO = 5
 
 
@@ -130,7 +130,7 @@ class Reliability:
 
 
 def near_boundary(classes: NDArray[np.int16]) -> NDArray[np.bool_]:
-    """Whether a pixel labelled as another class lies within `REACH`. Unlabelled pixels are -1."""
+    """Whether a pixel labelled as another class lies within `HALO`. Unlabelled pixels are -1."""
     # In both, unlabelled is 0. Another class is higher than a pixel's own in one or the other.
     rising, falling = (classes + 1).astype(np.uint8), (~classes).astype(np.uint8)
     return (classes >= 0) & ((_highest_near(rising) > rising) | (_highest_near(falling) > falling))

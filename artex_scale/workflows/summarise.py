@@ -139,16 +139,12 @@ class _Counting:
         counter, grid = _occurrence(self.days[done:count], self.classes, self.options, earlier)
         if earlier and grid != earlier[0].grid:
             counter, grid = _occurrence(self.days[:count], self.classes, self.options)
-        output, maker = (
-            (OCCURRENCE, counter.read)
-            if count == len(self.days)
-            else (counter.counts, counter.count)
-        )
+        is_all = count == len(self.days)
+        output, maker = (OCCURRENCE, counter.read) if is_all else (counter.counts, counter.count)
         record = self.record(count)
         sink = Sink(target, record["fingerprint"], grid, grid.window, (output,), record)
-        return Tiles(
-            "summarise", maker, list(grid.window.tiles(self.options["chunk"] or _SIDE)), sink
-        )
+        windows = list(grid.window.tiles(self.options["chunk"] or _SIDE))
+        return Tiles("summarise", maker, windows, sink)
 
 
 def _occurrence(
@@ -160,14 +156,10 @@ def _occurrence(
     groups = open_days(days)
     first, grid = groups[0][0], shared_grid([*earlier[:1], *(m for maps in groups for m in maps)])
     start, end = (cast(date | None, options[name]) for name in ("from_", "to"))
-    return Occurrence(
-        [Day.on(grid, maps) for maps in groups],
-        first.legend.among(classes or [""], first.source),
-        start or date.min,
-        end or date.max,
-        options["confirm"],
-        earlier,
-    ), grid
+    placed = [Day.on(grid, maps) for maps in groups]
+    wanted = first.legend.among(classes or [""], first.source)
+    span = start or date.min, end or date.max
+    return Occurrence(placed, wanted, *span, options["confirm"], earlier), grid
 
 
 def _lazy(occurrence: Occurrence, grid: Grid, side: int) -> "xarray.Dataset":

@@ -13,7 +13,7 @@ from artex_scale.cli import artex as command
 from artex_scale.geo.georef import AffineGrid, Unreferenced
 from artex_scale.geo.grid import Grid
 from artex_scale.maps import strata
-from artex_scale.maps.classmap import coverage_of, open_maps
+from artex_scale.maps.classmap import coverage, open_maps
 from tests.support.maps import LEGEND, PLACES, swath, utm, write
 
 MAP = np.full((120, 1100), 5, np.uint8)
@@ -77,7 +77,9 @@ def test_points_and_weights_are_true_on_any_grid(tmp_path, georef, name):
     artex.sample(path, tmp_path / name)
     fill_in(tmp_path / name, georef)
     found = artex.evaluate(path, tmp_path / name)
-    pixels, square_metres = coverage_of(open_maps(path)[0])
+    (opened,) = open_maps(path)
+    whole = opened.grid.window
+    pixels, square_metres = coverage(opened.read(whole), len(LEGEND), opened.grid, whole)
     assert (found.error, found.basis.points) == (0, 500)
     assert_allclose(found.areas.area.value, square_metres / 1e4 if georef.crs else pixels)
 
