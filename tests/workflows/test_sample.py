@@ -13,7 +13,7 @@ from artex_scale.cli import artex as command
 from artex_scale.geo.georef import AffineGrid, Unreferenced
 from artex_scale.geo.grid import Grid
 from artex_scale.maps import strata
-from artex_scale.maps.classmap import coverage_of, open_maps
+from artex_scale.maps.classmap import coverage, open_maps
 from tests.support.maps import LEGEND, PLACES, swath, utm, write
 
 MAP = np.full((120, 1100), 5, np.uint8)
@@ -56,6 +56,7 @@ def test_the_command_draws_strata_and_their_answers_correct_any_map(tmp_path):
         assert area.value[0] == pytest.approx(17.5, abs=1)
         assert area.low[0] < 17.5 < area.high[0]
         assert area.margin[0] == pytest.approx(drawn["classes"][0]["expected_margin"], rel=0.3)
+    assert artex.evaluate(path, out).to_json()["boundary_error"] is None  # though some are close
     before = out.read_bytes()
     assert "no answers yet" in CliRunner().invoke(command, arguments).output
     assert out.read_bytes() == before
@@ -76,7 +77,9 @@ def test_points_and_weights_are_true_on_any_grid(tmp_path, georef, name):
     artex.sample(path, tmp_path / name)
     fill_in(tmp_path / name, georef)
     found = artex.evaluate(path, tmp_path / name)
-    pixels, square_metres = coverage_of(open_maps(path)[0])
+    (opened,) = open_maps(path)
+    whole = opened.grid.window
+    pixels, square_metres = coverage(opened.read(whole), len(LEGEND), opened.grid, whole)
     assert (found.error, found.basis.points) == (0, 500)
     assert_allclose(found.areas.area.value, square_metres / 1e4 if georef.crs else pixels)
 
@@ -94,8 +97,10 @@ def test_only_the_seed_and_the_ground_decide_the_points(tmp_path):
     first = points(whole, workers=1)
     assert_array_equal(points(frames, workers=2), first)
     assert (points(whole, seed=1) != first).any()
-    with pytest.raises(artex.ArtexError, match="different days"):
-        points([frames[0], write(tmp_path / "a_20240502.tif", MAP, utm())])
+    days = [frames[0], write(tmp_path / "a_20240502.tif", MAP, utm())]
+    assert_array_equal(points(days, day="2024-05-02"), first)
+    with pytest.raises(artex.ArtexError, match="--day, such as 2024-05-01, 2024-05-02"):
+        points(days)
     with pytest.raises(artex.ArtexError, match="--count of 8 or more"):
         artex.sample(whole, tmp_path / "a.gpkg", count=7)
 
