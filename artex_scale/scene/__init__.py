@@ -15,7 +15,7 @@ from artex_scale.core.stage import Planes
 from artex_scale.core.window import Shape, Window
 from artex_scale.geo.georef import Georef
 from artex_scale.geo.grid import Grid
-from artex_scale.scene.fill import MARGIN, Fill, mask_constants, mask_fringe
+from artex_scale.scene.fill import MARGIN, Fill, mask_constants, mask_fringe, spare_floor
 from artex_scale.scene.season import Ground, Season
 from artex_scale.scene.times import UNKNOWN_ORBIT, Overpass, RelativeOrbit, solar_day
 from artex_scale.scene.units import Units, share_nodata, to_amplitude
@@ -76,6 +76,11 @@ class Channel:
     fill: Fill | None = None
     #: In a product of several dates, the one that this plane belongs to.
     overpass: Overpass | None = None
+
+    @property
+    def zero(self) -> float:
+        """The stored value of no return."""
+        return -np.inf if self.units == "db" else -self.offset / self.scale
 
     def times(self, factor: float) -> "Channel":
         """The channel with its true values multiplied."""
@@ -281,17 +286,18 @@ class Scene:
         channels, is_unsettled = self.dates[date].channels, False
         for plane, c in zip(stored, channels, strict=False):
             if c.fill:
-                is_unsettled |= mask_constants(plane, c.fill, c.nodata)
+                is_unsettled |= mask_constants(plane, c.fill, c.nodata, c.zero)
             to_amplitude(plane, c.units, scale=c.scale, offset=c.offset, nodata=c.nodata)
         start = 0
         for _, run in groupby(filter(attrgetter("units"), channels), key=attrgetter("date")):
             fills = [channel.fill or Fill() for channel in run]
-            is_unsettled |= mask_fringe(stored[start : start + len(fills)], fills)
+            bands = stored[start : start + len(fills)]
+            is_unsettled |= spare_floor(bands, fills) | mask_fringe(bands, fills)
             start += len(fills)
         groups = np.full(len(channels) + len(self.masks), -1)
         if self.zero_is_nodata and self.units != "grey":
-            bands = [channel.date for channel in channels if channel.units]
-            groups[: len(bands)] = np.unique(bands, return_inverse=True)[1]
+            dates = [channel.date for channel in channels if channel.units]
+            groups[: len(dates)] = np.unique(dates, return_inverse=True)[1]
         if len(stored) > 1 or groups[0] >= 0:
             share_nodata(stored, groups)
         return stored[: len(channels)], is_unsettled

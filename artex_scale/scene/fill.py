@@ -4,13 +4,14 @@ Whether a pixel is fill depends only on those within `MARGIN` of it, and so neve
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.jit import f32, kernel
 from artex_scale.core.stage import Planes
-from artex_scale.scene.units import DARK
+from artex_scale.scene.units import DARK, as_stored
 
 #: What tools write for nodata when they leave no tag.
 USUAL_FILL = (-32768.0, -32767.0, -9999.0, -999.0, -99.0, 9999.0, 32767.0, 65535.0, 99999.0, 1e20)
@@ -21,8 +22,14 @@ WIDEST_FRINGE = 32
 _SQUARE = 5  # the side of the least area that is blank by itself
 _INLAND = 4  # the pixels past a fringe that it is compared with
 _CONTRAST = 30  # how many times its power they must have
+#: Clipped ground is mottled: near each of its pixels, others lie enclosed by the clipped value.
+_ENCLOSED, _NEAR = 6, 16
+_MOTTLED = _ENCLOSED + _NEAR
+_SOLID = 5  # the radius of a square that noise never fills with zeros
 MARGIN = 64
-assert PATCH + WIDEST_FRINGE + _INLAND <= MARGIN
+assert max(PATCH, _MOTTLED) + WIDEST_FRINGE + _INLAND <= MARGIN
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -32,55 +39,72 @@ class Fill:
     #: Stored values that are fill wherever they stand, as are all below `least`.
     codes: tuple[float, ...] = ()
     least: float = -np.inf
-    #: A stored value outside this range, or `unity`, is fill where it is constant over a patch.
+    #: A stored value that is fill in any patch.
+    border: float = np.nan
+    #: One outside this range, or `unity`, is fill in a patch that is no target and no clipped town.
     usual: tuple[float, float] = (-np.inf, np.inf)
     #: The stored value of exactly 0 dB.
     unity: float = np.nan
+    #: The stored value at which noise removal has left what fell below the noise, if it has.
+    floor: float = np.nan
     #: An amplitude below which a pixel beside nodata may be fringe.
     faint: float = 0.0
     #: An amplitude below which a whole square is fill, wherever it lies.
     blank: float = 0.0
 
 
-def mask_constants(plane: Planes, fill: Fill, nodata: float) -> bool:
-    """Put NaN where stored values are fill. True if pixels beyond the plane could change that."""
-    codes = np.array(fill.codes, np.float32)
+def mask_constants(plane: Planes, fill: Fill, nodata: float, zero: float) -> bool:
+    """Put NaN where stored values are fill. True if pixels beyond the plane could change that.
+
+    The floor becomes `zero`, which is the stored value of no return.
+    """
+    if np.isfinite(fill.floor) and fill.floor != zero:
+        plane[plane == fill.floor] = zero
     # The range that needs no closer look.
     low = max(fill.least, fill.usual[0], *(code + 0.5 for code in fill.codes if code < 0))
     high = min(np.inf, fill.usual[1], *(code - 0.5 for code in fill.codes if code > 0))
-    limits = np.array([low, high, *fill.usual, fill.least, fill.unity, nodata], np.float32)
-    flat, count, at_edge = _sort_out(plane, codes, limits)
-    if count >= PATCH:
-        plane[_patches(flat)] = np.nan
+    limits = low, high, *fill.usual, fill.least, fill.unity, fill.border, as_stored(nodata)
+    flat, count, at_edge = _sort_out(plane, np.array(fill.codes, f32), np.array(limits, f32))
+    if count < PATCH:
+        return at_edge
+    unsure = _patches(flat & (plane != fill.border))
+    if unsure.any():  # no target is as long as a patch, or runs to the edge
+        wide, run = np.pad(unsure, PATCH, constant_values=True), PATCH // 2
+        is_long = (_opened(wide, run, 0) | _opened(wide, 0, run))[PATCH:-PATCH, PATCH:-PATCH]
+        unsure &= is_long & ~_is_mottled(flat)
+    plane[unsure | _patches(flat & (plane == fill.border))] = np.nan
     return at_edge
 
 
 @kernel
 def _sort_out(plane: Planes, codes: NDArray, limits: NDArray) -> tuple[NDArray, int, bool]:
     """Mask the codes, and mark and count the unusual values that equal a neighbour."""
-    low, high, lowest, highest, least, unity, nodata = limits
+    low, high, lowest, highest, least, unity, border, nodata = limits
     height, width = plane.shape
     flat, count, at_edge = np.zeros((0, 0), np.bool_), 0, False  # most planes never need it
     for row in range(height):
         values, unusual = plane[row], np.int32(0)
         for col in range(width):
             v = values[col]
-            unusual |= np.int32(((v < low) | (v > high) | (v == unity)) & (v != nodata))
+            is_odd = (v < low) | (v > high) | (v == unity) | (v == border)
+            unusual |= np.int32(is_odd & (v != nodata) & (v > -np.inf))
         if not unusual:
             continue
         if not flat.size:
             flat = np.zeros((height, width), np.bool_)
         for col in range(width):
             v = values[col]
-            if not (v < low or v > high or v == unity) or v == nodata:
+            is_constant = (v == unity) | (v == border)
+            if not (v < low or v > high or is_constant) or v == nodata or v == -np.inf:
                 continue
             coded = v < least
             for code in codes:
                 coded |= v == code
             if coded:
                 values[col] = np.nan
-            elif v < lowest or v > highest or v == unity:
-                at_edge |= min(row, col, height - 1 - row, width - 1 - col) <= _INLAND
+            elif v < lowest or v > highest or is_constant:
+                depth = min(row, col, height - 1 - row, width - 1 - col)
+                at_edge |= depth <= _INLAND
                 if (
                     (col > 0 and values[col - 1] == v)
                     or (col < width - 1 and values[col + 1] == v)
@@ -88,8 +112,24 @@ def _sort_out(plane: Planes, codes: NDArray, limits: NDArray) -> tuple[NDArray, 
                     or (row < height - 1 and plane[row + 1, col] == v)
                 ):
                     flat[row, col] = True
-                    count += 1
+                    count, at_edge = count + 1, at_edge or depth <= _MOTTLED
     return flat, count, at_edge
+
+
+def spare_floor(bands: Planes, fills: list[Fill]) -> bool:
+    """Make dark, and so valid, the pixels of one acquisition that noise removal has left all 0.
+
+    Fill is told from them by being solid, or by a clean outline. True if pixels beyond the planes
+    could change that.
+    """
+    if all(np.isnan(fill.floor) for fill in fills) or bands.all():
+        return False
+    zero = np.asarray(~bands.any(axis=0))
+    is_fill = _patches(zero)
+    if is_fill.any():
+        is_fill &= _opened(zero, _SOLID, _SOLID) | ~_is_mottled(zero)
+    bands[:, zero & ~is_fill] = DARK
+    return zero.sum() > zero[_MOTTLED:-_MOTTLED, _MOTTLED:-_MOTTLED].sum()
 
 
 def mask_fringe(bands: Planes, fills: list[Fill]) -> bool:
@@ -102,8 +142,8 @@ def mask_fringe(bands: Planes, fills: list[Fill]) -> bool:
     levels = np.array([(fill.faint, fill.blank) for fill in fills], np.float32)
     (faint, blank), faints, blanks, at_edge = _find_faint(bands, levels)
     if blanks >= _SQUARE**2:
-        middles = ~_dilated(~np.pad(blank, 1), _SQUARE // 2)[1:-1, 1:-1]
-        squares = blank & _dilated(middles, _SQUARE)  # with ragged edges
+        middles = ~_dilated(~np.pad(blank, 1), _SQUARE // 2, _SQUARE // 2)[1:-1, 1:-1]
+        squares = blank & _dilated(middles, _SQUARE, _SQUARE)  # with ragged edges
         np.copyto(bands, np.nan, where=squares)
         faint &= ~squares
     if faints:
@@ -187,21 +227,36 @@ def _is_gap(bands: Planes, row: int, col: int) -> bool:
     return not total > 0
 
 
-def _dilated(mask: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
-    """By a square. SciPy's filters take many times as long."""
-    tall = mask.copy()
-    for shift in range(1, radius + 1):
-        tall[shift:] |= mask[:-shift]
-        tall[:-shift] |= mask[shift:]
-    wide = tall.copy()
-    for shift in range(1, radius + 1):
-        wide[:, shift:] |= tall[:, :-shift]
-        wide[:, :-shift] |= tall[:, shift:]
-    return wide
+def _spread(mask: Mask, shifts: range, axis: int) -> Mask:
+    """The union of the mask moved by each of `shifts`. SciPy's filters take many times as long."""
+    spread, length = np.zeros_like(mask), mask.shape[axis]
+    source, target = mask.swapaxes(0, axis), spread.swapaxes(0, axis)
+    for shift in (shift for shift in shifts if abs(shift) < length):
+        before, after = max(shift, 0), max(-shift, 0)
+        target[before : length - after] |= source[after : length - before]
+    return spread
 
 
-def _patches(marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _dilated(mask: Mask, rows: int, cols: int) -> Mask:
+    return _spread(_spread(mask, range(-rows, rows + 1), 0), range(-cols, cols + 1), 1)
+
+
+def _opened(mask: Mask, rows: int, cols: int) -> Mask:
+    """The parts that hold a whole rectangle of these radii. It may reach beyond the edges."""
+    return _dilated(~_dilated(~mask, rows, cols), rows, cols)
+
+
+def _is_mottled(held: Mask) -> Mask:
+    enclosed = ~held
+    for shifts, axis in product((range(1, _ENCLOSED + 1), range(-_ENCLOSED, 0)), (0, 1)):
+        enclosed &= _spread(held, shifts, axis)
+    return _dilated(enclosed, _NEAR, _NEAR)
+
+
+def _patches(marked: Mask) -> Mask:
     """The marked pixels that touch one another in groups of at least `PATCH`."""
+    if not marked.any():
+        return marked
     from scipy import ndimage
 
     groups, _ = ndimage.label(marked, np.ones((3, 3)))

@@ -36,8 +36,12 @@ def to_amplitude(
 ) -> None:
     """Convert stored values in place, with NaN for nodata. Without units they are only scaled."""
     code = UNITS.index(units) if units else -1
-    stored_nodata = f32(nodata if abs(nodata) < _LARGEST else np.nan)
-    _convert(plane.reshape(-1), code, f32(scale), f32(offset), stored_nodata)
+    _convert(plane.reshape(-1), code, f32(scale), f32(offset), as_stored(nodata))
+
+
+def as_stored(nodata: float) -> f32:
+    """A tag's value as it is read. One beyond the range of float32 stands for an infinity."""
+    return f32(nodata if abs(nodata) < _LARGEST else nodata * np.inf)
 
 
 @kernel
@@ -53,7 +57,9 @@ def _convert(values: Planes, code: int, scale: f32, offset: f32, nodata: f32) ->
             value = f32(DARK) if value < 0 else value
         elif code >= 0:
             value = max(value, f32(0))
-        values[i] = value if abs(stored) < f32(_LARGEST) and stored != nodata else f32(np.nan)
+        value = value if abs(stored) < f32(_LARGEST) else f32(np.nan)
+        value = f32(0) if code == _DB and stored == -np.inf else value  # which is a power of 0
+        values[i] = value if stored != nodata else f32(np.nan)
 
 
 @kernel

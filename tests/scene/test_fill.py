@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 import xarray
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import binary_dilation, gaussian_filter
 
 from artex_scale import ingest
 from artex_scale.core.errors import ArtexError
@@ -84,6 +87,7 @@ def test_the_fringe_of_a_border_goes_with_it(tmp_path, units, width, factor):
 
 def test_a_large_window_finds_the_patches_that_cross_each_of_its_sides(tmp_path):
     values, window = 10 * np.log10(speckle(2, (1000, 1000))), Window(100, 110, 900, 890)
+    values[:, :, :20] = 0
     for row, column in (95, 500), (899, 500), (500, 105), (500, 889):
         values[:, row : row + 6, column : column + 6] = 0
     scene = opened(write(tmp_path / "a.tif", values))
@@ -150,4 +154,99 @@ def test_fill_on_one_date_of_a_cube_is_nodata_on_that_date_alone(fill, date):
     scene = opened(cube)
     assert_array_equal(
         np.isnan(scene.read(scene.area)[:, 0]), [BORDER & (i == date) for i in range(3)]
+    )
+
+
+def good_scene(random, bands, water, town, treatment):
+    """Power of land with calm water, a town and ships, as some processor leaves it."""
+    shape = tuple(random.integers(150, 420, 2))
+    row, column = np.indices(shape) / np.reshape(shape, (2, 1, 1))
+    lake = np.hypot(row - random.random(), column - random.random()) < water
+    level = np.where(lake, [[[random.uniform(-28, -20)]], [[-34]]], [[[-9]], [[-16]]])
+    level += town * (np.hypot(row - random.random(), column - random.random()) < 0.15) * ~lake
+    for top, left in random.integers(10, 120, (3, 2)):
+        level[:, top : top + 4 + top % 12, left : left + 4 + left % 12] = 28
+    looks, blur = random.choice([1, 4, 9]), random.choice([0, 0.8])
+    waves = gaussian_filter(random.normal(size=(2 * looks, 2, *shape)), (0, 0, blur, blur))
+    grain, noise = (waves**2).mean(axis=0) / waves.var(), 10**-2.4 * (treatment[0] == "denoised")
+    power = ((10 ** (level / 10) + noise) * grain - noise)[bands]
+    return power.clip(*(10 ** (np.array(limit) / 10) for limit in treatment[1:]))
+
+
+#: What is done to the power, and the decibels at which it is then clipped below and above.
+TREATMENTS = [("denoised", floor, 99) for floor in (-np.inf, -100, -60, -50)] + [
+    ("clipped", *limits)
+    for limits in [(-99, 0), (-25, 0), (-30, 5), (-99, 20), (-np.inf, 99), (-35, 99)]
+]
+#: How power is stored, with the file's tags, and the values that tools fill such files with.
+STORAGE = {
+    "power": (lambda p: p.astype("f4"), {}, [0, -9999, np.nan]),
+    "amplitude": (lambda p: np.sqrt(p).astype("f4"), {"units": "amplitude"}, [0, -32768]),
+    "numbers": (lambda p: (np.sqrt(p) * 4000).round().clip(0, 65535).astype("u2"), {}, [0]),
+    "dB": (lambda p: (10 * np.log10(p)).astype("f4"), {}, [-np.inf, 0, -9999, 255]),
+    "whole dB": (lambda p: (10 * np.log10(p)).round().astype("f4"), {}, [-np.inf, -999]),
+    "packed dB": (lambda p: (1000 * np.log10(p + 1e-10)).astype("i2"), {"scale": 0.01}, [-32768]),
+}
+
+
+@settings(max_examples=120)
+@given(
+    seed=st.integers(0, 10**6),
+    bands=st.sampled_from([[0], [1], [0, 1]]),
+    water=st.sampled_from([0, 0.3, 0.6, 0.9]),
+    town=st.sampled_from([0, 8, 12]),
+    treatment=st.sampled_from(TREATMENTS),
+    storage=st.sampled_from(list(STORAGE)),
+)
+def test_good_ground_is_never_masked_and_its_fill_is_still_found(
+    tmp_path_factory, seed, bands, water, town, treatment, storage
+):
+    random, (store, tags, fills) = np.random.default_rng(seed), STORAGE[storage]
+    with np.errstate(divide="ignore"):
+        values = store(good_scene(random, bands, water, town, treatment))
+    path, names = tmp_path_factory.mktemp("good") / "a.tif", [NAMES[band] for band in bands]
+    scene = opened(write(path, values, names=names, **tags))
+    zero = (values == scene.channels[0].zero).all(axis=0)
+    stray = zero & (zero.sum() < 10)  # too few for the sample to tell them from nodata
+    assert not np.isnan(whole(scene)[0, ~stray]).any()
+    assert scene.channels[0].scale == tags.get("scale", 1)
+
+    row, column = np.indices(values.shape[1:])
+    border, fill = (
+        column + row * random.uniform(0, 0.3) < random.uniform(20, 70),
+        fills[seed % len(fills)],
+    )
+    if fill == 0 and storage == "dB" and treatment[2] == 0:
+        return  # a border at the ceiling is ambiguous
+    scene = opened(
+        write(path, np.where(border, values.dtype.type(fill), values), names=names, **tags)
+    )
+    masked = np.isnan(whole(scene)[0])
+    # Where fill meets water that is as dark, the line between them blurs.
+    shore = binary_dilation(border, iterations=16) & binary_dilation(~border, iterations=16)
+    assert_array_equal(masked[~shore & ~stray], border[~shore & ~stray])
+    assert (masked != border).mean() < 0.01
+    assert_array_equal(in_tiles(scene, 101), whole(scene))
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, lambda power: 10 * np.log10(power)], ids=["power", "dB"]
+)
+@pytest.mark.parametrize("floor", [0, 1e-10, 1e-5])
+def test_water_that_is_all_floor_in_one_band_is_ground(tmp_path, form, floor):
+    power = np.where(COLUMN < 100, [POWER[0] / 20, np.full(SHAPE, floor, "f4")], POWER)
+    with np.errstate(divide="ignore"):
+        assert not gaps(write(tmp_path / "a.tif", form(power), names=NAMES)).any()
+
+
+def test_a_town_that_is_all_ceiling_in_one_band_is_ground(tmp_path):
+    town = np.where(COLUMN < 100, [FORMS["db"][0] * 0, FORMS["db"][1] + 14], FORMS["db"] - 5)
+    assert not gaps(write(tmp_path / "a.tif", town, names=NAMES)).any()
+
+
+@pytest.mark.parametrize(("units", "zero"), [("power", 0), ("db", -np.inf)])
+def test_zeros_that_are_strewn_over_plain_speckle_are_nodata(tmp_path, units, zero):
+    strewn = np.random.default_rng(3).random(SHAPE) < 0.02
+    assert_array_equal(
+        gaps(write(tmp_path / "a.tif", np.where(strewn, zero, FORMS[units]))), strewn
     )

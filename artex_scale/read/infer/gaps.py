@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.stage import Planes
 from artex_scale.read import names
 from artex_scale.read.infer.sample import Case, Sampled
 from artex_scale.scene import Channel
 from artex_scale.scene.fill import PATCH, USUAL_FILL, Fill
-from artex_scale.scene.units import Units, from_decibels, to_decibels
+from artex_scale.scene.units import Units, from_decibels
 
 # All in decibels: first for calibrated values, and then against the band's own median.
 _ORDINARY = -15  # stands in for the median of an empty sample
@@ -19,6 +19,10 @@ _FAINT, _BELOW = -33, 20  # nor is a fringe
 _BLANK, _FAR_BELOW = -52, 35  # nor any square; a floor for noise is at -50 or more
 _UNCALIBRATED_BELOW = 40
 _DARK_BORDER = -39.9
+
+_CLIPPED = "its values are clipped there"
+_EDGE = "it is constant along the edge"
+_FOLLOWED = "another band shows dark or bright ground there"
 
 
 def with_nodata(channel: Channel, nodata: float | str | None = None) -> Channel:
@@ -34,29 +38,28 @@ def with_fill(case: Case, planes: list[Sampled]) -> list[Channel]:
     bands, next_date = [], max(plane.channel.date for plane in planes) + 1
     for number, plane in enumerate(planes):
         band = plane.channel
+        others = [p for p in planes if p is not plane and p.channel.date == band.date]
         if band.units and band.units != "grey" and band.scale > 0:
-            band = replace(band, fill=_fill(case, plane, band.units))
-        # Zeros are nodata in all the bands of a date, so such a band needs a date of its own.
-        is_loose = band.units in ("power", "amplitude") and not names.polarisation(band.name)
-        if is_loose and (twin := next((p for p in planes if _covers_zeros(p, plane)), None)):
-            reason = f"it is 0 over whole patches, where {twin.channel.name} has data"
-            case.guess(f"0 is nodata in {band.name}", reason)
-            band = replace(band, date=next_date + number)
+            band = replace(band, fill=_fill(case, plane, others, band.units))
+            # Zeros are nodata in all the bands of a date, so such a band needs a date of its own.
+            if twin := next((other for other in others if _is_other_date(other, plane)), None):
+                reason = f"it is 0 over whole patches, where {twin.channel.name} has data"
+                case.guess(f"0 is nodata in {band.name}", reason)
+                band = replace(band, date=next_date + number)
         bands.append(band)
     return bands
 
 
-def _fill(case: Case, plane: Sampled, units: Units) -> Fill:
+def _fill(case: Case, plane: Sampled, others: list[Sampled], units: Units) -> Fill:
     band = plane.channel
 
-    def stored(true: float) -> float:
-        return (true - band.offset) / band.scale
+    def stored(decibels: float, sign: int = 1) -> float:
+        return (sign * from_decibels(decibels, units) - band.offset) / band.scale
 
     level = _ORDINARY if band.level is None else band.level
-    is_calibrated = level < 0
-    high = stored(from_decibels(max(_BRIGHT, level + _ABOVE), units))
+    high, is_calibrated = stored(max(_BRIGHT, level + _ABOVE)), level < 0
     # Noise removal leaves power negative, but never by as much as the scene's own level.
-    least = stored(-500 if units == "db" else -max(0.5, 2 * from_decibels(level, units)))
+    least = stored(-500) if units == "db" else stored(max(-3, level + 6), -1)
     bottom = stored(-90) if units == "db" else least
     among_fractions = not plane.are_whole  # where a whole number is no accident
     codes = tuple(c for c in USUAL_FILL if c < bottom or (among_fractions and not 0 < c <= high))
@@ -65,67 +68,95 @@ def _fill(case: Case, plane: Sampled, units: Units) -> Fill:
     if not plane.vary:
         return Fill(codes, least)
 
-    low = stored({"db": -200, "amplitude": 0}.get(units, -np.inf))
-    if (constant := plane.constant) is not None and plane.fills_a_corner(constant):
-        decibels = to_decibels(constant * band.scale + band.offset, units)
-        darkest = min(_DARK_BORDER, level - 10) if is_calibrated else level - _FAR_BELOW
-        if decibels < darkest and not plane.lies_alone(constant):
-            case.guess(f"{constant:g} is fill in {band.name}", "it is constant along the edge")
-            low = float(np.nextafter(np.float32(constant), np.float32(np.inf)))
-    unity = stored(from_decibels(0, units)) if is_calibrated or units == "db" else np.nan
-    faint, blank = (_FAINT, _BLANK) if is_calibrated else (np.inf, level - _UNCALIBRATED_BELOW)
-    return Fill(
-        codes,
-        least,
-        (low, high),
-        _unless_ceiling(case, plane, unity),
-        faint=from_decibels(min(faint, level - _BELOW), "amplitude"),
-        blank=from_decibels(min(blank, level - _FAR_BELOW), "amplitude"),
+    faint = min(_FAINT if is_calibrated else np.inf, level - _BELOW)
+    blank = min(_BLANK, level - _FAR_BELOW) if is_calibrated else level - _UNCALIBRATED_BELOW
+    dark = stored(min(_DARK_BORDER, level - 10) if is_calibrated else level - _FAR_BELOW)
+    low = {"db": stored(-200), "amplitude": band.zero}.get(units, -np.inf)
+    unity = stored(0) if is_calibrated or units == "db" else np.nan
+    fill = Fill(codes, least, usual=(low, high), unity=unity)
+    fill = replace(fill, faint=10 ** (faint / 20), blank=10 ** (blank / 20))
+    if _is_floored(plane, others):
+        case.guess(f"0 is dark ground in {band.name}, but for solid areas", _CLIPPED)
+        fill = replace(fill, floor=band.zero)
+    lowest = (plane.quantile(0) - band.offset) / band.scale
+    for value in dict.fromkeys((lowest, *plane.constants, unity)):
+        is_dark = band.zero < value < max(dark, stored(faint))
+        is_odd = (is_dark or value > high or value == unity) and value != band.nodata
+        reason = is_odd and _verdict(case, plane, others, value, is_dark=is_dark)
+        if not reason or (reason is _EDGE and is_dark and value >= dark):
+            continue
+        name = "0 dB" if value == unity else f"{value:g}"
+        case.guess(f"{name} is {'fill' if reason is _EDGE else 'ground'} in {band.name}", reason)
+        if reason is _EDGE:
+            fill = replace(fill, border=value)
+        elif is_dark:  # a floor so low is no return, and above a higher one lies no fringe
+            fill = replace(fill, floor=value) if value < stored(blank) else replace(fill, faint=0)
+        elif value == unity:
+            fill = replace(fill, unity=np.nan)
+        elif reason is _FOLLOWED:
+            fill = replace(fill, usual=(low, np.inf))
+    return fill
+
+
+def _is_floored(plane: Sampled, others: list[Sampled]) -> bool:
+    """Whether zeros are strewn through a band by noise removal or rounding, and not by a mask."""
+    zero = plane.stored == plane.channel.zero
+    if not zero.any() or not plane.is_mottled(plane.channel.zero):
+        return False
+    if others:  # a mask is the same in every band
+        return any(np.isfinite(other.decibels[zero]).any() for other in others)
+    lowest = np.unique(plane.decibels[np.isfinite(plane.decibels)])[:100]
+    return bool(lowest.size) and lowest[-1] - lowest[lowest.size // 10] > 3.5  # as no speckle does
+
+
+def _verdict(
+    case: Case, plane: Sampled, others: list[Sampled], value: float, *, is_dark: bool
+) -> str:
+    """Why a stored value that speckle would not repeat is ground or fill, if the sample shows."""
+    held = plane.stored == np.float32(value)
+    # The darkest pixels of a fringe, or of any speckle, are too few to be a floor.
+    if held.sum() < (held.size / 100 if is_dark and value not in plane.constants else 2):
+        return ""
+    own, rest = plane.decibels[held][0], plane.decibels[~held & (abs(plane.decibels) < 99)]
+    short, is_mottled = (rest - own) if is_dark else (own - rest), plane.is_mottled(value)
+    is_clipped = (is_mottled or np.count_nonzero(short < 0.5) > 20) and not (short < 0).any()
+    # A bright target is constant too, though never for as long.
+    is_border = not (is_dark and is_mottled) and plane.borders(value, 8 if is_dark else PATCH + 6)
+    if is_clipped and is_border and abs(own) < 1e-4 and case.options.nodata is None:
+        _require_no_border(case, [plane, *others], value)
+    levels = (_levels(other, held) for other in others)
+    rules = (
+        (any(a < b - 3 if is_dark else a > max(b + 6, -10) for a, b in levels), _FOLLOWED),
+        (is_clipped, _CLIPPED),
+        (is_border, _EDGE),
     )
+    return next((reason for applies, reason in rules if applies), "")
 
 
-def _unless_ceiling(case: Case, plane: Sampled, unity: float) -> float:
-    """The stored value of 0 dB, or NaN if bright ground was clipped to it and it is no fill."""
-    name = plane.channel.name
-    is_border = plane.fills_a_corner(unity)
-    if not _is_clipped_at_0_db(plane, unity):
-        if is_border:
-            case.guess(f"patches of exactly 0 dB are fill in {name}", "the rest is speckled")
-        return unity
-    if is_border and case.options.nodata is None and _is_solid_edge(plane.stored, unity):
+def _levels(plane: Sampled, held: NDArray[np.bool_]) -> tuple[float, float]:
+    """A band's median decibels in some pixels and in the rest, or NaN where it has no speckle."""
+    parts = (plane.decibels[part & np.isfinite(plane.decibels)] for part in (held, ~held))
+    there, usual = (np.median(p) if np.unique(p[::7][:99]).size > 2 else np.nan for p in parts)
+    return float(there), float(usual)
+
+
+def _is_other_date(other: Sampled, plane: Sampled) -> bool:
+    """Whether `other` has the level of a nameless `plane`, and keeps it where that is solid 0."""
+    band, level = plane.channel, other.channel.level
+    if names.polarisation(band.name) or not (level and band.level and abs(band.level - level) < 3):
+        return False
+    held = (plane.stored == band.zero) & (other.stored != other.channel.zero)
+    is_solid = np.count_nonzero(held) >= 2 * PATCH and not plane.is_mottled(band.zero)
+    return bool(is_solid) and _levels(other, held)[0] > level - 15
+
+
+def _require_no_border(case: Case, planes: list[Sampled], unity: float) -> None:
+    """Refuse 0 dB that fills whole rows or columns of a patch in every band, as no town would."""
+    held = np.all([plane.stored == unity for plane in planes], axis=0)
+    patches = held[len(held) % held.shape[1] :].reshape(-1, held.shape[1], held.shape[1])
+    if held.all(axis=1).sum() > 3 or patches.all(axis=1).sum() > 3:
         raise ArtexError(
             f"{case.source} is clipped at 0 dB and has a border of 0 dB too, so fill "
             f"cannot be told from bright ground; pass --nodata {unity:g} to leave out both, "
             "or --nodata none to map both."
         )
-    case.guess(f"0 dB is bright ground in {name}", "its values are clipped there")
-    return np.nan
-
-
-def _covers_zeros(other: Sampled, plane: Sampled) -> bool:
-    """Whether `other` has the level of `plane`, and keeps it where that is solid 0."""
-    first, second, units = plane.channel.level, other.channel.level, other.channel.units
-    if first is None or second is None or units is None or abs(first - second) > 3:
-        return False
-    there = other.stored[(plane.stored == 0) & (other.stored != 0)]
-    there = there[np.isfinite(there)]
-    if there.size < 2 * PATCH or plane.lies_alone(0):
-        return False
-    true = np.median(there) * other.channel.scale + other.channel.offset
-    return to_decibels(true, units) > second - 15
-
-
-def _is_clipped_at_0_db(plane: Sampled, unity: float) -> bool:
-    """Whether no value passes it, though many come close or some lone pixels reach it."""
-    band, stored = plane.channel, plane.stored
-    if not band.units or not (stored == unity).any() or (stored[stored < 99] > unity).any():
-        return False
-    close = (from_decibels(-0.5, band.units) - band.offset) / band.scale
-    return plane.lies_alone(unity) or int(((stored > close) & (stored < unity)).sum()) > 20
-
-
-def _is_solid_edge(stored: Planes, value: float) -> bool:
-    """Whether a value fills a whole row or column of a sample's patch, as no town would."""
-    held, side = stored == value, stored.shape[1]
-    patches = held[len(held) % side :].reshape(-1, side, side)
-    return bool(held.all(axis=1).any() or patches.all(axis=1).any())

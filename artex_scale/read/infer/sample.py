@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from artex_scale.core.stage import Planes
@@ -15,6 +16,7 @@ from artex_scale.read.scene_options import SceneOptions
 from artex_scale.scene import Channel, Guess, Pixels, Scene, read_channels
 from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.fill import USUAL_FILL
+from artex_scale.scene.units import DARK, to_amplitude
 
 _PATCH = 64
 _ENOUGH = 2000
@@ -104,8 +106,8 @@ class Sampled:
     vary: bool
     #: Whether all the stored values are whole numbers.
     are_whole: bool
-    #: A stored value that fills whole stretches where the others vary.
-    constant: float | None
+    #: The stored values, such as a border's and a floor's, that fill whole stretches.
+    constants: tuple[float, ...]
 
     @classmethod
     def of(cls, channel: Channel, stored: Planes) -> "Sampled":
@@ -115,7 +117,7 @@ class Sampled:
                 usable &= ~np.isin(rows, np.array(USUAL_FILL, np.float32))
             if np.count_nonzero(usable) >= _ENOUGH:
                 break
-        if (constant := _constant(rows, usable)) is not None:
+        for constant in (constants := _constants(rows, usable)):
             usable &= rows != constant
         pairs, kept = usable[:, 1:] & usable[:, :-1], rows[usable]
         steps = np.sort(np.abs(rows[:, 1:][pairs] - rows[:, :-1][pairs]))
@@ -126,7 +128,7 @@ class Sampled:
             _quantile(steps, 0.5) * abs(channel.scale),
             vary=_quantile(steps, 0.7) != 0,
             are_whole=bool(kept.size) and not (kept % 1).any(),
-            constant=constant,
+            constants=constants,
         )
 
     @property
@@ -136,28 +138,36 @@ class Sampled:
     def quantile(self, share: float) -> float:
         return _quantile(self.ordered, share)
 
-    def lies_alone(self, value: float) -> bool:
-        """Whether some pixels hold this stored value while none of their neighbours does."""
+    def is_mottled(self, value: float) -> bool:
+        """Whether some pixel holds this stored value and no neighbour does, or the reverse."""
         held = self.stored == value
-        if not held.any():
-            return False
-        beside = held[:-2, 1:-1] | held[2:, 1:-1] | held[1:-1, :-2] | held[1:-1, 2:]
-        return int((held[1:-1, 1:-1] & ~beside).sum()) > 1
+        sides = held[:-2, 1:-1], held[2:, 1:-1], held[1:-1, :-2], held[1:-1, 2:]
+        return bool(np.all([side != held[1:-1, 1:-1] for side in sides], axis=0).any())
 
-    def fills_a_corner(self, value: float) -> bool:
-        """Whether a stored value takes up as much as a side of one of the corners' patches."""
-        return int((self.stored[-4 * _PATCH :] == value).sum()) >= _PATCH
+    def borders(self, value: float, length: int) -> bool:
+        """Whether a stored value runs straight for `length` pixels in a corner's patch."""
+        held = self.stored[-4 * _PATCH :] == value
+        sides = (side for side in (0, 1) if held.shape[side] >= length)
+        return any(sliding_window_view(held, length, side).all(axis=2).any() for side in sides)
+
+    @cached_property
+    def decibels(self) -> Planes:
+        """Of every pixel of a band that has its units. Any with no return is -inf."""
+        band, planes = self.channel, self.stored.copy()
+        to_amplitude(planes, band.units, scale=band.scale, offset=band.offset, nodata=band.nodata)
+        with np.errstate(divide="ignore"):
+            return 20 * np.log10(np.where(planes <= DARK, 0, planes))
 
 
 def _quantile(ordered: NDArray, share: float) -> float:
     return float(ordered[int(share * (len(ordered) - 1))]) if len(ordered) else np.nan
 
 
-def _constant(rows: Planes, usable: NDArray[np.bool_]) -> float | None:
+def _constants(rows: Planes, usable: NDArray[np.bool_]) -> tuple[float, ...]:
     pairs = usable[:, 1:] & usable[:, :-1]
     repeats = rows[:, 1:][pairs & (rows[:, 1:] == rows[:, :-1])]
     if not 8 <= repeats.size <= np.count_nonzero(pairs) - 100:
-        return None
+        return ()
     values, counts = np.unique(repeats, return_counts=True)
-    value = float(values[counts.argmax()])
-    return value if counts.max() >= 0.6 * np.count_nonzero(rows == value) else None
+    commonest = ((float(values[i]), counts[i]) for i in np.argsort(-counts, kind="stable")[:3])
+    return tuple(v for v, count in commonest if count >= max(8, 0.6 * np.count_nonzero(rows == v)))
