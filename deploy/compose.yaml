@@ -15,7 +15,10 @@ x-artex: &artex
     - AWS_SECRET_ACCESS_KEY
     - AWS_SESSION_TOKEN
     - AWS_DEFAULT_REGION
+    - AWS_REGION
     - AWS_ENDPOINT_URL
+    - AWS_NO_SIGN_REQUEST
+    - AWS_REQUEST_PAYER
   volumes:
     - ${DATA:?set DATA to the folder that holds pipeline.toml}:/data
     - ${TLS:-./tls}:/tls:ro

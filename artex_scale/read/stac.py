@@ -5,11 +5,12 @@ read from the files, so an item that contradicts them does no harm.
 """
 
 import json
+import logging
 import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
@@ -23,6 +24,7 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import file_name, is_http, is_remote, plain, redact
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.read.dates import orbit_in
+from artex_scale.read.infer.naming import side_files_among
 from artex_scale.read.names import POLARISATIONS, layer_name, polarisation
 from artex_scale.read.sources import Stack
 from artex_scale.scene.times import iso, parse_time
@@ -32,6 +34,9 @@ from artex_scale.storage.retries import with_retries
 if TYPE_CHECKING:
     import pystac
     import pystac_client
+    import requests
+
+log = logging.getLogger(__name__)
 
 StacObject: TypeAlias = (
     "pystac.Item | pystac.ItemCollection | pystac.Catalog | pystac_client.ItemSearch | Item"
@@ -136,7 +141,10 @@ def scenes_in(source: object) -> list[Stack]:
     if search.datetime:
         _interval(search.datetime)  # which refuses a wrong one before anything is asked
     url = plain(search.url)
-    return _scenes(_walk(url, set()) if _is_static(url) else _ask_api(search), search, redact(url))
+    if _is_static(url):
+        return _scenes(_walk(url, set()), search, redact(url))
+    # An API may know a collection by other names than the one in its items.
+    return _scenes(_ask_api(search), replace(search, collections=()), redact(url))
 
 
 def _items_of(source: StacObject) -> Iterable[Item]:
@@ -205,10 +213,16 @@ def _ask_api(search: Search) -> Iterator[Placed]:
         )
     retry = Retry(7, connect=2, backoff_factor=0.5, status_forcelist=_BUSY, raise_on_status=False)
     ids = asked.pop("ids", None)
+
+    def with_the_rest(sent: "requests.Request") -> None:
+        """A link to the next page may hold the whole search already, or lack even its key."""
+        held = dict(parse_qsl(urlsplit(str(sent.url)).query))
+        sent.params = {k: v for k, v in (asked | cast(dict, sent.params)).items() if k not in held}
+
     request = ItemSearch(
         endpoint,
         method="GET",
-        stac_io=StacApiIO(parameters=asked, timeout=60, max_retries=retry),
+        stac_io=StacApiIO(request_modifier=with_the_rest, timeout=60, max_retries=retry),
         ids=ids,
         collections=list(search.collections) or None,
         bbox=list(search.bbox) if search.bbox else None,
@@ -223,8 +237,15 @@ def _ask_api(search: Search) -> Iterator[Placed]:
 def _answers(request: "pystac_client.ItemSearch") -> Iterator[Item]:
     from pystac_client.exceptions import APIError
 
+    seen: set[tuple[object, object]] = set()
     try:
-        yield from cast("Iterator[Item]", request.items_as_dicts())
+        for page in request.pages_as_dicts():
+            keys = {(item.get("collection"), item["id"]) for item in page["features"]}
+            if keys <= seen:
+                log.warning("%s repeats a page, so it may hold more items.", redact(request.url))
+                return
+            seen |= keys
+            yield from page["features"]
     except APIError as error:
         # The server's words may quote the request, and with it a key.
         status = getattr(error, "status_code", None)
@@ -258,15 +279,15 @@ def _stack(item: Item, base: str, keys: Sequence[str]) -> Stack:
     if not keys or not set(keys) <= set(assets):
         raise ArtexError(
             f"It is not clear which files make the item {item['id']} of {redact(base)}: "
-            f"choose its assets from {', '.join(assets) or 'none'}."
+            "give the files themselves, or in a pipeline's [search] choose its assets from "
+            f"{', '.join(assets) or 'none'}."
         )
     files = tuple(_resolve(assets[key]["href"], base) for key in keys)
     bands = tuple(_polarisation(key, assets[key]) or layer_name(key) or key for key in keys)
     name = re.sub(r'^\.|[\x00-\x1f/\\:*?"<>|]', "_", item["id"])  # it will name a file
     named = len(keys) > 1 or bands[0] in POLARISATIONS
-    span = _span(item)
-    orbit = orbit_in(item["properties"])
-    return Stack(name, files, bands if named else (), span and iso(span[0]), orbit)
+    time, orbit = _time(item, "datetime", "start_datetime"), orbit_in(item["properties"])
+    return Stack(name, files, bands if named else (), iso(time) if time else None, orbit)
 
 
 def _backscatter(assets: Mapping[str, Asset]) -> list[str]:
@@ -274,6 +295,7 @@ def _backscatter(assets: Mapping[str, Asset]) -> list[str]:
     names = {key: file_name(asset["href"]) for key, asset in assets.items()}
     # NASA lists each file again at s3://, where only machines in its own region may read it.
     on_the_web = {names[key] for key, asset in assets.items() if is_http(asset["href"])}
+    side_files = side_files_among(list(names.values()), by_name_alone=False)
     rasters = {
         key: _polarisation(key, asset)
         for key, asset in assets.items()
@@ -281,6 +303,7 @@ def _backscatter(assets: Mapping[str, Asset]) -> list[str]:
         and not _NO_RASTER.fullmatch(names[key])
         and not _NOT_DATA & {key, *asset.get("roles", ())}
         and not layer_name(key)
+        and names[key] not in side_files
         and (is_http(asset["href"]) or names[key] not in on_the_web)
     }
     # A GRD's TIFFs hold raw counts, and its manifest leads to their calibration.
@@ -300,17 +323,17 @@ def _polarisation(key: str, asset: Asset) -> str | None:
     return polarisation(file_name(asset["href"])) or polarisation(key)
 
 
-def _span(item: Item) -> tuple[datetime, datetime] | None:
-    """An item's time twice over, or else its start and end."""
-    properties = item["properties"]
-    start = properties.get("datetime") or properties.get("start_datetime")
-    end = properties.get("datetime") or properties.get("end_datetime") or start
-    return (parse_time(str(start).upper()), parse_time(str(end).upper())) if start else None
+def _time(item: Item, *keys: str) -> datetime | None:
+    """The first of these properties that an item has."""
+    text = next(filter(None, map(item["properties"].get, keys)), None)
+    return parse_time(str(text).upper()) if text else None
 
 
 def _is_during(item: Item, interval: str) -> bool:
-    span, (start, end) = _span(item), _interval(interval)
-    return span is not None and (not start or start <= span[1]) and (not end or span[0] <= end)
+    """An item that has a range, as a year's mosaic does, is of all of it."""
+    first, (start, end) = _time(item, "start_datetime", "datetime"), _interval(interval)
+    last = _time(item, "end_datetime", "datetime", "start_datetime")
+    return bool(first and last and (not start or start <= last) and (not end or first <= end))
 
 
 def _interval(text: str) -> tuple[datetime | None, datetime | None]:

@@ -27,10 +27,10 @@ _azure_tokens: "dict[AzureBlobFileSystem, AccessToken]" = {}
 
 
 class Cloud(NamedTuple):
-    """How to open a bucket in fsspec, and how to tell GDAL what that file system uses."""
+    """For a URL, how to open its bucket in fsspec, and how to tell GDAL what that uses."""
 
     options: Callable[[str], Options]
-    gdal_settings: "Callable[[AbstractFileSystem], Settings]"
+    gdal_settings: "Callable[[AbstractFileSystem, str], Settings]"
 
 
 def _is_set(variable: str) -> bool:
@@ -53,7 +53,22 @@ def _aws_keys(variables: frozenset[tuple[str, str]]) -> "Credentials | None":
     return Session().get_credentials()
 
 
-def s3_endpoint() -> str | None:
+@lru_cache(maxsize=4)
+def _profile_endpoint(variables: frozenset[tuple[str, str]]) -> str | None:
+    from botocore.configprovider import ConfiguredEndpointProvider
+    from botocore.session import Session
+
+    session = Session()
+    config = session.full_config, session.get_scoped_config()
+    return ConfiguredEndpointProvider(*config, "s3").provide()
+
+
+def s3_server() -> str:
+    """The address of the server that the variables or the profile name, unless it is Amazon."""
+    return _s3_endpoint() or _profile_endpoint(_aws_variables()) or ""
+
+
+def _s3_endpoint() -> str | None:
     """The server that the AWS variable names, or else GDAL's own."""
     endpoint = _first_set("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_S3_ENDPOINT")
     if not endpoint or "://" in endpoint:
@@ -64,8 +79,9 @@ def s3_endpoint() -> str | None:
 
 def _s3_options(url: str) -> Options:
     options: Options = {
-        "requester_pays": "AWS_REQUEST_PAYER" in os.environ,
-        "endpoint_url": s3_endpoint(),
+        "requester_pays": bool(os.environ.get("AWS_REQUEST_PAYER")),
+        "endpoint_url": _s3_endpoint(),
+        "client_kwargs": {"region_name": _first_set("AWS_REGION")},  # which botocore overlooks
         "config_kwargs": {"max_pool_connections": 64},  # botocore's 10 would queue the rest
         "use_listings_cache": False,  # other processes write there too
     }
@@ -97,7 +113,18 @@ def _is_own_bucket(url: str, options: Options) -> bool:
     return _takes_keys[question]
 
 
-def _s3_settings(files: "S3FileSystem") -> Settings:
+@lru_cache(maxsize=64)
+def _amazon_region(files: "S3FileSystem", bucket: str) -> str | None:
+    """Amazon names a bucket's region even in a refusal."""
+    try:
+        answer = files.call_s3("head_bucket", Bucket=bucket)
+    except OSError as error:
+        if (answer := getattr(error.__cause__, "response", None)) is None:
+            raise
+    return answer["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region")
+
+
+def _s3_settings(files: "S3FileSystem", url: str) -> Settings:
     client = files.s3.meta
     settings = {"AWS_NO_SIGN_REQUEST": "YES"}
     if not files.anon and (found := _aws_keys(_aws_variables())):
@@ -117,6 +144,9 @@ def _s3_settings(files: "S3FileSystem") -> Settings:
             "AWS_HTTPS": "YES" if endpoint.scheme == "https" else "NO",
             "AWS_VIRTUAL_HOSTING": os.environ.get("AWS_VIRTUAL_HOSTING", "FALSE"),
         }
+    elif region := _amazon_region(files, url.split("/")[2]):
+        # GDAL would ask the global endpoint, which does not lead to opt-in regions.
+        settings |= {"AWS_REGION": region, "AWS_S3_ENDPOINT": f"s3.{region}.amazonaws.com"}
     return settings
 
 
@@ -125,7 +155,7 @@ def _google_options(url: str) -> Options:
     return {"use_listings_cache": False}
 
 
-def _google_settings(files: "GCSFileSystem") -> Settings:
+def _google_settings(files: "GCSFileSystem", url: str) -> Settings:
     headers: dict[str, str] = {}
     files.credentials.apply(headers)  # which renews the token when it is due
     bearer = {name.lower(): value for name, value in headers.items()}.get("authorization")
@@ -149,7 +179,7 @@ def _azure_options(url: str) -> Options:
     }
 
 
-def _azure_settings(files: "AzureBlobFileSystem") -> Settings:
+def _azure_settings(files: "AzureBlobFileSystem", url: str) -> Settings:
     if files.connection_string:
         return {"AZURE_STORAGE_CONNECTION_STRING": files.connection_string}
     settings = {"AZURE_STORAGE_ACCOUNT": files.account_name, "AZURE_NO_SIGN_REQUEST": "NO"}

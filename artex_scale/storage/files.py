@@ -3,8 +3,10 @@
 import errno
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -56,6 +58,11 @@ def filesystem(location: Location) -> tuple["AbstractFileSystem", str]:
     from fsspec import filesystem
 
     url = plain(location)
+    if named := re.match(r"(?:abfs|wasb|az)s?://([\w$-]+)@(\w+)\.\w+\.core\.([^?]*)", url):
+        raise ArtexError(
+            f"Azure's account is not taken from a URL: set AZURE_STORAGE_ACCOUNT_NAME={named[2]} "
+            f"and give az://{named[1]}/{named[3].partition('/')[2]}."
+        )
     if scheme_of(url) not in ("", "http", *CLOUDS):
         raise ArtexError(
             f"{redact(url)} has an unknown scheme: give a path, https://, s3://, gs:// or az://."
@@ -106,20 +113,35 @@ def open_file(location: Location) -> Iterator[IO[bytes]]:
             yield file
         return
     files, path = filesystem(location)
-
-    def fetch(starts: list[int], ends: list[int]) -> list[bytes]:
-        with os_errors(location):
-            return at_once(files, "cat_file", [path] * len(starts), start=starts, end=ends)
-
     with connection_to([location]):
         if is_http(location) or is_rationed([location]):  # which may not serve many ranges
             with os_errors(location):
                 file = files.open(path, block_size=1 << 20)
             file.read = os_errors(location)(file.read)  # type: ignore[method-assign]
         else:
-            file = io.BufferedReader(RangeReader(fetch, identity(location)[1]))
+            file = RemoteFile(location)
         with file:
             yield file
+
+
+class RemoteFile(io.BufferedReader):
+    """A file at a URL. It goes to a worker as its name alone, with no credentials."""
+
+    def __init__(self, location: str) -> None:
+        super().__init__(RangeReader(partial(_fetch, location), identity(location)[1]))
+        self._location = location
+
+    def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[str]]:
+        return RemoteFile, (self._location,)
+
+
+def _fetch(location: str, starts: list[int], ends: list[int]) -> list[bytes]:
+    files, path = filesystem(location)
+    with connection_to([location]), os_errors(location):
+        parts = at_once(files, "cat_file", [path] * len(starts), start=starts, end=ends)
+        if sum(map(len, parts)) != ends[-1] - starts[0]:
+            raise OSError("The server sent another part of it than was asked for")
+    return parts
 
 
 def at_once(
@@ -205,9 +227,13 @@ def _as_os_error(error: Exception, location: Location) -> OSError:
 
 
 def _remedy(location: Location) -> str:
+    if scheme_of(location) == "s3":
+        return (
+            "check your credentials for this bucket, or set AWS_NO_SIGN_REQUEST=YES if it is "
+            "public, or AWS_REQUEST_PAYER=requester if its readers pay"
+        )
     if not is_http(location):
-        hint = ", or set AWS_NO_SIGN_REQUEST=YES if it is public" * (scheme_of(location) == "s3")
-        return f"check your credentials for this bucket{hint}"
+        return "check your credentials for this bucket"
     if "?" in str(location):
         return "its token may have expired, so get a new URL"
     return "if it needs a login, as NASA Earthdata does, put that in ~/.netrc"

@@ -74,7 +74,7 @@ def gdal_env(location: str, urls: Collection[str] = (), **options: str) -> Itera
     for url in urls:
         with os_errors(url):
             if provider := CLOUDS.get(scheme_of(url)):
-                credentials |= provider.gdal_settings(filesystem(url)[0])
+                credentials |= provider.gdal_settings(filesystem(url)[0], url)
             elif is_http(url):
                 defaults["GDAL_HTTP_COOKIEFILE"] = _cookies(next(iter(_URL.findall(path)), url))
                 path = _URL.sub(lambda found: signed(found[0]), path)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from artex_scale.core.errors import DISK_FULL, UnreachableError
+from artex_scale.core.errors import DISK_FULL, ArtexError, UnreachableError
 from artex_scale.core.locations import is_remote, redact
 from artex_scale.storage.files import identity
 
@@ -57,6 +57,8 @@ def _is_away(origin: str) -> bool:
         identity(f"{origin}/.artex")
     except OSError as error:
         return _may_pass(error)
+    except ArtexError:  # a plain install cannot ask
+        pass
     return False
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, urlsplit
 
 from artex_scale.core.locations import scheme_of
-from artex_scale.storage.buckets import Options, s3_endpoint
+from artex_scale.storage.buckets import Options, s3_server
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -84,7 +84,7 @@ async def _session(**options: object) -> "ClientSession":
 
 def is_rationed(urls: Iterable[str]) -> bool:
     """Whether any is in the Copernicus Data Space, which allows an account four connections."""
-    servers = (s3_endpoint() or "" if scheme_of(url) == "s3" else url for url in urls)
+    servers = (s3_server() if scheme_of(url) == "s3" else url for url in urls)
     return any((urlsplit(server).hostname or "").endswith(_DATA_SPACE) for server in servers)
 
 

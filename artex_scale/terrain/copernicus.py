@@ -4,6 +4,7 @@ import errno
 import hashlib
 import logging
 import os
+import ssl
 from functools import partial
 from http.client import HTTPException
 from itertools import product
@@ -12,6 +13,7 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
+import certifi
 from filelock import FileLock
 from platformdirs import user_cache_path
 
@@ -99,8 +101,10 @@ def _download(url: str) -> bytes:
     """Only a 404 means that there is no tile. To take any other failure so would flatten land."""
     if not is_http(url):
         raise FileNotFoundError(errno.ENOENT, "Not an http or https address", url)
+    trust = ssl.create_default_context()
+    trust.load_verify_locations(certifi.where())  # Python on macOS may have none of its own
     try:
-        with urlopen(url, timeout=_TIMEOUT) as response:
+        with urlopen(url, timeout=_TIMEOUT, context=trust) as response:
             content = response.read(_LARGEST_TILE)
             if response.length or response.read(1):
                 raise OSError("The download was cut short")

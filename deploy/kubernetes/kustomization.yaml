@@ -8,7 +8,7 @@ resources:
 images:
   - name: artex-scale
     newName: registry.example.com/artex-scale
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: artex-pipeline
     files: [pipeline.toml]

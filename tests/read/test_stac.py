@@ -156,3 +156,25 @@ def test_real_items_lead_to_the_manifest_or_to_gamma0(data):
         *[["manifest.safe"]] * 2,
         *[["Gamma0_VV.tif", "Gamma0_VH.tif"]] * 2,
     ]
+
+
+def test_a_next_link_that_holds_the_search_is_followed_as_it_is_until_it_repeats(tmp_path, caplog):
+    with serve(tmp_path) as server:
+        links = [{"rel": "next", "href": f"{server.url}/search?intersects=x&limit=5&token=a"}]
+        (tmp_path / "search").write_text(json.dumps({"features": ITEMS, "links": links}))
+        found = names(f"{server.url}/search?collections=ALIAS.v1&intersects=x&limit=5")
+        assert [request.count("intersects") for request in server.requests] == [1, 1]
+    assert found == ["may", "june", "july"]
+    assert "repeats a page" in caplog.text
+
+
+def test_an_item_with_a_range_is_of_all_of_it(tmp_path):
+    mosaic = item("year", "2020-01-01T00:00:00Z", [10, 40, 11, 41], hh="a.tif")
+    mosaic["properties"] |= {"start_datetime": "2020-01-01", "end_datetime": "2020-12-31"}
+    assert names(Search(write_catalogue(tmp_path, [mosaic]), datetime="2020-06")) == ["year"]
+
+
+def test_a_providers_side_files_are_no_choice():
+    files = {kind: f"https://x.example/ICEYE_X11_SLF_{kind}.tif" for kind in ("SLC", "GRD", "CSI")}
+    (scene,) = find_scenes(item("a", "2024-06-12T17:43:39Z", None, **files))
+    assert scene.files == (files["GRD"],)

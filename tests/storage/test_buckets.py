@@ -2,6 +2,7 @@ import base64
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import fsspec
 import numpy as np
@@ -13,8 +14,10 @@ import artex_scale as ax
 from artex_scale import ArtexError
 from artex_scale.read import SceneOptions, open_scene
 from artex_scale.read.find import find_scenes
+from artex_scale.storage.buckets import CLOUDS
 from artex_scale.storage.files import filesystem, identity, read_bytes
 from artex_scale.storage.gdal_access import gdal_env
+from artex_scale.storage.web import is_rationed
 from tests.support import sentinel1
 from tests.support.clouds import SECRET
 
@@ -150,3 +153,42 @@ def test_a_google_token_goes_to_no_other_server(cloud, google_account):
     urls = ["gs://own/a.vrt", f"{cloud.url}/status/404/a.tif"]
     with pytest.raises(ArtexError, match="Google token"), gdal_env(urls[0], urls):
         pass
+
+
+def test_the_region_variable_counts_for_both_libraries(cloud, tmp_path, monkeypatch):
+    aws_keys("variables", cloud, tmp_path, monkeypatch)
+    monkeypatch.setenv("AWS_REGION", "af-south-1")
+    files, _ = filesystem("s3://own/a.tif")
+    assert files.s3.meta.region_name == "af-south-1"
+    assert CLOUDS["s3"].gdal_settings(files, "s3://own/a.tif")["AWS_REGION"] == "af-south-1"
+
+
+@pytest.mark.parametrize("status", [200, 403])
+def test_gdal_is_sent_to_the_region_of_a_bucket_at_amazon(cloud, monkeypatch, status):
+    """Amazon's answer is put in the place of the request, which is never sent."""
+    for name in "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3":
+        monkeypatch.delenv(name, raising=False)
+    files, _ = filesystem(url := "s3://deafrica/a.tif")
+    answer = {
+        "Error": {"Code": str(status), "Message": ""},
+        "ResponseMetadata": {"HTTPHeaders": {"x-amz-bucket-region": "af-south-1"}},
+    }
+    reply = SimpleNamespace(status_code=status), answer
+    files.s3.meta.events.register_first("before-call.s3", lambda **_: reply)
+    settings = CLOUDS["s3"].gdal_settings(files, url)
+    assert settings["AWS_S3_ENDPOINT"] == "s3.af-south-1.amazonaws.com"
+
+
+def test_the_data_space_is_known_in_a_profile_too(cloud, tmp_path, monkeypatch):
+    monkeypatch.delenv("AWS_ENDPOINT_URL", raising=False)
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(config := tmp_path / "config"))
+    config.write_text("[default]\nendpoint_url=https://eodata.dataspace.copernicus.eu")
+    assert is_rationed(["s3://eodata/a.tif"])
+
+
+def test_a_refusal_names_requester_pays_and_azures_long_form_its_short_one(cloud, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"{cloud.url}/s3")
+    with pytest.raises(PermissionError, match="AWS_REQUEST_PAYER=requester"):
+        read_bytes("s3://own/a.tif")
+    with pytest.raises(ArtexError, match=r"ACCOUNT_NAME=me and give az://box/in/a\.tif"):
+        read_bytes("abfss://box@me.dfs.core.windows.net/in/a.tif")
