@@ -210,7 +210,8 @@ class ReadOptions(TypedDict, total=False):
     dem: Annotated[
         File | None,
         Option(
-            "Correct Sentinel-1 GRDs for terrain with these heights. By default, as in training.",
+            "Correct Sentinel-1 GRDs for terrain with these heights, which may end in =ellipsoid, "
+            "=geoid or =feet. By default, as in training.",
             metavar="FILE|FOLDER|copernicus|none",
             paths=_unless_keyword,
         ),

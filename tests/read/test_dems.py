@@ -2,9 +2,11 @@
 
 import logging
 import os
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -271,3 +273,47 @@ def test_a_failed_download_is_an_error_and_is_not_cached(
             opened(product, dem="copernicus")
     assert "secret" not in str(error.value)
     assert not list(tmp_path.rglob("*.tif"))
+
+
+WRONG = {
+    "above the ellipsoid": (HILLS, "=ellipsoid"),
+    "in feet": (lambda *at: above_geoid(*at) / 0.3048, "=feet"),
+}
+
+
+@pytest.mark.parametrize(("cause", "case"), WRONG.items())
+def test_other_units_or_another_datum_are_refused_until_they_are_stated(
+    product, tmp_path, cause, case
+):
+    dem = write_dem(tmp_path / "dem.tif", case[0], crs="EPSG:4326")
+    with pytest.raises(ArtexError, match=f"fits if it is {cause}: say {case[1]}"):
+        opened(product, dem=dem)
+    assert abs(height_errors(product, f"{dem}{case[1]}")).max() < 1
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_a_picture_among_the_tiles_is_passed_over_by_its_name_or_refused(product, tmp_path, dtype):
+    write_dem(tmp_path / "dem.tif", above_geoid, crs="EPSG:4326")
+    shading = lambda east, north: 100 + 40 * np.cos(east / 300)  # noqa: E731
+    path = write_dem(tmp_path / "a_hillshade.tif", shading, crs="EPSG:4326", dtype=dtype)
+    assert abs(height_errors(product, tmp_path)).max() < 1
+    path.rename(tmp_path / "a.tif")
+    with pytest.raises(ArtexError, match=r"a\.tif .*raster of heights"):
+        opened(product, dem=tmp_path)
+
+
+def test_the_datum_is_told_and_the_user_has_the_last_word(product, tmp_path, caplog):
+    dem = write_dem(tmp_path / "demLat_N41.dem.wgs84", HILLS, crs="EPSG:4326")
+    finding, reason = opened(product, dem=tmp_path).guesses[-1]
+    assert finding.endswith("above the ellipsoid")
+    assert reason.endswith("checked at 12 control points")
+    assert opened(product, dem=f"{dem}=geoid").guesses[-1].finding.endswith("above the geoid")
+    assert "does not fit the product's own heights" in caplog.text
+
+
+def test_a_server_that_is_away_is_not_blamed_on_a_missing_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fsspec.implementations.http", None)
+    monkeypatch.setattr(sys.modules["fsspec.registry"], "registry", {})
+    monkeypatch.setattr(retries, "REMOTE_WAITS", ())
+    with pytest.raises(OSError, match="busy"):
+        retries.with_retries(Mock(side_effect=OSError("busy")), ["http://127.0.0.1:9/a.tif"])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,21 +15,30 @@ from rasterio.warp import transform_bounds
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.fingerprint import fingerprint
-from artex_scale.core.locations import is_remote, redact
+from artex_scale.core.locations import file_name, is_remote, redact
 from artex_scale.geo.geodesy import earth_centred
 from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.read.formats.gdal import open_file
 from artex_scale.read.product import Identity
+from artex_scale.read.sentinel1.dem_check import FOOT, check_heights
+from artex_scale.scene import Guess
 from artex_scale.storage.contents import content_mark
 from artex_scale.storage.listing import expand
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import Dem, DemTile, DemTiles, PixelGrid, box_round
 from artex_scale.terrain.orbit import length
 
-_RASTER = re.compile(r"[^.].*\.(tiff?|hgt|hgt\.zip|dt[012]|dem|img|asc|bil|nc)", re.IGNORECASE)
-# The masks, errors and counts that Copernicus, ASTER and AW3D30 ship beside their heights.
-_NOT_HEIGHTS = re.compile(r"_(EDM|FLM|HEM|WBM|ACM|QL\w*|NUM|MSK|STK)\.", re.IGNORECASE)
+_RASTER = re.compile(
+    r"[^.].*\.(tiff?|hgt|hgt\.zip|dt[012]|dem(\.wgs84)?|img|asc|bil|nc)", re.IGNORECASE
+)
+# What Copernicus, ASTER and AW3D30 ship beside their heights, and what a GIS makes of them.
+_NOT_HEIGHTS = re.compile(
+    r"_(EDM|FLM|HEM|WBM|ACM|QL\w*|NUM|MSK|STK|HS)\.|hillshade|(^|[-_])(slope|aspect)\.",
+    re.IGNORECASE,
+)
+#: What a user may say of a DEM after its name, as in `dem.tif=ellipsoid,feet`.
+_STATED = re.compile(r"=((?:,?(?:geoid|ellipsoid|metres|feet))+)$")
 _FEET = re.compile(r"ft(us)?|f[eo]{2}t|us survey f[eo]{2}t", re.IGNORECASE)
 _ABOUT = 1.05  # a projection's 5 m may be a little over half of an image's 10 m
 _SLACK = 0.01  # degrees, for a datum's shift and for the bulge of an edge
@@ -42,6 +51,8 @@ class _Files:
     #: Each tile's bounds in degrees.
     boxes: tuple[Bounds, ...]
     rest_is_sea: bool = False
+    #: Whether the user has said what its heights are.
+    is_stated: bool = False
 
     def near(self, box: Bounds) -> list[DemTile]:
         return [
@@ -83,19 +94,29 @@ def open_dem(
         tiles, files = _open_files(source, box_round(lon, lat, _REACH), middle)
         native = _grid(tiles.tiles[0], middle[0]) if tiles.tiles else native
     rows, cols = np.maximum(_ABOUT * spacing // _sides(native, *middle), 1).astype(int).tolist()
-    key = fingerprint(content_mark(files), native, rows, cols)
+    heights = [(tile.ellipsoidal, tile.channel.scale) for tile in getattr(tiles, "tiles", ())]
+    key = fingerprint(content_mark(files), heights, native, rows, cols)
     return Dem(tiles, native, (rows, cols), key), tuple(files)
+
+
+def checked(dem: Dem, points: NDArray) -> list[Guess]:
+    """`check_heights` for a user's own files."""
+    if not isinstance(files := dem.tiles, _Files):
+        return []
+    return [check_heights(files.tiles, points, is_stated=files.is_stated)]
 
 
 def _open_files(
     source: str, wanted: Bounds, middle: tuple[float, float]
 ) -> tuple[_Files, list[Identity]]:
     """The tiles that meet a box, the finest first."""
-    opened = map(_open_tile, _files_in(source))
+    stated = found[1] if (found := _STATED.search(source)) else ""
+    opened = (_open_tile(file, stated) for file in _files_in(_STATED.sub("", source)))
     near = [(tile, files) for tile, files in opened if _box_of(tile).meets(wanted, _SLACK)]
     near.sort(key=lambda each: round(_sides(_grid(each[0], middle[0]), *middle).prod(), 1))
     tiles = tuple(tile for tile, _ in near)
-    return _Files(tiles, tuple(map(_box_of, tiles))), [file for _, files in near for file in files]
+    files = [file for _, files in near for file in files]
+    return _Files(tiles, tuple(map(_box_of, tiles)), is_stated=bool(stated)), files
 
 
 def _files_in(source: str) -> list[str]:
@@ -114,7 +135,7 @@ def _is_tile(name: str, held: Collection[str]) -> bool:
     return bool(_RASTER.fullmatch(name)) and not _NOT_HEIGHTS.search(name)
 
 
-def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
+def _open_tile(location: str, stated: str = "") -> tuple[DemTile, tuple[Identity, ...]]:
     product = open_file(location)
     georef, crs = product.georef, product.georef.crs
     if not (isinstance(georef, AffineGrid) and crs and (crs.is_geographic or crs.is_projected)):
@@ -127,10 +148,12 @@ def _open_tile(location: str) -> tuple[DemTile, tuple[Identity, ...]]:
         )
     horizontal, ellipsoidal, metres = _datum(crs.to_wkt(version="WKT2_2019"))
     (channel,) = product.channels
-    metres = metres or (0.3048 if _FEET.fullmatch(channel.unit) else 1)
-    tile = DemTile(
-        channel.times(metres), product.shape, georef.transform[:6], horizontal, ellipsoidal
-    )
+    metres = metres or (FOOT if _FEET.fullmatch(channel.unit) else 1)
+    metres = FOOT if "feet" in stated else 1 if "metres" in stated else metres
+    is_isce = file_name(location).lower().endswith(".wgs84")
+    ellipsoidal = "ellipsoid" in stated or ((ellipsoidal or is_isce) and "geoid" not in stated)
+    channel = replace(channel.times(metres), name=product.source)
+    tile = DemTile(channel, product.shape, georef.transform[:6], horizontal, ellipsoidal)
     return tile, product.files
 
 

@@ -18,7 +18,7 @@ from artex_scale.geo.mapgrid import local_crs, map_grid, parse_crs
 from artex_scale.read.product import Product
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from artex_scale.read.sentinel1.calibration import Calibrated, recalibrated
-from artex_scale.read.sentinel1.dems import open_dem
+from artex_scale.read.sentinel1.dems import checked, open_dem
 from artex_scale.scene import Channel, Pixels, Scene, read_channels
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import LOWEST, box_round
@@ -99,6 +99,8 @@ def surveyed(scene: Scene, geocoded: Pixels) -> Scene:
         return scene
     if scene.correction.dem == "copernicus":
         _announce(copernicus.address())
+    guesses = checked(geocoded.dem, _control_points(geocoded)[2:])
+    scene = replace(scene, guesses=(*scene.guesses, *guesses))
     step = isqrt(scene.area.size // _SURVEY_POINTS) + 1
     found, gaps = [], []
     for tile in scene.area.tiles(_SURVEY_SIDE // geocoded.looks // step * step or step):
