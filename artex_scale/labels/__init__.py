@@ -1,9 +1,8 @@
 """Labels as users have them, brought to a scene's own pixels and to one legend."""
 
-from artex_scale.labels.base import LabelBlock, Labels, LabelSource, LabelSources
+from artex_scale.labels.base import LabelBlock, Labels, LabelSources
 from artex_scale.labels.files import open_labels
 from artex_scale.labels.finding import label_files
-from artex_scale.labels.label_dates import LabelDate
 from artex_scale.labels.pairing import (
     day_of,
     pair_headers,
@@ -12,16 +11,12 @@ from artex_scale.labels.pairing import (
     scenes_of_date,
 )
 from artex_scale.labels.problems import Problem, report_problems
-from artex_scale.labels.unlabelled import Unlabelled
 
 __all__ = [
     "LabelBlock",
-    "LabelDate",
-    "LabelSource",
     "LabelSources",
     "Labels",
     "Problem",
-    "Unlabelled",
     "day_of",
     "label_files",
     "open_labels",

@@ -10,6 +10,7 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.labels.classes import MAX_CODE, LabelClass, tidy
 from artex_scale.labels.colours import Style, parse_colour, rgb_columns
 from artex_scale.labels.label_dates import date_fields
+from artex_scale.read.formats.shapes import FOLDER
 
 #: A field's values, with `None` for the empty ones.
 Column = Sequence[object]
@@ -20,10 +21,11 @@ _ROW_NUMBERS = re.compile(
     r"(id|fid|ogc_fid|gml_id|object_?id|oid|gid|uuid|globalid|(system:)?index)(_\d+)?"
     r"|unnamed: 0|no?r?\.?|#|(point|plot|site|sample)[ _]?(id|no)"
 )
-# What KML, ArcGIS and geojson.io add to every feature.
+# What KML, ArcGIS, geojson.io and survey apps add to every feature.
 _BOOKKEEPING = re.compile(
     r"descriptio(n)?|timestamp|begin|end|altitudemode|tessellate|extrude|visibility|draworder|icon"
     r"|snippet|styleurl|shape_(area|leng(th)?)|(stroke|fill|marker)(-.*)?|red|green|blue|count"
+    r"|_(id|uuid|index|status|notes|tags|_version__|(submi|valid).*)|.*[-_:](altitude|precision)"
 )
 _NAME_OR_CODE = re.compile(r"class|label|name|code|value|id$", re.IGNORECASE)
 _CLASS_WORD = re.compile(r"class|label|name|code|value|cover|^m?c_id$", re.IGNORECASE)
@@ -31,6 +33,7 @@ _REMARKS = re.compile(r"(remark|note|comment)s?", re.IGNORECASE)
 _CLASS_FIELDS = ("class", "classname")  # the second is ArcGIS's
 _WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,18})([.,]0*)?")
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?")
+_GEOPOINT = re.compile(r"(-?[\d.]+ ){3}[\d.]+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "<null>")
 
@@ -121,9 +124,9 @@ def _as_classes(column: Column) -> Codes | None:
 
 
 def _is_measurement(values: Column) -> bool:
-    """Whether text, as all of a table is, holds only fractions or dates."""
+    """Whether text, as all of a table is, holds only fractions, dates or places."""
     texts = {value for value in values if isinstance(value, str) and value.lower() not in _MISSING}
-    forms = (_FRACTION, _WHOLE_NUMBER, _ISO_DATE)
+    forms = (_FRACTION, _WHOLE_NUMBER, _ISO_DATE, _GEOPOINT)
     return bool(texts) and all(any(form.fullmatch(text) for form in forms) for text in texts)
 
 
@@ -159,6 +162,8 @@ def _only_candidate(
             return name
     names = list(_candidates(usable))
     names = [name for name in names if not _REMARKS.fullmatch(name)] or names
+    if FOLDER in names and len(names) > 1:
+        names = _folder_or_other(names, usable)
     if len(names) == 1:
         return names[0]
     for name, other in permutations(names, 2) if len(names) == 2 else ():
@@ -173,6 +178,19 @@ def _only_candidate(
         f"{source} has no field that looks like a class (it has {', '.join(columns) or 'none'}): "
         "add one called 'class', or name one with --field."
     )
+
+
+def _folder_or_other(names: list[str], usable: Mapping[str, Column]) -> list[str]:
+    """KML's folders are the classes if its shapes are untitled, or named after them."""
+    others = [name for name in names if name != FOLDER]
+    rows = list(zip(usable[FOLDER], usable[others[0]], strict=True))
+    words = [re.sub(r"(?i)untitled.*|(?<=\D)\W*\d+$", "", str(name or "")) for _, name in rows]
+    pairs = zip(rows, words, strict=True)
+    own = {word for (folder, _), word in pairs if word.casefold() != str(folder).casefold()}
+    if others == ["Name"] and (len(set(words)) == 1 or own <= {""}):
+        return [FOLDER]
+    is_class = len(set(rows)) < len(rows) or len(rows) == len(set(usable[FOLDER]))
+    return others if is_class or others != ["Name"] else names
 
 
 def _are_twins(first: str, second: str, usable: Mapping[str, Column]) -> bool:

@@ -1,5 +1,6 @@
 """From label files to `Labels` on one legend."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import LabelBlock, LabelFile, Labels, LabelSource, LabelSources
 from artex_scale.labels.classes import MAX_CLASSES, LabelClass, classes_of, find, merge
-from artex_scale.labels.finding import find_labels
+from artex_scale.labels.finding import find_labels, name_of
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import NoLabel, Unlabelled, without_unlabelled
 from artex_scale.read.formats.rasters import open_bands
@@ -37,7 +38,7 @@ def open_labels(
     The classes of `known` keep their codes, and new ones join them.
     """
     found = find_labels(sources).sources
-    return on_legend(*open_files(found, field, unlabelled, known, may_name_class=len(found) > 1))
+    return on_legend(*open_files(found, field, unlabelled, known, by_class=len(found) > 1))
 
 
 def open_files(
@@ -45,12 +46,14 @@ def open_files(
     field: str | None,
     unlabelled: Unlabelled,
     known: Legend | None,
+    scenes: Sequence[Sequence[int]] = (),
     *,
-    may_name_class: bool,
+    by_class: bool,
 ) -> tuple[list[LabelFile], Legend]:
     """The files, and a legend for them all.
 
-    With `may_name_class`, a vector file without a class field is one class, named after the file.
+    With `by_class`, a vector file without a class field is one class, named after the file. So may
+    masks be, then or if they are named after the same `scenes`.
     """
     given = NoLabel.of(unlabelled)
     files: list[LabelFile] = []
@@ -58,9 +61,14 @@ def open_files(
         if is_vector(source):
             from artex_scale.labels.vector import LabelShapes  # OGR and GEOS are slow to import
 
-            files.append(LabelShapes.of(source, field, may_name_class=may_name_class))
+            files.append(LabelShapes.of(source, field, may_name_class=by_class))
         else:
             files.append(LabelRaster.of(open_bands(source, field), field, given))
+    homes = list(map(tuple, scenes)) or [()] * len(files)
+    for home in (home for home in set(homes) if home or by_class):
+        own = [i for i, each in enumerate(homes) if each == home]
+        for i, file in zip(own, _one_class_each([files[i] for i in own]), strict=True):
+            files[i] = file
     files = without_unlabelled(_on_one_palette(files), given, known)
     if not any(file.classes for file in files):
         raise ArtexError(f"{files[0].source} has no labelled pixel or feature: add some labels.")
@@ -75,6 +83,29 @@ def on_legend(files: Sequence[LabelFile], legend: Legend) -> Labels:
     file = files[0] if len(files) == 1 else Combined(tuple(files))
     merged = classes_of(legend)
     return Labels(file, legend, np.array([find(e, merged) for e in file.classes], np.int16))
+
+
+def _one_class_each(files: list[LabelFile]) -> list[LabelFile]:
+    """Masks that mark different pixels of one grid are a class each, if their names give them one.
+
+    It is the words that tell the file from the others.
+    """
+    masks = [file for file in files if isinstance(file, LabelRaster) and file.is_mask]
+    grids = {(mask.raster.shape, mask.raster.georef) for mask in masks}
+    if len(masks) < max(len(files), 2) or len(grids) > 1:
+        return files
+    words = [re.findall(r"[^\W\d_]+", name_of(mask.source)) for mask in masks]
+    shared = set(words[0]).intersection(*words)
+    names = [" ".join(word for word in own if word not in shared) for own in words]
+    step = 1 + max(masks[0].raster.shape) // 1024
+    masks = [mask.without([e for e in mask.classes if e.code == 0]) for mask in masks]
+    marked = np.array([np.isin(m.raster.overview(step), m.codes) for m in masks])
+    if not all(names) or 10 * (marked.sum(axis=0) > 1).sum() > marked.any(axis=0).sum():
+        return files
+    return [
+        replace(mask, classes=(LabelClass(name=name),) * len(mask.values))
+        for mask, name in zip(masks, names, strict=True)
+    ]
 
 
 def _on_one_palette(files: list[LabelFile]) -> list[LabelFile]:

@@ -12,6 +12,8 @@ from dateutil import parser
 from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
+from artex_scale.read.dates import as_time
+from artex_scale.scene.times import has_clock
 
 #: A day, a month, a year, `START/END`, or `"all"`.
 LabelDate: TypeAlias = str | date | None
@@ -34,11 +36,17 @@ class Period(NamedTuple):
 
     start: date
     end: date
+    #: The time in UTC, if one day was given with its time.
+    instant: datetime | None = None
+
+    @classmethod
+    def at(cls, day: date, time: datetime | None) -> "Period":
+        return cls(day, day, time.replace(tzinfo=None) if time and has_clock(time) else None)
 
     def __str__(self) -> str:
         if self.start == self.end:
             return str(self.start)
-        return "/".join(".." if day in (date.min, date.max) else str(day) for day in self)
+        return "/".join(".." if day in (date.min, date.max) else str(day) for day in self[:2])
 
 
 ALWAYS = Period(date.min, date.max)
@@ -49,15 +57,16 @@ class Validity(NamedTuple):
 
     starts: NDArray[np.datetime64]
     ends: NDArray[np.datetime64]
+    instants: NDArray[np.datetime64]
 
     @classmethod
     def of(cls, periods: Sequence[Period | None]) -> "Validity":
-        days = np.array([period or (None, None) for period in periods], "datetime64[D]")
-        return cls(*days.T)
+        times = np.array([period or (None,) * 3 for period in periods], "datetime64[s]").T
+        return cls(times[0].astype("datetime64[D]"), times[1].astype("datetime64[D]"), times[2])
 
     @classmethod
     def undated(cls, count: int) -> "Validity":
-        return cls(*np.full((2, count), "NaT", "datetime64[D]"))
+        return cls(*np.full((3, count), "NaT", "datetime64[D]"))
 
     @property
     def dated(self) -> NDArray[np.bool_]:
@@ -72,7 +81,7 @@ class Validity(NamedTuple):
         return (self.starts <= np.datetime64(day)) & (np.datetime64(day) <= self.ends)
 
     def distinct(self) -> list[Period]:
-        days = np.unique(np.column_stack(self)[self.dated], axis=0)
+        days = np.unique(np.column_stack(self[:2])[self.dated], axis=0)
         return [Period(*pair) for pair in days.tolist()]
 
 
@@ -157,19 +166,19 @@ def _period(value: object, first: Literal["day", "month"]) -> Period | None:
             start, end = _period(span[1], first), _period(span[2], first)
             return Period(start.start, end.end) if start and end else None
         if parts := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
-            return _days_of(*(int(part) for part in parts.groups() if part))
+            period = _days_of(*(int(part) for part in parts.groups() if part))
+            return Period.at(period.start, as_time(text)) if period[0] == period[1] else period
         if parts := _YEAR_LAST.fullmatch(text):
             day, month, year = int(parts[1]), int(parts[3]), int(parts[4])
             if first == "month" and parts[2] != ".":  # dots always have the day first
                 day, month = month, day
             return _days_of(year if year > 99 else 2000 + year - 100 * (year > 77), month, day)
         if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", text):
-            found = _SPREADSHEET_EPOCH + timedelta(int(text[:5]))
-        elif re.fullmatch(r"\d{12,13}", text):  # Earth Engine's milliseconds
-            found = datetime.fromtimestamp(int(text) / 1000, UTC).date()
-        else:
-            return _spelt_out(text)
-        return Period(found, found)
+            return Period.at(_SPREADSHEET_EPOCH + timedelta(int(text[:5])), None)
+        if re.fullmatch(r"\d{12,13}", text):  # Earth Engine's milliseconds
+            time = datetime.fromtimestamp(int(text) / 1000, UTC)
+            return Period.at(time.date(), time)
+        return _spelt_out(text)
     return None
 
 
@@ -187,5 +196,5 @@ def _spelt_out(text: str) -> Period | None:
 def _days_of(year: int, month: int | None = None, day: int | None = None) -> Period:
     if month is None:
         return Period(date(year, 1, 1), date(year, 12, 31))
-    days = (1, monthrange(year, month)[1]) if day is None else (day, day)
-    return Period(*(date(year, month, each) for each in days))
+    first, last = (1, monthrange(year, month)[1]) if day is None else (day, day)
+    return Period(date(year, month, first), date(year, month, last))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from functools import cache
 from itertools import compress
 from typing import TYPE_CHECKING, TypeVar, Unpack, cast
@@ -24,7 +24,7 @@ from artex_scale.labels.label_dates import ALWAYS, LabelDate, Period, Validity, 
 from artex_scale.labels.likeness import find_change
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import Unlabelled
-from artex_scale.scene.times import solar_day, time_in_name
+from artex_scale.scene.times import ONE_PASS, solar_day, time_in_name
 
 if TYPE_CHECKING:
     from artex_scale.labels.vector import LabelShapes
@@ -75,7 +75,7 @@ def pair_headers(
     paths = [path for scene in scenes for path in getattr(scene, "paths", ())]
     found, named = _by_name(scenes, find_labels(sources, paths))
     by_class = len(named) not in (1, len(scenes)) and not any(named)
-    files, legend = open_files(found.sources, field, unlabelled, known, may_name_class=by_class)
+    files, legend = open_files(found.sources, field, unlabelled, known, named, by_class=by_class)
     given = [period] * len(files) if period else _periods_in_names(found, scenes)
     pairs = zip(files, given, strict=True)
     are_dated = not period and all(each or file.has_dates for file, each in pairs)
@@ -148,8 +148,11 @@ def scenes_of_date(scenes: Sequence[Known], label_date: LabelDate) -> list[Known
 
 def day_of(scene: Header) -> date | None:
     """The date that labels drawn on a scene or map should have. A series has none."""
-    time = None if _is_series(scene) else getattr(scene, "time", None)
-    return time and solar_day(time, scene.grid)
+    return (time := _time(scene)) and solar_day(time, scene.grid)
+
+
+def _time(scene: Header) -> datetime | None:
+    return None if _is_series(scene) else getattr(scene, "time", None)
 
 
 def _is_series(scene: Header) -> bool:
@@ -185,11 +188,12 @@ def _homes(
     nameless = [file for file, homes in zip(files, named, strict=True) if not homes]
     are_placed = all(file.is_on_earth for file in nameless)
     classes = {entry for file in files for entry in file.classes}
-    by_class = len(classes) == len(files) and all(len(file.classes) == 1 for file in files)
+    one_each = len(classes) > 1 and all(len(file.classes) <= 1 for file in files)
+    by_class = one_each and len(classes) == len(files)
     by_date = are_dated and all(map(day_of, scenes))
     rules = (
         (len(files) == 1, "it is the only label file"),
-        (len(scenes) == 1 and (listed or are_placed), "there is only one raster"),
+        (len(scenes) == 1 and (listed or are_placed or one_each), "there is only one raster"),
         (are_placed and by_class, "each file is one class, wherever it falls"),
         (are_placed and by_date, "each file has dates"),
         (listed and len(files) == len(scenes), _IN_ORDER),
@@ -231,7 +235,7 @@ def _check_place(file: LabelFile, grids: Sequence[Grid]) -> None:
 def _periods_in_names(found: Found, scenes: Sequence[Header]) -> list[Period | None]:
     """The days in the files' names, if any is a scene's. Otherwise they may be days of saving."""
     times = [time_in_name(name_of(source)) for source in found.sources]
-    periods = [Period(time.date(), time.date()) if time else None for time in times]
+    periods = [Period.at(time.date(), time) if time else None for time in times]
     days = {day for scene in scenes for day in _days(scene)}
     return periods if any(p and p.start in days for p in periods) else [None] * len(periods)
 
@@ -256,7 +260,7 @@ def _periods(file: LabelFile, scenes: Sequence[Header], given: Period | None) ->
 
 def _days(scene: Header) -> tuple[date, ...]:
     """A scene's solar day, and its day in UTC, which is the one in its name."""
-    day, time = day_of(scene), getattr(scene, "time", None)
+    day, time = day_of(scene), _time(scene)
     return (day, time.date()) if day and time else ()
 
 
@@ -274,17 +278,24 @@ def _check_undated_scenes(file: LabelFile, scenes: Sequence[Header]) -> None:
 
 
 def _by_date(periods: Validity, scenes: Sequence[Header]) -> list[Chosen]:
-    """The features that hold on each scene's day."""
+    """The features that hold for each scene: by their instant, its solar day or its day in UTC.
+
+    Each rule counts only for the features that no scene has by an earlier one.
+    """
     periods, days = periods.filled(ALWAYS), [_days(scene) for scene in scenes]
     if not any(days):
         return [periods.dated] * len(scenes)
     always = periods.hold(date.min) & periods.hold(date.max)
-    solar = [periods.hold(each[0]) if each else always for each in days]
-    unserved = ~np.any(solar, axis=0)
-    return [
-        chosen | (unserved & periods.hold(each[1])) if each else chosen
-        for chosen, each in zip(solar, days, strict=True)
-    ]
+    times = ((time := _time(scene)) and time.replace(tzinfo=None) for scene in scenes)
+    rules = (
+        [abs(periods.instants - np.datetime64(time)) <= np.timedelta64(ONE_PASS) for time in times],
+        [periods.hold(each[0]) if each else always for each in days],
+        [periods.hold(each[1]) if each else always for each in days],
+    )
+    chosen = np.zeros_like(rules[0])
+    for holds in map(np.array, rules):
+        chosen |= holds & ~chosen.any(axis=0)
+    return list(chosen)
 
 
 def _no_scene_of(periods: Sequence[Period], source: str, scenes: Sequence[Header]) -> ArtexError:

@@ -91,6 +91,15 @@ class LabelRaster:
     def is_on_earth(self) -> bool:
         return self.raster.georef.crs is not None
 
+    @property
+    def codes(self) -> list[int]:
+        """Those of its classes, but for 0."""
+        return [entry.code for entry in self.classes if entry.code]
+
+    @property
+    def is_mask(self) -> bool:
+        return len(self.codes) < 2 and not any(entry.name for entry in self.classes)
+
     def __len__(self) -> int:
         return 1
 

@@ -152,3 +152,26 @@ def test_wind_orbits_and_speckle_leave_labels_alike(tmp_path, looks):
         radar(DAYS[2], river=-23, field=-23, hill=-12, looks=looks),
     ]
     assert list(paired(scenes, flood_labels(tmp_path))) == DAYS
+
+
+@pytest.mark.parametrize("how", ["field", "name", "option"])
+def test_a_label_with_an_instant_serves_the_scene_of_that_instant_alone(tmp_path, how):
+    times = {"earlier": "2024-05-13T11:40", "it": "2024-05-13T23:32", "later": "2024-05-14T11:40"}
+    scenes, instant = [blank_scene(*each) for each in times.items()], "2024-05-13T23:32:01Z"
+    name = "l_20240513T233201.gpkg" if how == "name" else "l.gpkg"
+    path = flood_labels(tmp_path, name, **{"datetime": [instant] * 3} if how == "field" else {})
+    assert list(paired(scenes, path, label_date=instant if how == "option" else None)) == ["it"]
+
+
+@pytest.mark.parametrize("form", ["task-1-tag-{name}-{number}.png", "scene_{name}.tif"])
+def test_masks_of_different_pixels_are_a_class_each(tmp_path, form):
+    for number, (name, shape) in enumerate([("water", RIVER), ("crop", FIELD), ("town", HILL)]):
+        mask = np.uint8(255 * shapely.contains_xy(shape, *np.indices((60, 80))[::-1] + 0.5))
+        write_raster(tmp_path / form.format(name=name, number=number), mask, Unreferenced())
+    assert paired([blank_scene()], tmp_path) == {"scene": "water crop town"}
+
+
+def test_two_masks_of_the_same_pixels_are_not(tmp_path):
+    mask = np.uint8(shapely.contains_xy(RIVER, *np.indices((60, 80))[::-1] + 0.5))
+    files = [write_raster(tmp_path / f"{name}.tif", mask) for name in ("first", "second")]
+    assert paired([blank_scene()], files) == {"scene": "1 0 0"}

@@ -22,7 +22,6 @@ from artex_scale.geo.georef import (
     reproject,
 )
 from artex_scale.labels import Problem, open_labels, pair_scenes, report_problems
-from artex_scale.read import scene_from_array
 from artex_scale.read.formats.rasters import open_raster
 from tests.support.http import serve
 from tests.support.labels import (
@@ -34,6 +33,7 @@ from tests.support.labels import (
     write_geojson,
     write_shapes,
 )
+from tests.support.scenes import scene_from_array
 
 SQUARES = [square(5, 5), square(30, 40), square(45, 10)]
 NAMES = ["water", "forêt", "water"]
@@ -361,6 +361,29 @@ def test_real_polygons_agree_with_their_published_raster(data):
     assert polygons.legend.names[:2] == ("developed", "agriculture")
     assert (ours >= 0).sum() > 2000
     np.testing.assert_array_equal(ours[ours >= 0], theirs[ours >= 0])
+
+
+@pytest.mark.parametrize(
+    ("names", "classes"),
+    [
+        ("Untitled Polygon,Untitled Placemark,Untitled Polygon", ("north", "south")),
+        ("Polygon 1,Polygon 2,Polygon 3", ("north", "south")),
+        ("{} 1,{} 2,{} 3", ("north", "south")),
+        ("water,land,water", ("land", "water")),
+        ("by the mill,pond,ford", None),
+    ],
+)
+def test_kml_folders_are_the_classes_unless_the_shapes_names_are(tmp_path, names, classes):
+    point = "<Placemark><name>{}</name><Point><coordinates>15,45</coordinates></Point></Placemark>"
+    folder = "<Folder><name>{}</name>" + "".join(map(point.format, names.split(","))) + "</Folder>"
+    folders = "".join(folder.replace("{}", name) for name in ("north", "south"))
+    (path := tmp_path / "a.kml").write_text(f"<kml><Document>{folders}</Document></kml>")
+    assert open_labels(path, field="folder").legend.names == ("north", "south")
+    if classes:
+        assert open_labels(path).legend.names == classes
+    else:
+        with pytest.raises(ArtexError, match=r"\(Name, folder\)"):
+            open_labels(path)
 
 
 @pytest.mark.parametrize("names", [["1", "dry"], ["dry", "2", "1"], ["0", "a", "2"]])

@@ -39,6 +39,12 @@ TABLES = {
     "semicolons": comma(table("Lon (°);Lat (°);Klasse;Höhe", "{};{};{};12.5")),
     "quoted commas": comma(table("lon.lat.c", '"{}"."{}".{}')),
     "tabs": table("id\tLAT\tLONG\tcover\tdate", "{0:.7f}\t{1}\t{0}\t{2}\t13/05/2024"),
+    "KoboToolbox": table(
+        "plot;_plot_latitude;_plot_longitude;_plot_altitude;cover;_status",
+        "{1} {0} 112.4 4.8;{1};{0};112;{2};submitted",
+    ),
+    "ODK": table("site-Latitude,site-Longitude,cover", "{1},{0},{2}"),
+    "Epicollect": table("lat_1_Where,long_1_Where,cover", "{1},{0},{2}"),
     "spaces": table("lon lat cover", "{}   {}  {}"),
     "QGIS": table("X,Y,cover", "{},{},{}"),
     "minutes": table("lon,lat,cover", "{}E,N {},{}", in_minutes(LON), in_minutes(LAT)),

@@ -35,6 +35,9 @@ log = logging.getLogger(__name__)
 #: A vector file, a table of points, a GeoDataFrame, or a DataFrame with columns of coordinates.
 ShapeSource: TypeAlias = "Location | pandas.DataFrame | pandas.Series"
 
+#: The field that holds the folder of each feature of a KML file.
+FOLDER = "folder"
+
 # Corners are rounded to this part of a pixel. That hides the rounding of a change of CRS, and
 # makes the shift to a window's corner exact.
 _GRAIN = 2.0**-10
@@ -179,6 +182,8 @@ def _from_file(location: str, wanted: str | None, source: str) -> tuple[ogr.Laye
         field: [v for layer in layers for v in layer.columns.get(field, [None] * len(layer.ids))]
         for field in dict.fromkeys(field for layer in layers for field in layer.columns)
     }
+    if len(layers) > 1:
+        columns.setdefault(FOLDER, np.repeat(names, [len(layer.ids) for layer in layers]).tolist())
     ids, crs = np.concatenate([layer.ids for layer in layers]), layers[0].crs
     assumed = driver in _ASSUME_LON_LAT and crs is not None and crs.is_geographic
     return ogr.Layer(ids, geometries, columns, crs), assumed

@@ -115,7 +115,16 @@ def _place_columns(header: Row) -> tuple[str, ...]:
         x, y = (_find(f"({name}){_UNIT}", header) for name in pair)
         if x and y:
             return x, y
-    return ()
+    # A survey app adds the name of its question, of which there must be only one.
+    across, up = (_by_question(name, header) for name in ("lon|long|lng|longitude", "lat|latitude"))
+    questions = across.keys() & up.keys()
+    return (across[min(questions)], up[min(questions)]) if len(questions) == 1 else ()
+
+
+def _by_question(words: str, header: Row) -> dict[str, str]:
+    """The names that hold one of these words, by what else they hold."""
+    word = re.compile(rf"(?<![a-z])({words})(?![a-z])", re.IGNORECASE)
+    return {word.sub("", name): name for name in header if word.search(name)}
 
 
 def _layer(header: Row, numbered: Sequence[tuple[int, Row]], source: str) -> ogr.Layer:
