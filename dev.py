@@ -4,6 +4,7 @@ python dev.py demo [DIR]
 python dev.py test [pytest's options]
 python dev.py lint
 python dev.py oldest    (the demo, with every dependency at its lower bound)
+python dev.py windows   (tests/windows.py; on Linux under Wine, which needs wine and micromamba)
 """
 
 import os
@@ -40,6 +41,12 @@ JOBS = {
                 "tests/oldest.py",
             ],
         ],
+    ),
+    "windows": (
+        ".[dev]",
+        [["pytest", "--noconftest", "tests/windows.py"]]
+        if os.name == "nt"
+        else [["python", "scripts/under_wine.py", "--noconftest", "tests/windows.py"]],
     ),
 }
 

@@ -71,10 +71,13 @@ def main() -> None:
     sys.modules.setdefault("dask.widgets.widgets", None)  # type: ignore[arg-type]
     # Imports make many objects and no garbage, and at the end there is nothing worth collecting.
     gc.set_threshold(300_000)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Into a pipe or a file, Windows would write a code page that lacks most alphabets.
+    encoding = "utf-8" if os.name == "nt" and "PYTHONIOENCODING" not in os.environ else None
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     reuse_freed_memory()
     try:
-        artex(prog_name="artex")
+        artex(prog_name="artex", windows_expand_args=False)  # the commands expand patterns
     finally:
         gc.freeze()
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shlex
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Unpack
@@ -14,6 +13,7 @@ from artex_scale.cli.console import computing, progress_bars
 from artex_scale.cli.evaluate import describe
 from artex_scale.cli.flags import flags, json_flag, output_flag, rasters_flag, scenes_argument
 from artex_scale.core import options
+from artex_scale.core.locations import command_line
 from artex_scale.core.options import (
     LabellingOptions,
     SchedulerOptions,
@@ -267,11 +267,11 @@ def demo(folder: str, seed: int) -> None:
         ("classify", made.model, made.scene, "-o", made.map, "--confidence"),
         ("evaluate", made.map, "--labels", made.truth),
     ]:
-        click.echo(f"  artex {shlex.join(map(str, words))}")
+        click.echo(f"  artex {command_line(words)}")
 
     click.echo("\nA flood, told from the river and from sand by the earlier dates:")
     for period, accuracy in zip(made.flood.periods, made.flood_accuracy.values(), strict=True):
         area = next(each["area_km2"] for each in period.classes if each["name"] == "flood")
         click.echo(f"  {period.name}  {area:5.1f} km² of flood, {accuracy:.1%} of pixels right")
-    report, pipeline = made.pipeline.parent / "maps/report.html", shlex.quote(str(made.pipeline))
+    report, pipeline = made.pipeline.parent / "maps/report.html", command_line([made.pipeline])
     click.echo(f"Explore {report}. To run it again: artex run {pipeline}")

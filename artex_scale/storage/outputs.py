@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -117,7 +118,7 @@ class Storage:
         try:
             with _blaming(path, str(draft)), draft.open("wb") as file:
                 file.writelines(parts)
-            draft.replace(path)
+            rename(draft, path)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -171,8 +172,8 @@ class Storage:
             with local.open("rb+", buffering=0) as file:
                 os.fsync(file.fileno())
         elif Path(path).exists():
-            Path(path).rename(local.with_name(f"{local.name}.replaced"))
-        local.replace(path)
+            rename(path, local.with_name(f"{local.name}.replaced"), known=path)
+        rename(local, path)
 
     def lay_over(self, local: Path, path: str, names: Collection[str]) -> None:
         """Put some files of a local folder in their places under `path`, each of them whole."""
@@ -183,7 +184,7 @@ class Storage:
             return
         for source, place in zip(sources, places, strict=True):
             Path(place).parent.mkdir(parents=True, exist_ok=True)
-            Path(source).replace(place)
+            rename(source, place)
 
     def _upload_store(self, local: Path, path: str) -> None:
         """A bucket cannot rename, so what makes a store open goes first and comes last.
@@ -198,6 +199,20 @@ class Storage:
         names = {file.relative_to(local).as_posix() for file in local.rglob("*") if file.is_file()}
         for some in [first], names - {first, *last}, last[:1], last[1:]:
             self.lay_over(local, path, some)
+
+
+def rename(source: Location, target: Location, known: Location | None = None) -> None:
+    """Windows refuses while a program has either open, as a virus scanner does for a moment."""
+    for wait in (0.1, 0.4, 1.5, 0):
+        try:
+            Path(source).replace(target)
+            return
+        except PermissionError:
+            if os.name != "nt":
+                raise
+            time.sleep(wait)
+    cause = "It is read-only, or open in a program such as QGIS: close it there and run again"
+    raise PermissionError(errno.EACCES, cause, str(known or target))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, absolute, hidden_beside, is_remote, redact
-from artex_scale.storage.outputs import Storage
+from artex_scale.storage.outputs import Storage, rename
 
 _HEAD = 1 << 16  # bytes of a file in which its marks are looked for
 _DAY = 24 * 3600
@@ -54,6 +54,8 @@ def require_replaceable(location: Location, purpose: Purpose) -> None:
             f"The output {redact(location)} holds what artex did not make as {purpose.name}: "
             "choose another name, or remove it first."
         )
+    if os.name == "nt" and Path(location).is_file():  # fail before the work if it is held open
+        rename(location, location)
 
 
 def check_outputs(

@@ -23,6 +23,7 @@ from rasterio.io import DatasetReader
 from rasterio.session import DummySession
 
 from artex_scale.geo.georef import QuietReader
+from artex_scale.read.formats.tiff_tags import RECORD_TAG
 from artex_scale.storage.gdal_access import gdal_env, gdal_path, stands_alone
 
 MOST_IDLE = 64  # so that a series keeps its dates open
@@ -98,7 +99,8 @@ def borrow(name: Name, decodes: float = 0) -> Iterator[DatasetReader]:
         except BaseException:
             dataset.close()
             raise
-    if decodes == math.inf:
+    # Windows lets no open file be replaced, and what artex made it may have to make again.
+    if decodes == math.inf or (os.name == "nt" and RECORD_TAG in dataset.tags()):
         dataset.close()
         return
     most = MOST_CACHED if decodes and get_gdal_config("GDAL_CACHEMAX") > _SMALL_CACHE else math.inf
