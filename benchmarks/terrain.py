@@ -22,7 +22,7 @@ import artex_scale as artex
 from artex_scale.geo.georef import AffineGrid, georef_of
 from artex_scale.geo.grid import Grid
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.read.formats.containers import ProductFile, zip_members
+from artex_scale.read.formats.containers import ProductFile, members_of
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from benchmarks.experiments.display import show
 from benchmarks.jobs import cost_of
@@ -44,7 +44,7 @@ def grids(data: Path) -> None:
     """Every real annotation's geolocation grid against the positions from its orbit."""
     members = [ProductFile.at(str(path)) for path in data.glob("products/*/*/annotation/*.xml")]
     for path in data.glob("products/s1-pyrosar/*.zip"):
-        members += [m for name, m in zip_members(str(path)).items() if "annotation/s1" in name]
+        members += [m for name, m in members_of(str(path)).items() if "annotation/s1" in name]
     rows = set()
     for member in members:
         geometry, swath = read_geometry(member), read_swath(member)

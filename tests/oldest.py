@@ -22,3 +22,6 @@ def test_the_demo_gives_the_same_map_and_sound_scores_by_every_route(tmp_path):
         ax.classify(model, scene, store, scheduler=cluster)
     stored = xarray.open_zarr(store, mask_and_scale=False).classes
     np.testing.assert_array_equal(stored, ax.classify(model, scene))
+
+    ax.ingest(scene, copy := tmp_path / "scene.zarr")
+    np.testing.assert_array_equal(stored, ax.classify(model, copy))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def coordinates(georef: Georef, shape: Shape) -> tuple[dict[str, Any], dict[str,
     if isinstance(georef, Unreferenced):
         return {}, {}
     coords: dict[str, Any] = {}
-    mapping = dict.fromkeys(("crs_wkt", "spatial_ref"), georef.crs.to_wkt()) if georef.crs else {}
+    mapping = dict(_grid_mapping(georef.crs.to_wkt())) if georef.crs else {}
     if isinstance(georef, ControlPoints):
         mapping["gcps"] = json.dumps(_as_features(georef.points))
     else:
@@ -48,6 +49,14 @@ def coordinates(georef: Georef, shape: Shape) -> tuple[dict[str, Any], dict[str,
             coords["y"] = "y", t.f + t.e * (np.arange(shape[0]) + 0.5), y | {"axis": "Y"}
             coords["x"] = "x", t.c + t.a * (np.arange(shape[1]) + 0.5), x | {"axis": "X"}
     return coords | {GRID_MAPPING: ((), 0, mapping)}, {"grid_mapping": GRID_MAPPING}
+
+
+@lru_cache(maxsize=16)
+def _grid_mapping(wkt: str) -> dict[str, object]:
+    """With the projection's name and parameters, for readers that know only CF."""
+    import pyproj
+
+    return pyproj.CRS(wkt).to_cf() | {"crs_wkt": wkt, "spatial_ref": wkt}
 
 
 def _axis_attributes(crs: CRS | None) -> tuple[dict[str, str], dict[str, str]]:
@@ -113,7 +122,8 @@ def georef_from(
     marks = {"crs_wkt", "spatial_ref", "GeoTransform", "gcps", "grid_mapping_name"}
     mapping: dict = next((v.attrs for v in variables.values() if marks & set(v.attrs)), {})
     is_stackstac = not mapping and "epsg" in variables and variables["epsg"].ndim == 0
-    attrs = {"crs": f"EPSG:{variables['epsg'].values}"} | data.attrs if is_stackstac else data.attrs
+    attrs = next((v.attrs for v in variables.values() if "crs" in v.attrs), {}) | data.attrs
+    attrs = {"crs": f"EPSG:{variables['epsg'].values}"} | attrs if is_stackstac else attrs
     crs = _crs(mapping, attrs, grid, source)
     if "gcps" in mapping:
         return ControlPoints(_from_features(mapping["gcps"]), crs)

@@ -3,33 +3,42 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-from artex_scale.scene.times import TIME_IN_NAME, Overpass, RelativeOrbit, parse_time, time_in_name
+from artex_scale.scene.times import (
+    TIME_IN_NAME,
+    Overpass,
+    RelativeOrbit,
+    in_digits,
+    parse_time,
+    time_in_name,
+)
 
 # Keys are compared in lower case, as their letters alone.
 ACQUIRED = re.compile(
-    r"(ncglobal)?(zerodopplerstarttime|(acquisition|sensing)(start)?(date|time|datetime)?"
+    r"(zerodopplerstarttime|(acquisition|sensing)(start)?(date|time|datetime)?"
     r"|(start)?datetime|starttime|firstlinetime|timecoveragestart|systemtimestart"
-    r"|productscenerasterstarttime|collectstarttimestamp)"
+    r"|productscenerasterstarttime|collectstarttimestamp|firstacquisi?tiondate)"
 )
 #: These may as well say when the file was made, so a name comes first.
-DATED = re.compile(r"(ncglobal)?(date|time|timestamp|startdate)")
-_TRACK = re.compile(r"(ncglobal)?(tracknumber|(sat)?rel(ative)?orbit(number(start)?)?)")
-_DIRECTION = re.compile(r"(ncglobal)?((sat)?orbit(state|properties)?)?(pass)?(direction)?")
+DATED = re.compile(r"date|time|timestamp|startdate")
+_TRACK = re.compile(r"(track|rsppath)number|(sat)?rel(ative)?orbit(number(start)?)?")
+_DIRECTION = re.compile(r"((sat)?orbit(state|properties)?)?(pass)?(direction)?")
 
 _SENTINEL_1 = re.compile(
-    r"(S1[AB])[_-].*?\d{8}T\d{6}[_-]\d{8}T\d{6}[_-](\d{6})[_-][0-9A-F]{6}", re.IGNORECASE
+    r"(S1[A-D])[_-].*?\d{8}T\d{6}[_-]\d{8}T\d{6}[_-](\d{6})[_-][0-9A-F]{6}", re.IGNORECASE
 )
-#: An absolute orbit of each satellite that flew track 1 of the 175.
-_FIRST_TRACK = {"S1A": 73, "S1B": 27}
-_BURST = re.compile(r"(?<![a-z0-9])T(\d{3})[-_]\d{6}[-_]IW\d", re.IGNORECASE)
+#: An absolute orbit of each satellite that flew track 1 of the 175. S1C moved after orbit 8018.
+_FIRST_TRACK = {"S1A": (73, 73), "S1B": (27, 27), "S1C": (172, 99), "S1D": (42, 42)}
+#: As OPERA's bursts and NISAR's products name it.
+_NAMED_TRACK = re.compile(
+    r"(?<![a-z0-9])T(\d{3})[-_]\d{6}[-_]IW\d|_GCOV_\d{3}_(\d{3})_", re.IGNORECASE
+)
 _NAMED_DIRECTION = re.compile(
-    r"(?<![a-z])(?:(asc)(?:ending)?|(desc)(?:ending)?|(d)sc)(?![a-z])|^S1[A-Z]__\w\w___([AD])_",
+    r"(?<![a-z])(?:(asc)(?:ending)?|(desc)(?:ending)?|(d)sc)(?![a-z])|^S1[A-Z]__\w\w___([AD])_"
+    r"|_GCOV_\d{3}_\d{3}_([AD])_",
     re.IGNORECASE,
 )
-_CF_STEPS = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
-_CF_FRACTIONS = {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 
 
 def overpasses(
@@ -51,6 +60,8 @@ def without_date(name: str) -> str:
     last = re.split(r"[\W_]+", name)[-1]
     if _SENTINEL_1.search(name) and not last.isdigit():
         return last
+    # R puts an X before a leading digit, and SNAP numbers the scenes of a stack.
+    name = re.sub(r"^X(?=\d)|_(mst|ref|(slv|sec)\d+)(?=_)", "", in_digits(name))
     return re.sub(r"[-_. ]{2,}", "_", TIME_IN_NAME.sub("", name)).strip("-_. ")
 
 
@@ -75,9 +86,10 @@ def merged(orbits: Sequence[RelativeOrbit]) -> RelativeOrbit:
 def orbit_in_name(name: str) -> RelativeOrbit:
     number = direction = None
     if found := _SENTINEL_1.search(name):
-        number = (int(found[2]) - _FIRST_TRACK[found[1].upper()]) % 175 + 1
-    elif found := _BURST.search(name):
-        number = int(found[1])
+        orbit = int(found[2])
+        number = (orbit - _FIRST_TRACK[found[1].upper()][orbit > 8018]) % 175 + 1
+    elif found := _NAMED_TRACK.search(name):
+        number = int(found[1] or found[2])
     if found := _NAMED_DIRECTION.search(name):
         direction = "ascending" if found[found.lastindex or 0][0] in "aA" else "descending"
     return RelativeOrbit(number, direction)
@@ -86,7 +98,7 @@ def orbit_in_name(name: str) -> RelativeOrbit:
 def _values(metadata: Mapping[str, object], keys: re.Pattern[str]) -> Iterator[str]:
     for item in metadata.items():
         key, _, value = "=".join(map(str, item)).rpartition("=")  # GDAL splits a key at its colon
-        if keys.fullmatch(re.sub("[^a-z]", "", key.lower())):
+        if keys.fullmatch(re.sub("[^a-z]", "", key.lower()).removeprefix("ncglobal")):
             yield value.strip()
 
 
@@ -99,33 +111,5 @@ def as_time(text: str) -> datetime | None:
     if re.fullmatch(r"1\d{12}(\.0)?", text):
         return datetime.fromtimestamp(float(text) / 1000, UTC)
     with suppress(ValueError, OverflowError):
-        if found := re.fullmatch(r"(\d\d)-([A-Z]{3})-(\d{4}) ([\d:.]+)", text.upper()):
-            month = "JANFEBMARAPRMAYJUNJULAUGSEPOCTNOVDEC".index(found[2]) // 3 + 1
-            text = f"{found[3]}-{month:02}-{found[1]}T{found[4]}"
-        return parse_time(text)
+        return parse_time(in_digits(text))
     return time_in_name(text.replace("/", "-"))
-
-
-def cf_time(value: float, units: str) -> datetime | None:
-    """A number in units such as `days since 1970-01-01`, as NetCDF and Zarr store times."""
-    found = re.fullmatch(r"(\w+) since (\d+)-(\d+)-(\d+)(?:[ T](.+?))?(?: ?UTC)?", units.strip())
-    if not found:
-        return None
-    unit, year, month, day, clock = found.groups()
-    if unit in _CF_FRACTIONS:
-        unit, value = "s", value * _CF_FRACTIONS[unit]
-    with suppress(ValueError, OverflowError, KeyError):
-        clock = re.sub(r"(?<!\d)(\d)(?=:)|(?<=:)(\d)(?!\d)", r"0\1\2", clock or "00:00")
-        start = parse_time(f"{year:0>4}-{month:0>2}-{day:0>2}T{clock.replace(' ', '')}")
-        return start + timedelta(**{_CF_STEPS[unit[0].lower()]: value})
-    return None
-
-
-def netcdf_overpass(tags: Mapping[str, str]) -> Overpass | None:
-    """The date of a plane, from the tags in which GDAL gives its place on a NetCDF time axis."""
-    for key, value in tags.items():
-        units = tags.get(f"{key.removeprefix('netcdf_dim_')}#units", "")
-        with suppress(ValueError):
-            if key.startswith("netcdf_dim_") and (time := cf_time(float(value), units)):
-                return Overpass(time)
-    return None

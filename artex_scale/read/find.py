@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 #: Most HDF5 files are metadata, and JAXA's older mosaics are ENVI files with no suffix.
 _SCENE = re.compile(
-    r".*\.(tiff?|png|jpe?g|jp2|img|nc|dim|vrt|zip|safe|zarr)|NISAR_.*_GCOV_.*\.h5|\w+_sl_[HV]{2}\w*",
+    r".*\.(tiff?|png|jpe?g|jp2|img|nc4?|dim|vrt|zip|tar|tar\.gz|tgz|safe|zarr)"
+    r"|NISAR_.*_GCOV_.*\.h5|\w+_sl_[HV]{2}\w*",
     re.IGNORECASE,
 )
 _MOST_METADATA = 1 << 20

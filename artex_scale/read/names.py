@@ -8,19 +8,19 @@ from typing import get_args
 from artex_scale.scene import Backscatter
 from artex_scale.scene.units import Units
 
-#: In the order that bands take when nothing else decides. The last two are compact polarimetry's.
-POLARISATIONS = ("HH", "HV", "VV", "VH", "RH", "RV")
+#: In the order that bands take when nothing else decides. Those with R are compact polarimetry.
+POLARISATIONS = ("HH", "HV", "VV", "VH", "RH", "RV", "RR", "RL")
 
 #: Finds `x_vv`, `Sigma0VV`, `sigma0vv`, `VVdB`, `VV2` and NISAR's `VVVV`, but not `savvy`.
 POLARISATION = re.compile(
     r"(?:(?<![a-zA-Z0-9])|(?<=[a-z]0)|(?<=(?i:sigma|gamma))|(?<=[a-z])(?=[HV]{2}))"
-    r"((?i:[hv]{2})|R[HV])\1?"
+    r"((?i:[hv]{2})|R[HVRL])\1?"
     r"(?=(?i:db|pol|\d)?(?![a-zA-Z0-9]))"
 )
 #: TerraSAR-X, Envisat and SICD put a mark between what was sent and what was received.
 _PARTED = re.compile(r"(?<![A-Za-z0-9])([HV])[/:]([HV])(?![A-Za-z0-9])")
 
-_UNNAMED = re.compile(r"(band|layer)[ _]?\d+", re.IGNORECASE)
+_UNNAMED = re.compile(r"(band|layer|lyr)[ _.]?\d+", re.IGNORECASE)
 _UNITS: dict[Units, str] = {
     "db": r"(.*[\s_(\[]|.*[hv]{2})?(db|decibels?)[)\]]?",
     "power": r"(linear[ _])?(power|intensity)|m2[ /.]m-?2",
@@ -38,6 +38,12 @@ _OTHER = re.compile(
     r"|slope|aspect|lat(itude)?|lon(gitude)?|(scattering|contributing)_?area|area|.*looks"
     r"|rtc_.*(anf|factor).*|(look|azimuth|heading|slope|aspect|alpha|orientation)_?angle"
     r"|phase(_.*)?|.*_(real|imag)"
+)
+#: Bands of optical sensors, indices and weather.
+_NO_RADAR = re.compile(
+    r"(.*[_ ])?(red|green|blue|nir|swir\d*|m?nd[a-z]{1,2}i|(e|m?sa|dp?r|r)vi|nbr|lst"
+    r"|(temperature|precipitation|wind).*)([_ ]?\d+)?",
+    re.IGNORECASE,
 )
 #: What tools put after a band's name: a number, a date, a statistic or a unit.
 _ENDING = re.compile(r"(_?\d|_(mean|median|first|mosaic|deg(rees)?|rad(ians)?))+$")
@@ -63,6 +69,15 @@ def polarisation(text: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def rank(name: str) -> int:
+    """Where a band comes if nothing else decides."""
+    return (*POLARISATIONS, None).index(polarisation(name))
+
+
+def polarisations(bands: Iterable[str]) -> frozenset[str]:
+    return frozenset(filter(None, map(polarisation, bands)))
+
+
 def stated_units(text: object) -> Units | None:
     """The units that a metadata item states, if they are any of ours."""
     text = str(text).strip().lower()
@@ -83,6 +98,14 @@ def is_matrix_term(name: str) -> bool:
 def is_backscatter(name: str) -> bool:
     """Whether a band is named as a polarisation, or as something made from a matrix."""
     return bool(polarisation(name) or is_matrix_term(name) or name.startswith("coherence"))
+
+
+def is_no_radar(name: str, *, beside_radar: bool = False) -> bool:
+    """By its name. Beside polarisations, that is any name but one of a band made from them."""
+    if is_unnamed(name) or is_backscatter(name) or POLARISATION.search(name):
+        return False
+    is_other = beside_radar and not re.search("(?i)ratio|span|sigma|gamma|beta", name)
+    return is_other or bool(_NO_RADAR.fullmatch(name))
 
 
 def matrix_files(names: Iterable[str]) -> list[str]:

@@ -6,17 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.stage import Planes, Progress, silent
-from artex_scale.core.window import Window
-from artex_scale.geo.georef import Georef, Unreferenced
-from artex_scale.geo.grid import Grid
 from artex_scale.read import names
 from artex_scale.read.extras import Extras, RasterMask
-from artex_scale.read.formats.arrays import ArrayPixels
 from artex_scale.read.formats.containers import side_by_side
 from artex_scale.read.infer import conformed, infer
 from artex_scale.read.infer.sample import sample, sample_of
@@ -35,10 +30,9 @@ from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.sentinel1.correction import TerrainOptions, check_terrain
 from artex_scale.read.sources import Source, absolute_source
 from artex_scale.read.suitability import check_suitability, speckle_of
-from artex_scale.scene import Acquisition, Channel, Scene
+from artex_scale.scene import Acquisition, Scene
 from artex_scale.scene.expectation import USUAL, Expectation
 from artex_scale.scene.times import Overpass, time_in_name
-from artex_scale.scene.units import WORDS, Units
 
 log = logging.getLogger(__name__)
 
@@ -111,6 +105,7 @@ def _own_headers(source: Source, options: SceneOptions, expects: Expectation | N
             source.grid,
             passes,
             {source.name: (("", 0, source.fingerprint),)},
+            polarisations=names.polarisations(source.bands),
         )
     product = open_product(source, TerrainOptions.of(options, expects).apply)
     if expects and expects.has_baseline and not any(USUAL in c.name for c in product.channels):
@@ -131,7 +126,9 @@ def _own_headers(source: Source, options: SceneOptions, expects: Expectation | N
     opener = partial(open_cube, dates, open_date) if dates else partial(open_date, product)
     passes = tuple(Overpass(date.time, date.orbit) for date in dates or [product])
     files = {extras.name: product.files}
-    return Headers(digest, opener, product.grid, passes, files, tuple(extras.files), extras.area)
+    headers = Headers(digest, opener, product.grid, passes, files, tuple(extras.files), extras.area)
+    bands = (*product.backscatter(), *product.alternatives)
+    return headers._replace(polarisations=names.polarisations(band.name for band in bands))
 
 
 def open_scene(
@@ -169,11 +166,6 @@ def open_scenes(
     if not scenes:
         raise passed_over[0]
     return scenes
-
-
-def source_fingerprint(source: Source, options: SceneOptions = _DEFAULTS) -> str:
-    """A digest that changes when a scene's files or options do. It reads no pixels."""
-    return read_headers(source, options).fingerprint
 
 
 def _open(extras: Extras, options: SceneOptions, expects: Expectation | None, digest: str) -> Scene:
@@ -233,30 +225,3 @@ def _conformed(scene: Scene, expects: Expectation | None) -> Scene:
         scene = replace(suited, fingerprint=fingerprint(scene, expects))
     check_suitability(scene, _amplitude(scene), expects)
     return scene
-
-
-def scene_from_array(
-    amplitude: ArrayLike,
-    *,
-    units: Units = "amplitude",
-    georef: Georef | None = None,
-    bands: tuple[str, ...] | None = None,
-    layers: dict[str, ArrayLike] | None = None,
-    name: str = "scene",
-) -> Scene:
-    """A scene in memory, from `(rows, columns)` or `(bands, rows, columns)` values in `units`."""
-    values = np.array(amplitude, copy=None, ndmin=3)
-    pixels, shape = ArrayPixels(values), (values.shape[1], values.shape[2])
-    bands = bands or tuple(map(names.unnamed, range(len(values))))
-    channels = [Channel(band, pixels, i, values.dtype.name, units) for i, band in enumerate(bands)]
-    extra = {name: np.broadcast_to(layer, shape) for name, layer in (layers or {}).items()}
-    channels += [Channel(name, ArrayPixels(layer)) for name, layer in extra.items()]
-    return Scene(
-        name=name,
-        paths=(),
-        grid=Grid(shape, georef or Unreferenced(), name),
-        area=Window.whole(shape),
-        dates=(Acquisition(tuple(channels)),),
-        fingerprint=fingerprint(values, units, georef, bands, list(extra.items())),
-        reading=f"{WORDS[units]} (as given)",
-    )

@@ -32,6 +32,8 @@ class Headers(NamedTuple):
     area: Window | None = None
     #: The first day of its baseline.
     since: date | None = None
+    #: The polarisations that its bands are named for.
+    polarisations: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from artex_scale.core.locations import file_name, is_remote, redact
 from artex_scale.read import names
 from artex_scale.read.align import align
 from artex_scale.read.dates import merged
-from artex_scale.read.formats.arrays import open_xarray, open_zarr
-from artex_scale.read.formats.containers import ProductFile, zip_members
+from artex_scale.read.formats.arrays import open_stored, open_xarray
+from artex_scale.read.formats.containers import ProductFile, members_of
 from artex_scale.read.formats.gdal import RasterFile, open_dataset, open_file
 from artex_scale.read.infer.naming import as_named, dated, with_band_name
 from artex_scale.read.product import Product, layer_of
@@ -23,6 +23,8 @@ from artex_scale.read.products.providers import described, member_beside, recogn
 from artex_scale.read.products.snap import open_dimap, with_snap_bands
 from artex_scale.read.sentinel1.safe import folder_members, open_safe
 from artex_scale.read.sources import (
+    NETCDF,
+    TAR,
     Source,
     Stack,
     as_stack,
@@ -65,10 +67,10 @@ def _open(location: str) -> Product:
         raise ArtexError(f"{location} does not exist; check the path.")
     if name == "manifest.safe":
         return open_safe(redact(folder(location)), folder_members(folder(location)))
-    if name.endswith(".zarr"):
-        return open_zarr(location)
-    if name.endswith(".zip"):
-        return _open_zip(location)
+    if name.endswith((".zarr", *NETCDF)):
+        return open_stored(location)
+    if name.endswith((".zip", *TAR)):
+        return _open_archive(location)
     if not is_remote(location) and Path(location).is_dir():
         return _open_folder(Path(location))
     if is_remote(location) and (name.endswith(".safe") or re.fullmatch(r"s1[a-z]_\w+", name)):
@@ -94,7 +96,7 @@ def _open_raster(location: str) -> Product:
 def _open_folder(path: Path) -> Product:
     held = {entry.name for entry in path.iterdir()}
     if held & {"zarr.json", ".zgroup"}:
-        return open_zarr(str(path))
+        return open_stored(str(path))
     if names.matrix_files(held) and not path.with_suffix(".dim").exists():
         return open_matrix_folder(path)
     if "measurement" in held and (bands := _provided(map(str, path.glob("measurement/*")))):
@@ -114,8 +116,8 @@ def _open_folder(path: Path) -> Product:
     return _stacked([with_band_name(open_file(image), image) for image in images], str(path))
 
 
-def _open_zip(location: str) -> Product:
-    source, members = redact(location), zip_members(location)
+def _open_archive(location: str) -> Product:
+    source, members = redact(location), members_of(location)
     roots = [
         name.removesuffix("manifest.safe") for name in members if name.endswith("manifest.safe")
     ]
@@ -127,7 +129,7 @@ def _open_zip(location: str) -> Product:
     if len(scenes) != 1 or roots:
         raise ArtexError(
             f"{source} holds neither one Sentinel-1 product nor the GeoTIFFs of one scene; "
-            "unzip it and name the scene."
+            "unpack it and name the scene."
         )
 
     def part(file: str) -> Product:

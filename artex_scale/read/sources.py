@@ -28,7 +28,10 @@ Source: TypeAlias = Union[
     Iterable["Source"],
 ]
 
-_SUFFIX = re.compile(r"(\.safe)?\.(zip|safe|data|zarr|[a-z][a-z0-9]{1,3})$", re.IGNORECASE)
+NETCDF = (".nc", ".nc4")
+TAR = (".tar", ".tar.gz", ".tgz")
+
+_SUFFIX = re.compile(r"(\.safe|\.tar)?\.(zip|safe|data|zarr|[a-z][a-z0-9]{1,3})$", re.IGNORECASE)
 _VECTOR = re.compile(
     r"\.(gpkg|gdb|geojsonl?|json|shp|zip|km[lz]|fgb|gml|[ct]sv|txt|xlsx|ods)$", re.IGNORECASE
 )

@@ -37,12 +37,17 @@ def _plain(name: str) -> str:
     return (polarisation(name) or name).casefold()
 
 
-def check_positions(source: str, bands: Sequence[Channel], wanted: Sequence[str]) -> None:
+def check_positions(source: str, bands: Sequence[Channel], expects: Expectation) -> None:
     """Refuse bands that cannot stand for a model's one by one, by their number or their names."""
-    held = [band.name for band in bands]
+    held, wanted = [band.name for band in bands], expects.bands
     places = {name.casefold(): place for place, name in enumerate(held) if not is_unnamed(name)}
     misplaced = any(places.get(name.casefold(), i) != i for i, name in enumerate(wanted))
     if len(held) != len(wanted) or misplaced or any(map(_conflict, held, wanted)):
+        if expects.medians and not expects.level_range:  # there is no model yet
+            raise ArtexError(
+                f"{source} has {_listed(held)}, but another scene has {_listed(wanted)}; "
+                "give scenes of one sensor and mode."
+            )
         raise ArtexError(
             f"{source} has {_listed(held)}, but the model was trained on {_listed(wanted)}; "
             "give a scene with those bands, or train a model on these."

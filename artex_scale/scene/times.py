@@ -12,11 +12,15 @@ import numpy as np
 from artex_scale.geo.georef import LON_LAT
 from artex_scale.geo.grid import Grid
 
-#: 20240513, 2024-05-13 or 2024_05_13, with or without a time of day.
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+
+#: 20240513, 2024-05-13, 2024_05_13 or R's 2024.05.13, with or without a time of day.
 TIME_IN_NAME = re.compile(
-    r"(?<!\d)(?P<day>(?:19|20)\d\d([-_]?)\d\d\2\d\d)"
+    r"(?<!\d)(?P<day>(?:19|20)\d\d([-_.]?)\d\d\2\d\d)"
     r"(?:[Tt]?(?P<clock>\d\d([-:]?)\d\d\4\d\d)(?:\.\d+)?Z?)?(?!\d)"
 )
+#: SNAP's 13May2024 and 13-MAY-2024.
+_SPELT_DAY = re.compile(rf"(?<!\d)(\d\d)-?({'|'.join(_MONTHS)})-?(\d{{4}})(?!\d)", re.IGNORECASE)
 
 #: Passes on one track come at the same time of day. Sentinel-1's next track is 8 minutes off.
 _SAME_TRACK = timedelta(minutes=4)
@@ -76,9 +80,14 @@ def iso(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
+def in_digits(text: str) -> str:
+    """A text with 2024-05-13 for 13May2024."""
+    return _SPELT_DAY.sub(lambda d: f"{d[3]}-{_MONTHS.index(d[2].upper()) + 1:02}-{d[1]}", text)
+
+
 def time_in_name(name: str) -> datetime | None:
-    """The first time in a name: 20240513, 2024-05-13 or 20240513T051122."""
-    for found in TIME_IN_NAME.finditer(name):
+    """The first time in a name, such as 2024-05-13, 20240513T051122 or else 13May2024."""
+    for found in (*TIME_IN_NAME.finditer(name), *TIME_IN_NAME.finditer(in_digits(name))):
         day, clock = (re.sub(r"\D", "", found[part] or "") for part in ("day", "clock"))
         for text in (f"{day}T{clock}", day):
             with suppress(ValueError):

@@ -16,16 +16,16 @@ from artex_scale.read import (
     SceneOptions,
     Source,
     as_series,
-    open_scene,
     read_headers,
     scene_name,
     source_paths,
     with_baseline_read,
 )
 from artex_scale.read.multidate.baseline import NoBaselineError
+from artex_scale.read.multidate.composite import open_alike
 from artex_scale.read.multidate.cubes import split_dates
 from artex_scale.read.multidate.series import series_of_each_place
-from artex_scale.read.names import is_unnamed
+from artex_scale.read.product import Headers
 from artex_scale.read.readers import open_product
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
@@ -75,14 +75,14 @@ def open_labelled(
     reading = with_baseline_read(reading)
     found = _headers(sources, reading, expects, series=series)
     headers, paired = pair_headers(found, labels, known=known, **options)
-    scenes: list[Scene] = []
-    wanted = expects
-    for _, group in groupby(headers, key=lambda header: id(header.source)):
-        dates = list(group)
-        scene = open_scene(dates[0].source, reading, expects=wanted)
-        scenes += [scene.on(header.date) for header in dates]
-        if wanted is None or (not expects and all(map(is_unnamed, wanted.bands))):
-            wanted = Expectation.of(scenes[-1])  # the first with names sets the bands' order
+    groups = [list(group) for _, group in groupby(headers, key=lambda header: id(header.source))]
+
+    def read(source: Source, alike: Expectation | None) -> Headers:
+        return read_headers(source, reading, expects=alike)
+
+    members = [(dates[0].source, read(dates[0].source, expects)) for dates in groups]
+    opened = [own.open() for _, own in members] if expects else open_alike(members, read)
+    scenes = [s.on(each.date) for s, dates in zip(opened, groups, strict=True) for each in dates]
     for how, scene in {scene.reading: scene for scene in reversed(scenes)}.items():
         log.info("%s: %s read as %s.", scene.name, ", ".join((scene.season or scene).bands), how)
     require_alike(scenes, paired)

@@ -21,7 +21,7 @@ from artex_scale.labels.raster import LabelRaster
 from artex_scale.model import Model, load_model
 from artex_scale.model.file import is_model_file
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.read.formats.containers import zip_members
+from artex_scale.read.formats.containers import members_of
 from artex_scale.read.infer.sample import sample, sample_of
 from artex_scale.read.names import polarisation
 from artex_scale.read.sources import Source, is_location, is_vector
@@ -75,7 +75,7 @@ def kind_of(source: object) -> str:
     if file_name(source).lower().endswith(".artex") or is_model_file(source):
         return "model"
     if file_name(source).lower().endswith(".zip"):  # a product or a shapefile
-        names = [name.lower() for name in zip_members(str(source))]
+        names = [name.lower() for name in members_of(str(source))]
         is_product = any(name.endswith((".safe", ".tif", ".tiff")) for name in names)
         return "scene" if is_product else "labels"
     if file_name(source).lower().endswith(".json") and b'"stac_version"' in read_bytes(source):

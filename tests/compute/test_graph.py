@@ -25,12 +25,13 @@ from artex_scale.core.window import ALIGNMENT, Window
 from artex_scale.geo.coarsen import coarsen
 from artex_scale.jobs.job import lazy_map
 from artex_scale.model.mapper import Mapper
-from artex_scale.read import SceneOptions, open_scene, scene_from_array
+from artex_scale.read import SceneOptions, open_scene
 from artex_scale.scene import Acquisition
 from artex_scale.scene.fill import MARGIN
 from artex_scale.simulate import simulate
 from tests.compute.test_lazy import areas
 from tests.support.maps import utm
+from tests.support.scenes import scene_from_array
 from tests.support.tiles import OUTPUTS, Corners, everything_in, read, run
 from tests.support.trained import trained  # noqa: F401
 

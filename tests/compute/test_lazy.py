@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from artex_scale.core.window import Window
 from artex_scale.geo.coarsen import coarsen
 from artex_scale.jobs.job import lazy_map
-from artex_scale.read import open_scene, scene_from_array
+from artex_scale.read import open_scene
+from tests.support.scenes import scene_from_array
 from tests.support.tiles import OUTPUTS, Corners, write_scene
 
 

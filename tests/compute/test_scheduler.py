@@ -12,8 +12,9 @@ from PIL import Image
 from artex_scale.compute.scheduler import open_scheduler
 from artex_scale.compute.tiles import scan_of, tile_bytes, tile_side
 from artex_scale.core.window import Window
-from artex_scale.read import open_scene, scene_from_array
+from artex_scale.read import open_scene
 from artex_scale.read.formats.gdal import RasterFile
+from tests.support.scenes import scene_from_array
 from tests.support.tiles import Corners, run, write_scene
 
 FULL_SCENE = Window(0, 0, 16_705, 26_102)

@@ -11,8 +11,8 @@ from artex_scale import train
 from artex_scale.core.stage import MapOutputs
 from artex_scale.core.window import Window
 from artex_scale.model.outputs import FULL, NODATA
-from artex_scale.read import scene_from_array
 from artex_scale.simulate import simulate, squares_inside
+from tests.support.scenes import scene_from_array
 
 EVERYTHING = MapOutputs(confidence=True, probabilities=True, novelty=True, unknown=True)
 SETTINGS = {

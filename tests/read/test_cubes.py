@@ -1,5 +1,6 @@
 """Sources with several dates."""
 
+import json
 from dataclasses import replace
 from datetime import date
 
@@ -60,7 +61,32 @@ def as_file_for_each_band(folder):
     return "+".join(map(str, files))
 
 
+def as_snap_stacks_them(folder):
+    roles = zip(DAYS, ("mst", "slv1", "slv2"), strict=True)
+    names = [
+        f"Sigma0_{band}_db_{role}_{day:%d%b%Y}" for day, role in roles for band in ("VV", "VH")
+    ]
+    return write(folder / "a.tif", DECIBELS.reshape(6, 70, 90), names=names)
+
+
+def as_terra_writes_it(folder, *, in_tags=False):
+    days = [str(day) for day in DAYS for _ in range(2)]
+    names = [f"{band}.{number}" for number in range(3) for band in ("VV", "VH")]
+    with rasterio.open(
+        write(folder / "a.tif", DECIBELS.reshape(6, 70, 90), names=names), "r+"
+    ) as f:
+        for index, day in enumerate(days * in_tags, 1):
+            f.update_tags(index, DATE_TIME=day)
+    if not in_tags:
+        (folder / "a.tif.aux.json").write_text(json.dumps({"time": days, "timestep": "days"}))
+    return folder / "a.tif"
+
+
 SOURCES = {
+    "SNAP": as_snap_stacks_them,
+    "R's names": lambda folder: with_dated_bands(folder, "X{day:%Y.%m.%d}_{band}"),
+    "R's side file": as_terra_writes_it,
+    "tags": lambda folder: as_terra_writes_it(folder, in_tags=True),
     "array": lambda _: cube(),
     "unsorted dataset": lambda _: cube().isel(time=[2, 0, 1]).to_dataset("band"),
     "bands first": lambda _: cube().transpose("band", "y", "x", "time"),

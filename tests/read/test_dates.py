@@ -4,9 +4,9 @@ from datetime import UTC, date, datetime
 
 import pytest
 import rasterio
+import xarray
 
 import artex_scale as artex
-from artex_scale.read.dates import cf_time
 from artex_scale.scene.times import Overpass, RelativeOrbit, parse_time
 from tests.support.scenes import opened, speckle, write
 
@@ -23,6 +23,19 @@ OPERA = "OPERA_L2_RTC-S1_T137-292321-IW2_20231109T015914Z_20231110T105731Z_S1A_3
         ("12345678_20240513T051122_desc", "2024-05-13T05:11:22", "descending"),
         ("RS2_20240513051122", "2024-05-13T05:11:22", ""),
         ("S1A__IW___A_20150309T173017", "2015-03-09T17:30:17", "ascending"),
+        ("s1_2024.05.13", "2024-05-13", ""),
+        ("stack_13May2024", "2024-05-13", ""),
+        (SAFE.replace("S1A", "S1C").replace("023278", "001681"), "2018-08-16T23:32:18", "110"),
+        (SAFE.replace("S1A", "S1C").replace("023278", "008019"), "2018-08-16T23:32:18", "46"),
+        (SAFE.replace("S1A", "S1D").replace("023278", "002389"), "2018-08-16T23:32:18", "73"),
+        (
+            "NISAR_S2_PR_GCOV_005_172_D_008_20251122T024618",
+            "2025-11-22T02:46:18",
+            "172, descending",
+        ),
+        ("ALOS2437590500-220630_WWDR2.2GUA_HH_SLP", "2022-06-30", ""),
+        ("N23W161_20_sl_HH_F02DAR", "2020-01-01", ""),
+        ("N23W161_1996_sl_HH", "1996-01-01", ""),
         (SAFE, "2018-08-16T23:32:18", "106"),
         (OPERA, "2023-11-09T01:59:14", "137"),
         ("cascade_20241399", None, ""),
@@ -75,7 +88,8 @@ def test_info_gives_the_solar_day(tmp_path):
     ],
 )
 def test_cf_times(value, units):
-    assert cf_time(value, units) == datetime(2024, 5, 13, 12, tzinfo=UTC)
+    cube = xarray.DataArray(speckle(1), {"t": ("t", [value], {"units": units})}, ("t", "y", "x"))
+    assert opened(cube).time == datetime(2024, 5, 13, 12, tzinfo=UTC)
 
 
 def test_orbits_without_a_number_are_told_apart_by_the_time_of_day():

@@ -9,10 +9,10 @@ import pytest
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 
-from artex_scale.core.errors import ArtexError
+from artex_scale.core.errors import ArtexError, OutsideAreaError
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import LON_LAT, AffineGrid, Unreferenced
-from artex_scale.read import OutsideAreaError, SceneOptions, open_scene
+from artex_scale.read import SceneOptions, open_scene
 from artex_scale.scene.expectation import Expectation
 from tests.support.scenes import UTM, in_tiles, opened, read, speckle, whole, write
 

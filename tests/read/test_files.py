@@ -192,7 +192,7 @@ def test_a_member_is_unpacked_only_if_it_is_what_the_zip_claims(tmp_path, method
         archive.writestr("a", content)
         for name, value in claim.items():
             setattr(archive.getinfo("a"), name, value)
-    pieces = containers.zip_members(str(tmp_path / "a.zip"))["a"].pieces()
+    pieces = containers.members_of(str(tmp_path / "a.zip"))["a"].pieces()
     if claim:
         with pytest.raises(ArtexError, match="cut short or damaged"):
             list(pieces)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from artex_scale import info
 from artex_scale.core.errors import ArtexError
 from artex_scale.read import names
-from artex_scale.scene.expectation import Expectation
+from artex_scale.scene.expectation import Expectation, LayerLevel
 from tests.support.scenes import opened, read, speckle, vrt, whole, write
 
 POWER = speckle()
@@ -64,7 +64,8 @@ def test_a_nameless_plane_without_speckle_is_a_layer(tmp_path, backscatter, plan
     alone = opened(write(tmp_path / "alone.tif", backscatter))
     path = write(tmp_path / "a.tif", [backscatter[0], plane, backscatter[1]])
     assert (opened(path).bands, opened(path).spare_layers) == (("band 1", "band 2"), (layer,))
-    assert_array_equal(read(path, layers=layer), [*whole(alone), plane])
+    in_degrees = ANGLE if layer == "incidence" and plane.max() < 2 else plane
+    assert_allclose(read(path, layers=layer), [*whole(alone), in_degrees], rtol=1e-6)
 
 
 @pytest.mark.parametrize("third", [DB[0] - DB[1], DB[0] / DB[1], DB.mean(axis=0)])
@@ -134,7 +135,6 @@ def with_layer(folder, name, values, expects=None, unit=None):
     ("name", "trained", "given", "unit"),
     [
         ("incidence", ANGLE, np.radians(ANGLE), None),
-        ("incidence", np.radians(ANGLE), ANGLE, None),
         ("incidence", ANGLE, (ANGLE * 100).round().astype("u2"), None),
         ("height", 100 + ROW, (100 + ROW) / 0.3048, "ft"),
     ],
@@ -160,5 +160,25 @@ def test_info_gives_each_guess_with_its_reason(tmp_path):
     facts = info(write(tmp_path / "a.tif", [np.where(COLUMN < 9, 0, DB[0]), ANGLE]))
     assert [tuple(guess.values()) for guess in facts["guesses"]] == [
         ("band 2 is the layer incidence", "it has no speckle, and lies between 35 and 35.9"),
-        ("patches of exactly 0 dB are fill in band 1", "the rest is speckled"),
+        ("0 dB is fill in band 1", "it is constant along the edge"),
     ]
+
+
+@pytest.mark.parametrize("unit", [np.radians(1), 1, 10, 100])
+def test_an_angle_is_in_degrees_from_the_start_but_for_a_model_of_other_units(tmp_path, unit):
+    scene = with_layer(tmp_path, "incidence", ANGLE * np.float32(unit))
+    assert_allclose(whole(scene)[2], ANGLE, 1e-5)
+    of_radians = replace(Expectation.of(scene), layer_levels=(LayerLevel("incidence", 0.62),))
+    again = with_layer(tmp_path, "incidence", ANGLE * np.float32(unit), of_radians)
+    assert_allclose(whole(again)[2], np.radians(ANGLE), 1e-5)
+
+
+@pytest.mark.parametrize("radar", [["VV", "VH"], ["before", "after"]])
+def test_bands_that_are_no_radar_are_left_out_with_a_word(tmp_path, caplog, radar):
+    others = {"NDVI": POWER[0] - 0.3, "B8" if "VV" in radar else "nir": 9000 * POWER[0]}
+    path = write(tmp_path / "a.tif", [*DB, *others.values()], names=[*radar, *others])
+    assert_allclose(read(path), AMPLITUDE, 1e-5)
+    assert f"{', '.join(others)} left out" in caplog.text
+    assert_allclose(read(path, layers="ndvi"), [*AMPLITUDE, others["NDVI"]], 1e-5)
+    stack = f"{write(tmp_path / 'b.tif', DB)}+{write(tmp_path / 'ndvi.tif', others['NDVI'])}"
+    assert opened(stack).spare_layers == ("ndvi",)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -73,6 +74,11 @@ PRODUCTS = {
         dual(JAXA, ("_HH_SLP.tif", "_HV_SLP.tif")),
         ["_LIN.tif", "_MSK.tif"],
     ),
+    "RCM": (
+        "RCM3_OK3308170_PK3507604_1_SC30MCPC_20250304_230019",
+        dual(POWER, ("_RR.tif", "_RL.tif")),
+        ["_RRRL.tif", "_RL_quickLook.tif", "_bitmask.tif"],
+    ),
     "any other": ("x", dual(POWER), [".png", "_VV.png", "_ANGLE.tif", "_area.tif", "_thumb.tif"]),
 }
 
@@ -82,7 +88,14 @@ def test_a_products_folder_is_one_calibrated_scene(tmp_path, base, bands, sides)
     folder = product(tmp_path / "product", base, bands, sides)
     zipped = shutil.make_archive(tmp_path / base, "zip", tmp_path, "product")
     as_a_shell_lists_them = sorted(folder.glob("*.tif"))
-    for spec in (folder, f"{tmp_path}/product/**", as_a_shell_lists_them, zipped):
+    shutil.make_archive(tmp_path / "tars" / base, "gztar", tmp_path, "product")
+    for spec in (
+        folder,
+        f"{tmp_path}/product/**",
+        as_a_shell_lists_them,
+        zipped,
+        tmp_path / "tars",
+    ):
         (source,) = find_scenes(spec)
         assert_allclose(read(source), AMPLITUDE, rtol=2e-3)
 
@@ -201,3 +214,33 @@ def test_a_gcov_with_no_known_grid_is_refused_and_other_hdf5_is_read(tmp_path):
 def test_a_scene_knows_which_coefficient_it_holds(tmp_path, name, bands, backscatter):
     path = write(tmp_path / f"{name}.tif", POWER if bands else POWER[0], names=bands)
     assert opened(path).correction.backscatter == backscatter
+
+
+def test_jaxas_mosaic_is_read_as_it_is_delivered_and_once_if_it_was_unpacked(data, tmp_path):
+    (delivered,) = find_scenes(data / "products/palsar-mosaic")
+    shutil.unpack_archive(shutil.copy(delivered, tmp_path), tmp_path, filter="data")
+    packed, loose = opened(delivered), opened(*find_scenes(tmp_path))
+    assert (packed.name, packed.bands) == ("N23W161_20_MOS_F02DAR", ("HH", "HV"))
+    assert {(str(s.day), str(s.orbit)) for s in (packed, loose)} == {("2020-09-09", "ascending")}
+    assert_allclose(whole(packed), whole(loose))
+
+
+def test_a_damaged_tar_is_refused(tmp_path):
+    product(tmp_path / "product", "x", dual(POWER), [])
+    path = Path(shutil.make_archive(tmp_path / "x", "gztar", tmp_path, "product"))
+    content = path.read_bytes()
+    for damaged in content[:-999], content[:9000] + bytes([content[9000] ^ 1]) + content[9001:]:
+        path.write_bytes(damaged)
+        with pytest.raises(ArtexError, match="cut short or damaged"):
+            read(path)
+
+
+def test_iceyes_power_mapping_is_undone(tmp_path):
+    mapping = {"function": "power", "parameters": {"scale": 2, "exponent": 0.25}}
+    properties = {"iceye:calibration_factor": 1e-6, "iceye:amplitude_mapping": mapping}
+    stored = ((2000 * AMPLITUDE[0]) ** 0.25 * 5000).round().astype("u2")
+    stored[:3] = 0
+    tagged(path := tmp_path / f"{ICEYE}.tif", stored, ICEYE_PROPERTIES=json.dumps(properties))
+    with rasterio.open(path, "r+") as raster:
+        raster.scales = [1 / 5000]
+    assert_allclose(read(path)[0], np.where(stored, AMPLITUDE[0], np.nan), rtol=1e-3)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.window import Window
-from artex_scale.read.formats.containers import ProductFile, zip_members
+from artex_scale.read.formats.containers import ProductFile, members_of
 from artex_scale.read.sentinel1 import annotation
 from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.times import RelativeOrbit, iso
@@ -152,7 +152,7 @@ def test_real_annotation_of_both_generations_is_parsed(data):
     blocks = [
         len(annotation.read_noise(member).azimuth)
         for path in sorted(data.glob("products/s1-pyrosar/*.zip"))
-        for name, member in zip_members(str(path)).items()
+        for name, member in members_of(str(path)).items()
         if "/noise-" in name
     ]
     assert blocks == [0, 0, 3, 3]

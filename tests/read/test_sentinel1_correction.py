@@ -6,11 +6,10 @@ import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
 
 import artex_scale as artex
-from artex_scale.core.errors import ArtexError
+from artex_scale.core.errors import ArtexError, OutsideAreaError
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import AffineGrid, georef_of
 from artex_scale.geo.grid import Grid
-from artex_scale.read import OutsideAreaError
 from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.sentinel1.annotation import read_geometry
 from artex_scale.read.sentinel1.correction import misplacement

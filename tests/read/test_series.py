@@ -14,10 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import artex_scale as artex
 from artex_scale import cli
 from artex_scale.core.errors import ArtexError
-from artex_scale.read import Series, open_scene
+from artex_scale.read import SceneOptions, Series, open_scene
 from artex_scale.simulate import CROP_LEGEND, Crops
+from artex_scale.training.labelled import open_labelled
 from tests.support.maps import utm
-from tests.support.scenes import whole, write
+from tests.support.scenes import speckle, whole, write
 from tests.support.seasons import as_cube, cube_of, every, write_fields
 
 SPRING = every(6, date(2023, 4, 5), 33)
@@ -135,3 +136,28 @@ def test_an_update_adds_another_year(model, tmp_path):
     new = artex.train(cube_of(NEXT, every(12, date(2024, 4, 1), 17)), fields, update=model)
     assert new.expects.season == artex.load_model(model).expects.season
     assert new.training.pixels.sum() == 36 * (14 * 14 + 12 * 12)
+
+
+@pytest.mark.parametrize("lacking", [0, 2, 4])
+def test_a_date_that_lacks_a_polarisation_is_left_out_wherever_it_falls(tmp_path, caplog, lacking):
+    files = []
+    for number, day in enumerate(every(12, date(2024, 5, 1), 5)):
+        bands = ["VV"] if number == lacking else ["VV", "VH"]
+        files.append(write(tmp_path / f"{day}.tif", speckle(len(bands), seed=number), names=bands))
+    scene = open_scene(Series(tuple(files)))
+    assert scene.season.bands == ("VV", "VH")
+    assert f"such as {files.pop(lacking)}" in caplog.text
+    assert_array_equal(whole(scene), whole(open_scene(Series(tuple(files)))))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_single_scenes_are_learned_in_the_polarisations_that_they_share(tmp_path, caplog, order):
+    dual = write(tmp_path / "dual.tif", speckle(), names=["VV", "VH"])
+    single = write(tmp_path / "single.tif", speckle(1), names=["VV"])
+    labels = write(tmp_path / "labels.tif", np.uint8(1 + np.indices((70, 90))[0] // 35))
+    scenes, _ = open_labelled([dual, single][::order], labels, SceneOptions())
+    assert [scene.bands for scene in scenes] == [("VV",), ("VV",)]
+    assert "VH is left out of all scenes" in caplog.text
+    optical = write(tmp_path / "optical.tif", speckle(3), names=["B2", "B3", "B4"])
+    with pytest.raises(ArtexError, match="but another scene has"):
+        open_labelled([dual, optical][::order], labels, SceneOptions())

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import LON_LAT, AffineGrid
-from artex_scale.read import Stack, group_scenes, scene_name
+from artex_scale.read import Stack, scene_name
+from artex_scale.read.sources import group_scenes
 from tests.support.scenes import UTM, in_tiles, opened, read, speckle, whole, write
 
 POWER = speckle()

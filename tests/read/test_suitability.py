@@ -9,10 +9,9 @@ import rioxarray
 from numpy.testing import assert_array_equal
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.read import scene_from_array
 from artex_scale.read.opening import expectation_of
 from artex_scale.scene.expectation import Expectation
-from tests.support.scenes import UTM, opened, read, speckle, write
+from tests.support.scenes import UTM, opened, read, scene_from_array, speckle, write
 
 POWER = speckle()
 MODEL = Expectation(("VV", "VH"), (), "power", 10, ((0.1, 0.4), (0.03, 0.2)))

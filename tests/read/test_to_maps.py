@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from artex_scale import ArtexError, classify, ingest, train
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import georef_of
-from artex_scale.read import group_scenes
+from artex_scale.read.sources import group_scenes
 from artex_scale.simulate import simulate
 from tests.support import sentinel1
 from tests.support.scenes import opened, whole, write

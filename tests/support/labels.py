@@ -14,8 +14,8 @@ from rasterio.crs import CRS
 from artex_scale.core.window import Window
 from artex_scale.geo import grid
 from artex_scale.geo.georef import AffineGrid
-from artex_scale.read import scene_from_array
 from artex_scale.scene.times import parse_time
+from tests.support.scenes import scene_from_array
 
 UTM = AffineGrid(Affine(10, 0, 500_000, 0, -10, 5_000_000), CRS.from_epsg(32633))
 

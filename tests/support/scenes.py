@@ -7,9 +7,15 @@ import rasterio
 from affine import Affine
 from rasterio.crs import CRS
 
+from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.window import Window
-from artex_scale.geo.georef import AffineGrid
+from artex_scale.geo.georef import AffineGrid, Unreferenced
+from artex_scale.geo.grid import Grid
 from artex_scale.read import SceneOptions, open_scene
+from artex_scale.read.formats.arrays import ArrayPixels
+from artex_scale.read.names import unnamed
+from artex_scale.scene import Acquisition, Channel, Scene
+from artex_scale.scene.units import WORDS
 
 UTM = AffineGrid(Affine(10, 0, 500_000, 0, -10, 4_650_000), CRS.from_epsg(32633))
 
@@ -75,3 +81,24 @@ def vrt(path, sources, shape=(70, 90)):
         f"{''.join(bands)}</VRTDataset>"
     )
     return path
+
+
+def scene_from_array(
+    amplitude, *, units="amplitude", georef=None, bands=None, layers=None, name="scene"
+):
+    """A scene in memory, from `(rows, columns)` or `(bands, rows, columns)` values in `units`."""
+    values = np.array(amplitude, copy=None, ndmin=3)
+    pixels, shape = ArrayPixels(values), (values.shape[1], values.shape[2])
+    bands = bands or tuple(map(unnamed, range(len(values))))
+    channels = [Channel(band, pixels, i, values.dtype.name, units) for i, band in enumerate(bands)]
+    extra = {name: np.broadcast_to(layer, shape) for name, layer in (layers or {}).items()}
+    channels += [Channel(name, ArrayPixels(layer)) for name, layer in extra.items()]
+    return Scene(
+        name=name,
+        paths=(),
+        grid=Grid(shape, georef or Unreferenced(), name),
+        area=Window.whole(shape),
+        dates=(Acquisition(tuple(channels)),),
+        fingerprint=fingerprint(values, units, georef, bands, list(extra.items())),
+        reading=f"{WORDS[units]} (as given)",
+    )

@@ -5,7 +5,7 @@ import xarray
 from scipy import ndimage
 
 from artex_scale import classify
-from artex_scale.read import scene_from_array
+from tests.support.scenes import scene_from_array
 
 
 def speckled(decibels, seed=0, **options):

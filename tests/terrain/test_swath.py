@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from artex_scale.read.formats.containers import ProductFile, zip_members
+from artex_scale.read.formats.containers import ProductFile, members_of
 from artex_scale.read.sentinel1.annotation import read_geometry, read_swath
 from tests.support.terrain import ASCENDING, DESCENDING, Pass, Site, space
 
 
 def test_real_orbits_meet_their_geolocation_grids(data):
     folders = map(ProductFile.at, map(str, data.glob("products/*/*/annotation/*.xml")))
-    zips = (zip_members(str(path)).items() for path in data.glob("products/s1-pyrosar/*.zip"))
+    zips = (members_of(str(path)).items() for path in data.glob("products/s1-pyrosar/*.zip"))
     members = [*folders, *(member for name, member in chain(*zips) if "annotation/s1" in name)]
     assert len(members) == 9
     for member in members:

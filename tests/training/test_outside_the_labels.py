@@ -10,7 +10,7 @@ from scipy import ndimage
 from artex_scale import train
 from artex_scale.core.stage import MapOutputs
 from artex_scale.core.window import Window
-from artex_scale.read import scene_from_array
+from tests.support.scenes import scene_from_array
 from tests.support.training import blobs, mapped, raster, speckled, squares
 
 ROWS, COLUMNS = np.indices((256, 384))

@@ -12,8 +12,9 @@ from artex_scale.core.stage import MapOutputs
 from artex_scale.core.window import Window
 from artex_scale.maps.classmap import open_maps
 from artex_scale.model import load_model
-from artex_scale.read import open_scene, scene_from_array
+from artex_scale.read import open_scene
 from tests.support.cluster import Cluster
+from tests.support.scenes import scene_from_array
 from tests.support.tiles import read
 from tests.support.trained import trained  # noqa: F401
 

@@ -7,8 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import artex_scale as artex
 from artex_scale.cli import artex as command
-from artex_scale.read import scene_from_array
 from artex_scale.simulate import simulate
+from tests.support.scenes import scene_from_array
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from artex_scale import ArtexError, classify, load_model, train
 from artex_scale.cli import artex
-from artex_scale.read import scene_from_array
 from artex_scale.simulate import ROAD, SHADOW, simulate, squares_inside
 from artex_scale.training.sampling import PATCH_VALUES, samples_per_class
+from tests.support.scenes import scene_from_array
 from tests.support.training import raster
 
 

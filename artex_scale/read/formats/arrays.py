@@ -1,28 +1,38 @@
-"""NumPy arrays, xarray objects and Zarr stores as products."""
+"""NumPy arrays, xarray objects, Zarr stores and NetCDF files as products."""
 
 import hashlib
 import math
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import is_http, is_remote, redact
+from artex_scale.core.locations import absolute, file_name, is_http, is_remote, redact
 from artex_scale.core.window import Window
 from artex_scale.geo.cf import georef_from, spatial_dimensions
-from artex_scale.read.dates import as_time, cf_time, orbit_in, overpasses
+from artex_scale.read.dates import as_time, orbit_in, overpasses
 from artex_scale.read.formats.gdal import check_size
-from artex_scale.read.names import polarisation, stated_units
+from artex_scale.read.names import polarisation, rank, stated_units
 from artex_scale.read.product import Identity, Product
+from artex_scale.read.sources import NETCDF
 from artex_scale.scene import Channel
 from artex_scale.scene.times import Overpass
-from artex_scale.storage.files import filesystem, os_errors, version_of, zarr_store
+from artex_scale.storage.files import (
+    RemoteFile,
+    filesystem,
+    identity,
+    os_errors,
+    read_bytes,
+    version_of,
+    zarr_store,
+)
 
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset, Variable
@@ -37,7 +47,7 @@ class ArrayPixels:
     #: Left out of fingerprints, which have the product's `files` to stand for it.
     array: "NDArray | Variable" = field(compare=False)
     source: str = field(default="the array", compare=False)
-    #: Whether it is read from a Zarr store, and not held by the user.
+    #: Whether it is read from a store or a file, and not held by the user.
     in_store: bool = field(default=False, compare=False)
     #: What `prefetch` has computed, by plane and window.
     patches: dict[tuple[int, Window], NDArray] = field(default_factory=dict, compare=False)
@@ -77,7 +87,8 @@ class ArrayPixels:
             ) from error
         if values.dtype.kind == "c" != out.dtype.kind:
             return np.abs(values)
-        return values.clip(-1e38, 1e38) if values.dtype == np.float64 else values
+        with np.errstate(over="ignore"):
+            return values.astype(out.dtype, copy=False)
 
 
 def prefetch(channels: Sequence[Channel], windows: Sequence[Window]) -> None:
@@ -152,11 +163,13 @@ def _dates(data: "DataArray | Dataset", axis: Hashable) -> Iterator[Overpass]:
 
 
 def _times(coordinate: "DataArray") -> list[datetime | None]:
-    values, units = np.atleast_1d(coordinate.values), str(coordinate.attrs.get("units"))
-    if values.dtype.kind == "M":
+    if " since " in str(coordinate.attrs.get("units")):
+        import xarray
+
+        with suppress(ImportError, OverflowError, ValueError):  # such as a calendar of 360 days
+            coordinate = xarray.decode_cf(xarray.Dataset({"when": coordinate.variable})).when
+    if (values := np.atleast_1d(coordinate.values)).dtype.kind == "M":
         return [time and time.replace(tzinfo=UTC) for time in values.astype("M8[us]").tolist()]
-    if " since " in units:
-        return [cf_time(value, units) for value in values.tolist()]
     return [as_time(str(value)) for value in values]
 
 
@@ -227,29 +240,59 @@ def _band_names(raster: "DataArray") -> list[str]:
     return [named] * len(places)
 
 
-def open_zarr(location: str) -> Product:
-    version = store_identity(location)
-    return open_xarray(open_store(location), redact(location), version)
+def open_stored(location: str) -> Product:
+    """A Zarr store or a NetCDF file."""
+    version = identity(location) if _is_netcdf(location) else store_identity(location)
+    data = open_store(location)
+    if not data.data_vars or ("grd" in data and "ground_range" in data.dims):
+        raise ArtexError(
+            f"{redact(location)} has no calibrated raster at its root; name the group that has, "
+            "or if it is ESA's Zarr form of Sentinel-1, give the product's SAFE form instead."
+        )
+    return open_xarray(data, redact(location), version)
+
+
+def _is_netcdf(location: str) -> bool:
+    return file_name(location).lower().endswith(NETCDF)
 
 
 def open_store(location: str, *, mask_and_scale: bool = True) -> "Dataset":
     import xarray
 
+    options: dict[str, Any] = {"decode_coords": "all", "decode_times": False}
+    options["mask_and_scale"] = mask_and_scale
     try:
-        return xarray.open_zarr(
-            zarr_store(location),
-            chunks=None,
-            consolidated=None if is_http(location) else False,
-            mask_and_scale=mask_and_scale,
-            decode_coords="all",
-            decode_times=False,
-            create_default_indexes=False,
-        )
-    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+        if _is_netcdf(location):
+            return _read_netcdf(location, **options, cache=False)
+        options |= {"chunks": None, "consolidated": None if is_http(location) else False}
+        data = xarray.open_zarr(zarr_store(location), create_default_indexes=False, **options)
+    except (OSError, LookupError, TypeError, ValueError) as error:
+        if getattr(error, "filename", None):  # it could not be reached
+            raise
         raise ArtexError(
-            f"{redact(location)} is not a Zarr store that xarray opens ({redact(error)}); "
-            "write it with xarray or `artex ingest`."
+            f"{redact(location)} is damaged, or is no Zarr store or NetCDF file that xarray opens "
+            f"({redact(error)}); copy it again, or write it with xarray or `artex ingest`."
         ) from None
+    # Zarr lists the variables in the order in which its requests happen to end.
+    order = sorted(map(str, data.data_vars), key=lambda name: (rank(name), name))
+    return data[order].assign_coords(data.coords)
+
+
+def _read_netcdf(location: str, **options: Any) -> "Dataset":
+    """GDAL would lose the place and the bands' names of many that xarray wrote."""
+    import xarray
+
+    file = RemoteFile(location) if is_remote(location) else absolute(location)
+    if read_bytes(location, 3) == b"CDF":
+        data = xarray.open_dataset(file, engine="scipy", **options)
+    else:
+        tree = xarray.open_datatree(file, engine="h5netcdf", phony_dims="sort", **options)
+        data = max((group.to_dataset() for group in tree.subtree), key=lambda own: own.nbytes)
+    rows = spatial_dimensions(max(data.data_vars.values(), key=lambda each: each.size))[0]
+    # North is up, as in a GIS. GDAL writes the bottom row first, with coordinates or without.
+    is_rising = data[rows].dtype.kind == "f" and data[rows][0] < data[rows][-1]
+    is_upturned = is_rising if rows in data.coords else "GDAL" in data.attrs
+    return data.isel({rows: slice(None, None, -1)}) if is_upturned else data
 
 
 def store_identity(location: str) -> Identity:

@@ -1,18 +1,21 @@
-"""The files of a product, whether they lie in a folder or in a zip, here or at a URL."""
+"""The files of a product, whether they lie in a folder, a zip or a tar, here or at a URL."""
 
 import copy
+import re
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import IO, cast
 
 from isal import isal_zlib
 from isal.igzip_lib import IgzipDecompressor, IsalError
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.core.locations import absolute, is_remote, redact
+from artex_scale.core.locations import absolute, file_name, is_remote, redact
 from artex_scale.core.nested import parts_of, rebuilt
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Shape, Window
@@ -21,6 +24,7 @@ from artex_scale.read.formats.gdal import RasterFile, open_dataset
 from artex_scale.read.formats.handles import Opening
 from artex_scale.read.formats.scratch import LruCache, Scratch
 from artex_scale.read.product import Identity, Product
+from artex_scale.read.sources import TAR
 from artex_scale.scene import Channel, Pixels, Scene
 from artex_scale.storage.files import identity, open_file, read_bytes
 from artex_scale.storage.gdal_access import gdal_path
@@ -28,13 +32,14 @@ from artex_scale.storage.gdal_access import gdal_path
 LARGEST_MEMBER = 64 << 30
 
 _PIECE = 1 << 20
-_DAMAGE = zipfile.BadZipFile, zlib.error, IsalError, EOFError, RuntimeError, ValueError, OSError
+_BAD_PACKING = zipfile.BadZipFile, tarfile.TarError, zlib.error, IsalError
+_DAMAGE = *_BAD_PACKING, EOFError, RuntimeError, ValueError, OSError
 _unpacked: LruCache[tuple[Pixels, Scratch]] = LruCache(32)
 
 
 @dataclass(frozen=True)
 class ProductFile:
-    """A file at `location`, or else the one called `inner` in the zip there."""
+    """A file at `location`, or else the one called `inner` in the archive there."""
 
     location: str = field(compare=False)
     version: Identity
@@ -52,8 +57,8 @@ class ProductFile:
     def head(self, size: int) -> bytes:
         """Its first `size` bytes, however many it claims or inflates to."""
         if self.inner:
-            with _zip(self.location) as archive, archive.open(self.inner) as file:
-                return file.read(size)
+            with _archive(self.location) as archive:
+                return _member(archive, self.inner).read(size)
         if is_remote(self.location) and self.version[1] <= size:
             return read_bytes(self.location)
         with open_file(self.location) as file:
@@ -61,17 +66,18 @@ class ProductFile:
 
     def pieces(self) -> Iterator[bytes]:
         """The contents of a zipped file, checked against its CRC, which GDAL would not do."""
-        with _zip(self.location) as archive:
-            entry = archive.getinfo(self.inner)
-            if entry.compress_type == zipfile.ZIP_DEFLATED:
-                yield from _inflated(archive, entry)
-            else:
-                with archive.open(entry) as file:
-                    yield from iter(partial(file.read, _PIECE), b"")
+        with _archive(self.location) as archive:
+            if isinstance(archive, zipfile.ZipFile):
+                entry = archive.getinfo(self.inner)
+                if entry.compress_type == zipfile.ZIP_DEFLATED:
+                    yield from _inflated(archive, entry)
+                    return
+            yield from iter(partial(_member(archive, self.inner).read, _PIECE), b"")
 
     def raster(self) -> Product:
         path = gdal_path(self.location)
-        path = f"/vsizip/{{{path}}}/{self.inner}" if self.inner else path
+        if self.inner:
+            path = f"/vsi{'tar' if _is_tar(self.location) else 'zip'}/{{{path}}}/{self.inner}"
         product = open_dataset(RasterFile(path, str(self), self.version))
         if not self.inner:
             return product
@@ -148,22 +154,41 @@ def _of_shape(product: Product, shape: Shape) -> Product:
     return product
 
 
-def zip_members(location: str) -> dict[str, ProductFile]:
+def members_of(location: str) -> dict[str, ProductFile]:
+    """The files in a zip or a tar."""
     location, version = absolute(location), identity(location)
-    with _zip(location) as archive:
-        entries = [entry for entry in archive.infolist() if "__MACOSX" not in entry.filename]
-    if any(entry.file_size > LARGEST_MEMBER for entry in entries):
+    with _archive(location) as archive:
+        if isinstance(archive, zipfile.ZipFile):
+            entries = [(e.filename, e.file_size, e.CRC) for e in archive.infolist()]
+        else:
+            entries = [(e.name, e.size, e.chksum) for e in archive if e.isfile()]
+            archive.fileobj.read(_PIECE)  # only at its end does gzip check its CRC
+    if any(size > LARGEST_MEMBER for _, size, _ in entries):
         raise ArtexError(
             f"{redact(location)} claims to hold a file over the limit of "
             f"{LARGEST_MEMBER >> 30} GB; if it is not damaged, unzip it first."
         )
-    return {e.filename: ProductFile(location, version, e.filename, e.CRC) for e in entries}
+    own = (entry for entry in entries if not re.search(r"__MACOSX|(^|/)\._", entry[0]))
+    return {name: ProductFile(location, version, name, mark) for name, _, mark in own}
+
+
+def _is_tar(location: str) -> bool:
+    return file_name(location).lower().endswith(TAR)
+
+
+def _member(archive: zipfile.ZipFile | tarfile.TarFile, name: str) -> IO[bytes]:
+    if isinstance(archive, zipfile.ZipFile):
+        return archive.open(name)
+    return cast(IO[bytes], archive.extractfile(name))
 
 
 @contextmanager
-def _zip(location: str) -> Iterator[zipfile.ZipFile]:
+def _archive(location: str) -> Iterator[zipfile.ZipFile | tarfile.TarFile]:
     try:
-        with open_file(location) as file, zipfile.ZipFile(file) as archive:
+        with (
+            open_file(location) as file,
+            tarfile.open(fileobj=file) if _is_tar(location) else zipfile.ZipFile(file) as archive,
+        ):
             yield archive
     except _DAMAGE as error:  # type: ignore[misc]  # isal's stub takes its error for an instance
         if isinstance(error, OSError) and (error.filename or is_remote(location)):

@@ -1,6 +1,7 @@
 """Any raster that GDAL opens: GeoTIFF, PNG, ENVI and the rest."""
 
 import errno
+import json
 import math
 import os
 import re
@@ -9,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -26,13 +28,14 @@ from artex_scale.core.stage import Planes
 from artex_scale.core.window import Shape, Window, round_up
 from artex_scale.geo.georef import LON_LAT, Georef, Unreferenced, georef_of
 from artex_scale.geo.grid import MOST_PIXELS
-from artex_scale.read.dates import netcdf_overpass
+from artex_scale.read.dates import ACQUIRED, DATED, as_time, tagged_time
 from artex_scale.read.formats.handles import CutShortError, Name, Opening, borrow
 from artex_scale.read.formats.scratch import Stripes
-from artex_scale.read.names import layer_name, polarisation, stated_units
+from artex_scale.read.names import layer_name, polarisation, polarisations, stated_units
 from artex_scale.read.product import Identity, Product
 from artex_scale.read.sources import stem
 from artex_scale.scene import Channel
+from artex_scale.scene.times import Overpass
 from artex_scale.storage.files import identity, read_bytes
 from artex_scale.storage.gdal_access import gdal_path
 from artex_scale.storage.side_files import side_file
@@ -216,7 +219,7 @@ def open_dataset(file: RasterFile) -> Product:
             file.source,
             dataset.shape,
             _georef_in(file, dataset),
-            tuple(_channel(file, dataset, index) for index in indexes),
+            _with_dates(file, dataset, [_channel(file, dataset, index) for index in indexes]),
             (file.version, *file.parts),
             reads_slowly=file.access in (Access.STRIPS, Access.STREAM),
             tags=dataset.tags(),
@@ -290,7 +293,7 @@ def _georef_in(file: RasterFile, dataset: DatasetReader) -> Georef:
 
 
 def _variables(file: RasterFile, paths: list[str]) -> Product:
-    """The largest rasters of a container such as NetCDF, as the bands of one product."""
+    """The largest rasters of a container such as HDF5, as the bands of one product."""
     check_size(file.source, (1, 1), len(paths))
     parts = [open_dataset(replace(file, path=path)) for path in paths]
     largest = max(parts, key=lambda part: part.shape[0] * part.shape[1])
@@ -355,7 +358,6 @@ def _channel(file: RasterFile, dataset: DatasetReader, index: int) -> Channel:
         nodata=np.nan if nodata is None else nodata,
         unit=next(filter(None, statements[:3]), ""),
         is_layer="artex_layer" in tags,
-        overpass=netcdf_overpass(tags),
     )
     if dataset.colorinterp[index] is ColorInterp.palette and dataset.driver != "GTiff":
         colours = np.array(list(dataset.colormap(index + 1).values()))
@@ -363,6 +365,26 @@ def _channel(file: RasterFile, dataset: DatasetReader, index: int) -> Channel:
         pixels = replace(file, masked=False, palette=tuple(levels.tolist()))
         return replace(channel, pixels=pixels, units="grey", nodata=np.nan)
     return channel
+
+
+def _with_dates(
+    file: RasterFile, dataset: DatasetReader, bands: list[Channel]
+) -> tuple[Channel, ...]:
+    """A stack's bands get the dates in their tags, or in the side file that R's terra writes."""
+    tags = (dataset.tags(band.index + 1) for band in bands)
+    times = [tagged_time(own, ACQUIRED) or tagged_time(own, DATED) for own in tags]
+    is_stack = len(bands) > max(len(polarisations(band.name for band in bands)), 1)
+    if is_stack and not any(times) and "/vsizip/" not in file.path:
+        location = _location(file.path)
+        with suppress(ValueError, LookupError, TypeError):
+            if side := side_file(location, f"{Path(file_name(location)).suffix}.aux.json"):
+                times = [as_time(str(text)) for text in json.loads(read_bytes(side))["time"]]
+    if len(times) != len(bands) or not all(times) or len({t and t.date() for t in times}) < 2:
+        return tuple(bands)
+    return tuple(
+        replace(band, name=re.sub(r"[._]\d+$", "", band.name), overpass=Overpass(time))
+        for band, time in zip(bands, times, strict=True)
+    )
 
 
 def _name_of_source(vrt: DatasetReader, index: int) -> str:

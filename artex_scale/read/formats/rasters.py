@@ -26,6 +26,7 @@ from artex_scale.read.formats.arrays import ArrayPixels, open_store, open_xarray
 from artex_scale.read.formats.gdal import DAMAGED, RasterFile, open_file
 from artex_scale.read.formats.tiff_tags import RECORD_TAG
 from artex_scale.read.product import Product
+from artex_scale.read.sources import NETCDF
 from artex_scale.scene import Channel
 from artex_scale.scene.times import parse_time
 
@@ -138,7 +139,7 @@ def open_bands(
     variable, name = variable or "classes", "the xarray object"
     if isinstance(source, str | os.PathLike):
         location, name = os.fspath(source), redact(source)
-        if not file_name(source).lower().endswith(".zarr"):
+        if not file_name(source).lower().endswith((".zarr", *NETCDF)):
             try:
                 product = open_file(location)
             except FileNotFoundError as error:

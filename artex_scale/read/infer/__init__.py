@@ -46,7 +46,7 @@ def infer(
     if not (is_copy := COPY_TAG in product.tags) and not is_as_trained:
         planes, found = without_layers(case, planes)
     if expects and not named:
-        check_positions(case.source, [plane.channel for plane in planes], expects.bands)
+        check_positions(case.source, [plane.channel for plane in planes], expects)
 
     planes, summary, units_assumed = with_units(case, planes)
     bands = [plane.channel for plane in planes]
@@ -74,7 +74,7 @@ def conformed(scene: Scene, expects: Expectation) -> Scene:
     if named := by_name(scene.channels[:count], (), expects.bands):
         order = [scene.bands.index(band.name) for band in named]
     else:
-        check_positions(scene.source, scene.channels[:count], expects.bands)
+        check_positions(scene.source, scene.channels[:count], expects)
         order = band_order(case, scene.channels[:count], expects)
     if missing := [name for name in expects.layers if name not in scene.layers]:
         raise missing_layer(scene.source, missing[0])

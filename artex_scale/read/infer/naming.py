@@ -10,7 +10,7 @@ from artex_scale.core.stage import SIDE_OUTPUTS
 from artex_scale.read import dates, names
 from artex_scale.read.product import Product
 from artex_scale.read.products.providers import PICTURES, recognise
-from artex_scale.read.sources import scene_name, stem
+from artex_scale.read.sources import TAR, scene_name, stem
 from artex_scale.scene import Correction
 from artex_scale.scene.times import Overpass, iso, time_in_name
 
@@ -31,7 +31,7 @@ def side_files_among(locations: Sequence[str], *, by_name_alone: bool = True) ->
     places = {f: (redact(f).replace(os.sep, "/").rpartition("/")[0], stem(f)) for f in locations}
     known = {location: recognise(file_name(location)) for location in locations}
     products = {file.product for file in known.values() if file and not file.is_side_file}
-    rasters = {places[f] for f in locations if not f.lower().endswith((*PICTURES, ".data"))}
+    rasters = {places[f] for f in locations if not f.lower().endswith((*PICTURES, *TAR, ".data"))}
     bases = {  # what comes before the polarisation
         (folder, name[: band.start()].rstrip("-_. "))
         for folder, name in rasters
@@ -52,6 +52,7 @@ def side_files_among(locations: Sequence[str], *, by_name_alone: bool = True) ->
             (has_twin and location.endswith(".data"), ""),
             (file and is_listed and (by_name_alone or file.product in products), "is a side file"),
             (is_picture and (has_twin or (folder, name) in bases), "is a picture of a scene"),
+            (by_name_alone and rasters and location.endswith(TAR), "is packed, unlike the rest"),
             (is_added, "is named as a layer or a preview of a scene"),
             (by_name_alone and _LAYER.fullmatch(name), "is named as a layer"),
         )
@@ -120,7 +121,8 @@ def with_band_name(product: Product, location: str, band: str = "") -> Product:
     (channel,), name = product.channels, stem(location)
     own = "" if names.is_unnamed(channel.name) else channel.name
     told = own if names.polarisation(own) else band or names.polarisation(name) or own
-    told = told or (name if names.layer_name(name) or names.is_matrix_term(name) else "")
+    is_telling = names.layer_name(name) or names.is_matrix_term(name) or names.is_no_radar(name)
+    told = told or (name if is_telling else "")
     if told not in ("", own, band, name):
         product = product.guessing(f"{file_name(location)} holds {told}", "it is named so")
     units = channel.units or ("db" if name.lower().endswith("_db") else None)

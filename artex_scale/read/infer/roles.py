@@ -1,5 +1,6 @@
 """What each plane is, where its name does not say: a layer, or which band of a model's."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import permutations
@@ -11,19 +12,30 @@ from artex_scale.read import names
 from artex_scale.read.infer.sample import Case, Sampled
 from artex_scale.read.product import named_bands
 from artex_scale.scene import Channel
-from artex_scale.scene.expectation import Expectation
+from artex_scale.scene.expectation import Expectation, LayerLevel
 from artex_scale.scene.fill import USUAL_FILL, Fill
 from artex_scale.scene.units import to_decibels
+
+log = logging.getLogger(__name__)
 
 _ANGLES = ("incidence", "local_incidence")
 _METRES = {"m": 1, "metre": 1, "meter": 1, "cm": 0.01, "ft": 0.3048, "foot": 0.3048, "feet": 0.3048}
 
 
 def without_layers(case: Case, planes: list[Sampled]) -> tuple[list[Sampled], dict[str, Channel]]:
-    """Set aside the planes whose names say nothing, and whose values are no backscatter."""
+    """Set aside the planes that are no backscatter, by their names or else by their values."""
     if case.options.units == "grey" or all(p.channel.dtype == "uint8" for p in planes):
         return planes, {}
+    held = [plane.channel.name for plane in planes]
+    has_radar = any(map(names.polarisation, held))
+    foreign = [name for name in held if names.is_no_radar(name, beside_radar=has_radar)]
     bands, layers = [], {}
+    if 0 < len(foreign) < len(held):
+        finding = f"{', '.join(foreign)} left out"
+        log.warning("%s: %s as no radar. --layer NAME uses one as a value.", case.source, finding)
+        case.guess(finding, "not named as radar")
+        layers = {p.channel.name.lower(): p.channel for p in planes if p.channel.name in foreign}
+        planes = [plane for plane in planes if plane.channel.name not in foreign]
     for plane in planes:
         others = [other for other in planes if other is not plane]
         if names.is_backscatter(plane.channel.name) or not (found := _layer_by(plane, others)):
@@ -82,16 +94,21 @@ def as_layer(case: Case, name: str, plane: Sampled) -> Channel:
 
 
 def in_trained_units(case: Case, layer: Channel) -> Channel:
-    """A layer in the units of the model's. It is refused if they differ by an unknown factor."""
+    """A layer in the units of the model's. It is refused if they differ by an unknown factor.
+
+    With no model yet, an angle is in degrees.
+    """
     levels = case.expects.layer_levels if case.expects else ()
     trained = next((level for level in levels if level.name == layer.name), None)
+    if not case.expects and layer.name in _ANGLES and layer.level:
+        trained = LayerLevel(layer.name, 45, "degrees") if _degrees_in_a_unit(layer.level) else None
     if not trained or not (size := layer.level):
         return layer
     degrees = _degrees_in_a_unit(size), _degrees_in_a_unit(trained.size)
     metres = [_METRES.get(unit.lower().removesuffix("s")) for unit in (layer.unit, trained.unit)]
     factor, reason = 1.0, f"reaches {size:.3g}, against {trained.size:.3g} in training"
     if layer.name in _ANGLES and all(degrees):
-        factor = degrees[0] / degrees[1]
+        factor, reason = degrees[0] / degrees[1], f"is an angle that reaches {size:.3g}"
     elif all(metres) or (any(metres) and layer.name == "height"):
         factor, reason = (metres[0] or 1) / (metres[1] or 1), "is in other units, by its tag"
     elif _are_on_other_scales(layer.name, *sorted([size, trained.size])):
@@ -107,7 +124,7 @@ def in_trained_units(case: Case, layer: Channel) -> Channel:
 
 def _degrees_in_a_unit(largest: float) -> float:
     """For an incidence angle in radians, degrees, tenths or hundredths; otherwise 0."""
-    fitting = (unit for unit in (1, 180 / np.pi, 0.1, 0.01) if 10 < largest * unit <= 100)
+    fitting = (unit for unit in (1, 180 / np.pi, 0.1, 0.01) if 10 < largest * unit <= 150)
     return next(fitting, 0)
 
 

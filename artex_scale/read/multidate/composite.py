@@ -1,5 +1,6 @@
 """What a series and a baseline share: reading many scenes on one grid, a strip at a time."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -12,17 +13,37 @@ from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import extent_on, resample, same_grid
+from artex_scale.read.names import is_unnamed
 from artex_scale.read.product import Headers
 from artex_scale.read.sources import Source
 from artex_scale.scene import Channel, Pixels, Scene
 from artex_scale.scene.expectation import Expectation
 from artex_scale.storage.spill import Spill
 
+log = logging.getLogger(__name__)
+
 #: The rows of a strip, which are those of most files' blocks.
 _STRIP = 512
 
 #: Reads the headers of one of the scenes, for a model that expects this of it.
 ReadHeaders = Callable[[Source, Expectation | None], Headers]
+
+
+def open_alike(members: Sequence[tuple[Source, Headers]], read: ReadHeaders) -> list[Scene]:
+    """Scenes with the bands of the first, or of one that has fewer polarisations than another."""
+    held = [headers.polarisations for _, headers in members]
+    fewest = min(filter(None, held), key=len, default=frozenset())
+    spare = sorted({band for own in held if own > fewest for band in own - fewest})
+    leader = members[held.index(fewest) if spare else 0]
+    first, scenes = leader[1].open(), list[Scene]()
+    if spare:
+        log.warning("%s is left out of all scenes: %s lacks it.", " and ".join(spare), first.source)
+    alike = Expectation.of(first)
+    for member in members:
+        scenes.append(first if member is leader else read(member[0], alike).open())
+        if all(map(is_unnamed, alike.bands)):  # the first with names sets the bands' order
+            alike = Expectation.of(scenes[-1])
+    return scenes
 
 
 @dataclass(frozen=True)

@@ -112,8 +112,8 @@ def open_cube(dates: Sequence[Product], open_date: Callable[[Product], Scene]) -
 
 def _has_data(date: Product) -> bool:
     """A date may miss the area altogether, and then its values say nothing of their units."""
-    stored = sample(date.backscatter(), date.shape)[0]
-    return np.unique(stored[np.isfinite(stored)]).size > 2
+    planes = sample(date.backscatter(), date.shape)
+    return all(np.unique(stored[np.isfinite(stored)]).size > 2 for stored in planes)
 
 
 def _acquisition(date: Product, scene: Scene, first: Scene) -> Acquisition:

@@ -22,7 +22,15 @@ from artex_scale.geo.grid import MOST_PIXELS, Grid
 from artex_scale.geo.mapgrid import map_grid
 from artex_scale.geo.resample import extent_on, same_grid
 from artex_scale.read.formats.arrays import prefetch
-from artex_scale.read.multidate.composite import Placed, ReadHeaders, all_paths, strips, worked_out
+from artex_scale.read.multidate.composite import (
+    Placed,
+    ReadHeaders,
+    all_paths,
+    open_alike,
+    strips,
+    worked_out,
+)
+from artex_scale.read.names import polarisations
 from artex_scale.read.product import Headers
 from artex_scale.read.sources import Source, scene_name, source_paths
 from artex_scale.scene import Acquisition, Channel, Guess, Scene
@@ -91,6 +99,7 @@ def series_headers(series: Series, expects: Expectation | None, read: ReadHeader
     if not members:
         read(series.sources[0], of_date)  # which says what it lies outside of
     members.sort(key=lambda member: (_days(member[1])[0], member[1].grid.source))
+    members = _with_the_same_bands(members, of_date)
     days = [day for _, headers in members for day in _days(headers)]
     season = _in_their_year(expects.season, days, series) if expects and expects.season else None
     if len(set(days)) < 2:
@@ -99,15 +108,26 @@ def series_headers(series: Series, expects: Expectation | None, read: ReadHeader
     digest = fingerprint([headers.fingerprint for _, headers in members], expects)
 
     def open_series() -> Scene:
-        first = members[0][1].open()
-        alike = of_date or Expectation.of(first)
-        others = (headers if of_date else read(source, alike) for source, headers in members[1:])
-        opened = [first, *(headers.open() for headers in others)]
+        opened = [h.open() for _, h in members] if of_date else open_alike(members, read)
         scenes = [scene for each in opened for scene in each.each_date()]
         return _combined(series.name, scenes, days, grid, season, digest)
 
     last = max((date for _, h in members for date in h.dates), key=lambda date: date.time or 0)
     return Headers(digest, open_series, grid, (Overpass(last.time),))
+
+
+def _with_the_same_bands(
+    members: list[tuple[Source, Headers]], expects: Expectation | None
+) -> list[tuple[Source, Headers]]:
+    """Those with the model's polarisations, or else with the ones that leave the most planes."""
+    held = [headers.polarisations for _, headers in members]
+    wanted = max(sorted(held, key=sorted), key=lambda own: len(own) * sum(map(own.issubset, held)))
+    wanted = polarisations(expects.bands) if expects else wanted
+    kept = [m for m, own in zip(members, held, strict=True) if wanted <= own or not own]
+    if lacking := [m[1].grid.source for m in members if kept and m not in kept]:
+        form = "Left out of the series for lack of %s: %d scenes, such as %s."
+        log.warning(form, " and ".join(sorted(wanted)), len(lacking), lacking[0])
+    return kept or members
 
 
 def _days(headers: Headers) -> list[date]:

@@ -30,7 +30,7 @@ def open_gcov(file: RasterFile) -> Product | None:
         return replace(file, path=f'HDF5:"{file.path}"://{group}/{name}')
 
     held = [name for where, name in found if where == group]
-    terms = sorted(filter(_TERM.fullmatch, held), key=_rank)
+    terms = sorted(filter(_TERM.fullmatch, held), key=names.rank)
     parts = {name: open_dataset(variable(name)) for name in (*terms, *_LAYERS) if name in held}
     first = parts[terms[0]]
     try:
@@ -48,11 +48,6 @@ def open_gcov(file: RasterFile) -> Product | None:
     )
     georef = AffineGrid(Affine(dx, 0, left, 0, dy, top), crs)
     return replace(first, georef=georef, channels=channels, files=(file.version,), tags={})
-
-
-def _rank(term: str) -> int:
-    band = names.polarisation(term)
-    return names.POLARISATIONS.index(band) if band else len(names.POLARISATIONS)
 
 
 def _spacing(file: RasterFile, length: int) -> tuple[float, float]:

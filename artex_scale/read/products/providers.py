@@ -5,19 +5,25 @@ To add a product, add a row to `PROVIDERS`.
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import NamedTuple
+
+import numpy as np
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import join
-from artex_scale.read import names
+from artex_scale.core.stage import Planes
+from artex_scale.core.window import Window
+from artex_scale.read import dates, names
 from artex_scale.read.formats import markup
 from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.product import Product, layer_of
 from artex_scale.read.sources import folder
-from artex_scale.scene import Backscatter, Convention, Correction
+from artex_scale.scene import Backscatter, Channel, Convention, Correction
+from artex_scale.scene.times import time_in_name
 from artex_scale.scene.units import Units
 
 PICTURES = (".png", ".jpg", ".jpeg")
@@ -48,7 +54,7 @@ class Provider:
     factor: tuple[str, float] | None = None
     #: The metadata items that spell the polarisation, where a file's name does not.
     polarisation: tuple[tuple[str, ...], ...] = ()
-    #: What takes the place of a raster's suffix in the name of a file of its metadata.
+    #: The files of its metadata. `{stem}` is the raster's name, and `{base}` the start of that.
     metadata: tuple[str, ...] = ()
 
 
@@ -56,7 +62,7 @@ def _jaxa_mosaic(name: str, years: str, decibels: float) -> Provider:
     """γ⁰ = 10 log₁₀ DN² + `decibels`."""
     return Provider(
         name,
-        rf"[NS]\d\d[EW]\d{{3}}_{years}(?=(_sl)?_([HV]{{2}}|date|linci|mask)(?P<mode>_F\w{{5}})?)",
+        rf"[NS]\d\d[EW]\d{{3}}_(?P<year>{years})(?=(_sl)?_([HV]{{2}}|date|linci|mask)(?P<mode>_F\w{{5}})?)",
         "amplitude",
         "gamma0",
         side_files=r"(_sl)?_(date|linci|mask).*",
@@ -65,6 +71,7 @@ def _jaxa_mosaic(name: str, years: str, decibels: float) -> Provider:
             "mask": ("_mask{mode}", "_sl_mask{mode}"),
         },
         gain=10 ** (decibels / 20),
+        metadata=("{base}{mode}.xml",),
     )
 
 
@@ -109,12 +116,20 @@ PROVIDERS = (
     _jaxa_mosaic("ALOS PALSAR mosaic", r"(20)?\d\d", -83),
     Provider(
         "ALOS-2 ScanSAR",
-        r"ALOS2\d{9}-\d{6}_\w{4}2\.2\w{3}",
+        r"ALOS2\d{9}-(?P<year>\d\d)(?P<day>\d{4})_\w{4}2\.2\w{3}",
         "amplitude",
         "gamma0",
         side_files=r"_(LIN|MSK)",
         layers={"local_incidence": ("_LIN",), "mask": ("_MSK",)},
         gain=10 ** (-83 / 20),
+        metadata=("{base}_summary.xml",),
+    ),
+    Provider(
+        "RCM CEOS-ARD",
+        r"RCM\d_OK\w+?CP\w?_\d{8}_\d{6}(?=_(?!C[HV]))",
+        "power",
+        "gamma0",
+        side_files=r"_(?!R[RL](_db)?$).+",
     ),
     Provider(  # σ⁰ = factor × DN²
         "ICEYE",
@@ -124,7 +139,7 @@ PROVIDERS = (
         side_files=r".*(QUICKLOOK.*|_(QLK|THM|CSI|VID|SLC))",
         factor=("calibration_factor", 0.5),
         polarisation=(("polarization",), ("sar:polarizations",)),
-        metadata=(".xml", ".json"),
+        metadata=("{stem}.xml", "{stem}.json"),
     ),
     Provider(  # σ⁰ = (factor × DN)²
         "Capella",
@@ -134,9 +149,9 @@ PROVIDERS = (
         side_files=r".*_(preview|thumb)",
         factor=("collect.image.scale_factor", 1),
         polarisation=(("transmit_polarization", "receive_polarization"),),
-        metadata=("_extended.json",),
+        metadata=("{stem}_extended.json",),
     ),
-    Provider("NISAR GCOV", r"NISAR_L2_\w\w_GCOV_", "power", "gamma0", side_files=r".*_QA(_.*)?"),
+    Provider("NISAR GCOV", r"NISAR_[LS]2_\w\w_GCOV_", "power", "gamma0", side_files=r".*_QA(_.*)?"),
 )
 
 
@@ -167,6 +182,18 @@ class ProductName(NamedTuple):
         rest = self.base.string[self.base.end() :]
         is_listed = re.fullmatch(self.provider.side_files, rest, re.IGNORECASE)
         return bool(is_listed) or self.suffix.lower() in PICTURES
+
+    @property
+    def day(self) -> datetime | None:
+        """The day in a JAXA name, or the first of a mosaic's year."""
+        named = {"day": "0101"} | self.base.groupdict()
+        with suppress(KeyError, ValueError):
+            return datetime.strptime(f"{named['year'][-2:]}{named['day']}Z", "%y%m%d%z")
+        return None
+
+    def metadata_files(self) -> list[str]:
+        parts = {"stem": self.base.string, "base": self.product, **self.base.groupdict("")}
+        return [form.format(**parts) for form in self.provider.metadata]
 
     def layer_files(self) -> Iterator[tuple[str, str]]:
         """Each layer's name, with each name that its file may have."""
@@ -200,12 +227,17 @@ def described(product: Product, name: str, beside: Callable[[str], ProductFile |
     provider = file.provider if file else next((p for p in PROVIDERS if _gain(p, items)), None)
     if not provider or (file and file.is_side_file):
         return product
-    if file and provider.factor and not _gain(provider, items):
-        for member in filter(
-            None, map(beside, (file.base.string + end for end in provider.metadata))
-        ):
+    if file and not _gain(provider, items):
+        for member in filter(None, map(beside, file.metadata_files())):
             items = _file_items(member) | items
-            product = replace(product, files=(*product.files, member.version))
+            if provider.factor:  # nothing else in it changes a pixel
+                product = replace(product, files=(*product.files, member.version))
+    if file and (day := file.day) and not time_in_name(name):
+        if not (time := dates.tagged_time(items, dates.ACQUIRED)):
+            product = product.guessing(f"it is of {day:%Y-%m-%d}", "its XML is not beside it")
+        product = replace(product, time=time or day, orbit=dates.orbit_in(items))
+    if _item(items, "amplitude_mapping.function") == "power":
+        product = replace(product, channels=tuple(_raised(c, items) for c in product.channels))
     gain = _gain(provider, items) if provider.factor else provider.gain
     convention = Convention(provider.name, file.units if file else "amplitude", gain)
     channels = [c if layer_of(c) else replace(c, convention=convention) for c in product.channels]
@@ -217,6 +249,27 @@ def described(product: Product, name: str, beside: Callable[[str], ProductFile |
     return replace(
         product, channels=tuple(channels), side_layers=side_layers, correction=correction
     )
+
+
+@dataclass(frozen=True)
+class _Raised:
+    """The `Pixels` of a band's true values to a power. A stored 0 stays no return."""
+
+    band: Channel
+    power: float
+
+    def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
+        self.band.pixels.read(indexes, window, out)
+        true = np.maximum(out * self.band.scale + self.band.offset, 0) ** self.power
+        out[:] = np.where(out == self.band.nodata, np.nan, true * (out != 0))
+
+
+def _raised(band: Channel, items: Items) -> Channel:
+    """ICEYE may store (scale × amplitude) to the power of an exponent."""
+    keys = (f"amplitude_mapping.parameters.{name}" for name in ("scale", "exponent"))
+    scale, exponent = (_item(items, key) for key in keys)
+    pixels = _Raised(band, 1 / float(exponent or 0.25))
+    return replace(band, pixels=pixels, scale=1 / float(scale or 1), offset=0.0, nodata=np.nan)
 
 
 def _gain(provider: Provider, items: Items) -> float | None:

@@ -21,6 +21,7 @@ _ROLES = {
     "calibration": r"annotation/calibration/calibration-[^/]*\.xml",
     "noise": r"annotation/calibration/noise-[^/]*\.xml",
 }
+_WHOLE = "download the whole product, or name its measurement TIFFs to classify their raw values"
 #: What ESA says to multiply the noise tables of its earliest processors by, for each mode.
 _EARLY_NOISE = {"IW": 75088.7, "EW": 56065.87}
 
@@ -48,10 +49,7 @@ def folder_members(location: str) -> dict[str, ProductFile]:
 def open_safe(source: str, members: Mapping[str, ProductFile]) -> Product:
     """`members` are named from the folder that holds manifest.safe."""
     if "manifest.safe" not in members:
-        raise ArtexError(
-            f"{source} lacks manifest.safe and so cannot be calibrated; download the whole "
-            "product, or name its measurement TIFFs to classify their raw values."
-        )
+        raise ArtexError(f"{source} lacks manifest.safe and so cannot be calibrated; {_WHOLE}.")
     manifest = annotation.read_manifest(members["manifest.safe"])
     if manifest.product_type != "GRD":
         raise ArtexError(
@@ -92,10 +90,7 @@ def _calibrated(
     source: str, band: str, files: Mapping[str, ProductFile], manifest: annotation.Manifest
 ) -> Product:
     if missing := [role for role in _ROLES if role not in files]:
-        raise ArtexError(
-            f"{source} lacks the {' and '.join(missing)} XML for {band}; download the whole "
-            "product, or name its measurement TIFFs to classify their raw values."
-        )
+        raise ArtexError(f"{source} lacks the {' and '.join(missing)} XML for {band}; {_WHOLE}.")
     geometry = annotation.read_geometry(files["annotation"])
     raw = files["measurement"].plane(geometry.shape)
     dn = annotation.read_calibration(files["calibration"]).dn
