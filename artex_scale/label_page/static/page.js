@@ -19,7 +19,7 @@ let editedAt = -1; // the tick from which the state includes them
 let refusal = ""; // why the last edit was not saved
 let labelsShown = null; // the scene and the revision of the file that the labels on screen are of
 let [isSaving, wasSaved, isPressing, isTabbing] = [false, false, false, false];
-let [points, turn] = [[], 0]; // those of a sample, and which is on show
+let [points, turn, isFound] = [[], 0, false]; // those of a sample, which is on show, and whether its place is known
 let visit = null; // the suggested place or disputed label on show, as {text, key}
 let suggestions = { places: [] };
 const opacities = { Map: 0.5, Confidence: 0.85, Novelty: 0.85, Scene: 0 };
@@ -186,6 +186,7 @@ function showPoint(index) {
 async function markPoint(mayMove) {
   const point = points[turn];
   target.remove();
+  isFound = false;
   const where = await get(`features/${point.key}`, { scene: frame.scene });
   if (point.key !== points[turn].key) return; // another was chosen meanwhile
   if (where.place && mayMove) await showScene(where.scene);
@@ -194,6 +195,7 @@ async function markPoint(mayMove) {
     target.setBounds(boundsOf([top, left, top + 1, left + 1])).addTo(leaflet);
     if (mayMove) setView(where.place, leaflet.getZoom() < 1 ? 2 : leaflet.getZoom());
   }
+  isFound = true;
   showPanel();
 }
 
@@ -256,6 +258,7 @@ function hint() {
 
 function place() {
   if (!points[turn]) return visit?.text ?? "";
+  if (!isFound) return "Finding the point…";
   const left = points.filter(({ name }) => !name).length, seen = leaflet.hasLayer(target) ? "" : " is not on this scene";
   return `Point ${turn + 1} of ${points.length}${seen}. ${left ? `${left} left to fill in.` : "All are filled in."}`;
 }
