@@ -404,10 +404,14 @@ class Document:
         fields = ClassFields(field or "class", colour="colour")  # a GeoJSON file has none at first
         if shapes.columns:
             fields = class_fields(shapes.columns, field, shapes.source)
+        column = _class_column(shapes, fields)
         given: list[LabelClass | None] = [None] * len(shapes.ids)
-        if any(value not in (None, "") for value in _class_column(shapes, fields)):
+        if any(value not in (None, "") for value in column):
             style = Style.beside(split_layer(self.location)[0])
             given = classes_of_features(shapes.columns, field, style, shapes.source)
+        for position, value in enumerate(column):
+            if not given[position] and isinstance(value, str) and tidy(value):
+                given[position] = LabelClass(name=tidy(value))  # as NA is, beside names
         legend = merge(filter(None, given))
         merged = classes_of(legend)
         name_of = {each: legend.names[find(each, merged) or 0] for each in set(given) if each}

@@ -114,6 +114,31 @@ def test_an_edit_is_shown_as_unsaved_until_it_is_saved_once(user, serve, scene, 
     assert classes_in(labels) == ["water"] == [name for name, _ in user.labels()]
 
 
+def test_a_few_dropped_requests_cost_no_click(user, serve, scene, tmp_path):
+    user.open(serve(scene, labels := tmp_path / "a.gpkg").url)
+    user.name("water")
+    user.waits()
+    polls = []
+    user.page.route(
+        "**/state?*", lambda route: polls.append(route) or len(polls) > 3 or route.abort()
+    )
+    user.until(lambda: len(polls) > 3)  # and the last is left unanswered
+    user.draw(A)
+    user.waits()
+    assert classes_in(labels) == ["water"]
+    polls[-1].continue_()
+
+
+def test_a_word_for_no_label_can_be_renamed_beside_numbers(user, serve, scene, tmp_path):
+    boxes = [square(30, 30, 20), square(60, 60, 20)]
+    labels = write_shapes(tmp_path / "a.gpkg", boxes, **{"class": ["2", "null"]})
+    user.open(serve(scene, labels).url)
+    user.until(lambda: user.classes() == ["2", "null"])
+    user.rename(1, "water")
+    user.waits()
+    assert classes_in(labels) == ["2", "water"]
+
+
 def test_both_lobes_of_a_crossed_polygon_are_saved(user, serve, scene, tmp_path):
     user.open(serve(scene, labels := tmp_path / "a.gpkg").url)
     user.name("water")

@@ -5,8 +5,9 @@ export class Refusal extends Error {}
 export const AWAY = "The server does not answer. If it has stopped, run artex label again.";
 
 const PATIENCE = 30_000; // milliseconds, after which an edit's request is taken for lost
+const QUIET_TRIES = 4; // a second's worth, since the page takes no clicks while the server is away
 
-// Why each request that has failed twice is still waiting.
+// Why each request that has failed more often is still waiting.
 export const waiting = { reasons: new Map(), onChange() {} };
 
 // The body and the headers of the answer.
@@ -21,7 +22,7 @@ async function request(path, query, options = {}) {
       if (!response.ok) throw new Refusal(await content.text());
       return { content, headers: response.headers };
     }
-    if (tries > 1) waiting.onChange(waiting.reasons.set(options, isAway ? AWAY : await content.text()));
+    if (tries > QUIET_TRIES) waiting.onChange(waiting.reasons.set(options, isAway ? AWAY : await content.text()));
     await new Promise((resolve) => setTimeout(resolve, Math.min(100 * tries, 1000)));
   }
 }
