@@ -154,6 +154,8 @@ export class Labels {
     layer.unbindTooltip();
     const permanent = problem && Object.keys(this.problems).length <= MOST_NOTES;
     if (problem) layer.bindTooltip(element("span", {}, problem), { permanent, direction: "top" });
+    const bounds = permanent && layer.getBounds?.(); // above the label, where it hides none that lies inside
+    if (bounds) layer.openTooltip([bounds.getSouth(), bounds.getCenter().lng]);
   }
 
   restyle() {
