@@ -63,7 +63,8 @@ class Storage:
         """What a folder holds; nothing if it is not one."""
         with suppress(FileNotFoundError, NotADirectoryError), self._os_errors():
             if self.is_local:
-                return {entry.name for entry in Path(folder).iterdir()}
+                path = Path(folder)  # Windows has errors of its own for listing a file
+                return {entry.name for entry in path.iterdir()} if path.is_dir() else set()
             if (listed := names_from(f"{folder}/")) is not None:
                 return {name.rstrip("/") for name in listed if name}
             inner = f"{self._files._strip_protocol(folder)}/"
