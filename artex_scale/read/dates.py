@@ -5,14 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from artex_scale.scene.times import (
-    TIME_IN_NAME,
-    Overpass,
-    RelativeOrbit,
-    in_digits,
-    parse_time,
-    time_in_name,
-)
+from artex_scale.scene.times import Overpass, RelativeOrbit, parse_time, time_in_name, without_time
 
 # Keys are compared in lower case, as their letters alone.
 ACQUIRED = re.compile(
@@ -34,6 +27,7 @@ _FIRST_TRACK = {"S1A": (73, 73), "S1B": (27, 27), "S1C": (172, 99), "S1D": (42, 
 _NAMED_TRACK = re.compile(
     r"(?<![a-z0-9])T(\d{3})[-_]\d{6}[-_]IW\d|_GCOV_\d{3}_(\d{3})_", re.IGNORECASE
 )
+_JAXA = re.compile(r"ALOS2\d{9}-(\d{6})|[NS]\d\d[EW]\d{3}_(?:19|20)?(\d\d)_(sl|MOS|[HV]{2})")
 _NAMED_DIRECTION = re.compile(
     r"(?<![a-z])(?:(asc)(?:ending)?|(desc)(?:ending)?|(d)sc)(?![a-z])|^S1[A-Z]__\w\w___([AD])_"
     r"|_GCOV_\d{3}_\d{3}_([AD])_",
@@ -61,8 +55,14 @@ def without_date(name: str) -> str:
     if _SENTINEL_1.search(name) and not last.isdigit():
         return last
     # R puts an X before a leading digit, and SNAP numbers the scenes of a stack.
-    name = re.sub(r"^X(?=\d)|_(mst|ref|(slv|sec)\d+)(?=_)", "", in_digits(name))
-    return re.sub(r"[-_. ]{2,}", "_", TIME_IN_NAME.sub("", name)).strip("-_. ")
+    name = re.sub(r"^X(?=\d)|_(mst|ref|(slv|sec)\d+)(?=_)", "", name)
+    return re.sub(r"[-_. ]{2,}", "_", without_time(name)).strip("-_. ")
+
+
+def jaxa_day(name: str) -> datetime | None:
+    """JAXA gives a scene's day without its century, and a mosaic only its year."""
+    day = (found := _JAXA.search(name)) and (found[1] or f"{found[2]}0101")
+    return time_in_name(f"{19 if day[0] == '9' else 20}{day}") if day else None
 
 
 def orbit_in(metadata: Mapping[str, object]) -> RelativeOrbit:
@@ -111,5 +111,5 @@ def as_time(text: str) -> datetime | None:
     if re.fullmatch(r"1\d{12}(\.0)?", text):
         return datetime.fromtimestamp(float(text) / 1000, UTC)
     with suppress(ValueError, OverflowError):
-        return parse_time(in_digits(text))
+        return parse_time(text)
     return time_in_name(text.replace("/", "-"))

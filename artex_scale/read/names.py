@@ -39,11 +39,9 @@ _OTHER = re.compile(
     r"|rtc_.*(anf|factor).*|(look|azimuth|heading|slope|aspect|alpha|orientation)_?angle"
     r"|phase(_.*)?|.*_(real|imag)"
 )
-#: Bands of optical sensors, indices and weather.
-_NO_RADAR = re.compile(
-    r"(.*[_ ])?(red|green|blue|nir|swir\d*|m?nd[a-z]{1,2}i|(e|m?sa|dp?r|r)vi|nbr|lst"
-    r"|(temperature|precipitation|wind).*)([_ ]?\d+)?",
-    re.IGNORECASE,
+_INDEX = re.compile(r"(?<![a-z])(m?nd[a-z]{1,2}i|(e|m?sa|dp?r|r)vi|nbr)(?![a-z])", re.IGNORECASE)
+_OPTICAL_OR_WEATHER = re.compile(
+    r"(red|green|blue|nir|swir|lst|temperature|precipitation|wind)(?![a-z])", re.IGNORECASE
 )
 #: What tools put after a band's name: a number, a date, a statistic or a unit.
 _ENDING = re.compile(r"(_?\d|_(mean|median|first|mosaic|deg(rees)?|rad(ians)?))+$")
@@ -100,12 +98,15 @@ def is_backscatter(name: str) -> bool:
     return bool(polarisation(name) or is_matrix_term(name) or name.startswith("coherence"))
 
 
+def is_index(name: str) -> bool:
+    return bool(_INDEX.search(name)) and not polarisation(name)
+
+
 def is_no_radar(name: str, *, beside_radar: bool = False) -> bool:
     """By its name. Beside polarisations, that is any name but one of a band made from them."""
-    if is_unnamed(name) or is_backscatter(name) or POLARISATION.search(name):
-        return False
-    is_other = beside_radar and not re.search("(?i)ratio|span|sigma|gamma|beta", name)
-    return is_other or bool(_NO_RADAR.fullmatch(name))
+    is_radar = is_backscatter(name) or re.search("(?i)[hv]{2}|ratio|span|sigma|gamma|beta", name)
+    is_other = (beside_radar and not is_unnamed(name)) or _OPTICAL_OR_WEATHER.match(name)
+    return is_index(name) or bool(is_other and not is_radar)
 
 
 def matrix_files(names: Iterable[str]) -> list[str]:

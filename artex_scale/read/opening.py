@@ -209,7 +209,7 @@ def _amplitude(scene: Scene, stored: Planes | None = None) -> Planes:
 def _warn_of_inverted_masks(scene: Scene) -> None:
     for mask in scene.masks:
         if isinstance(mask.pixels, RasterMask) and not mask.pixels.values:
-            share = np.isnan(sample([mask], scene.shape, widen=False)).mean()
+            share = np.isnan(sample([mask], scene.grid.window, widen=False)).mean()
             if share > 0.5:
                 log.warning(
                     f"The mask leaves out {share:.0%} of {scene.source}; if it marks what to keep, "

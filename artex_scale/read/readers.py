@@ -13,7 +13,7 @@ from artex_scale.read.align import align
 from artex_scale.read.dates import merged
 from artex_scale.read.formats.arrays import open_stored, open_xarray
 from artex_scale.read.formats.containers import ProductFile, members_of
-from artex_scale.read.formats.gdal import RasterFile, open_dataset, open_file
+from artex_scale.read.formats.gdal import RasterFile, open_file
 from artex_scale.read.infer.naming import as_named, dated, with_band_name
 from artex_scale.read.product import Product, layer_of
 from artex_scale.read.products.nisar import open_gcov
@@ -67,6 +67,8 @@ def _open(location: str) -> Product:
         raise ArtexError(f"{location} does not exist; check the path.")
     if name == "manifest.safe":
         return open_safe(redact(folder(location)), folder_members(folder(location)))
+    if name.endswith(".h5") and (gcov := open_gcov(RasterFile.at(location))):
+        return described(gcov, file_name(location), partial(member_beside, location))
     if name.endswith((".zarr", *NETCDF)):
         return open_stored(location)
     if name.endswith((".zip", *TAR)):
@@ -80,8 +82,6 @@ def _open(location: str) -> Product:
 
 def _open_raster(location: str) -> Product:
     path, suffix = Path(location), Path(file_name(location)).suffix.lower()
-    if suffix == ".h5":
-        return open_gcov(file := RasterFile.at(location)) or open_dataset(file)
     if is_remote(location):
         return open_file(location)
     if suffix == ".dim":

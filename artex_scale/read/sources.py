@@ -28,7 +28,7 @@ Source: TypeAlias = Union[
     Iterable["Source"],
 ]
 
-NETCDF = (".nc", ".nc4")
+NETCDF = (".nc", ".nc4", ".h5")  # of which NetCDF-4 is a kind
 TAR = (".tar", ".tar.gz", ".tgz")
 
 _SUFFIX = re.compile(r"(\.safe|\.tar)?\.(zip|safe|data|zarr|[a-z][a-z0-9]{1,3})$", re.IGNORECASE)

@@ -17,7 +17,7 @@ _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 #: 20240513, 2024-05-13, 2024_05_13 or R's 2024.05.13, with or without a time of day.
 TIME_IN_NAME = re.compile(
     r"(?<!\d)(?P<day>(?:19|20)\d\d([-_.]?)\d\d\2\d\d)"
-    r"(?:[Tt]?(?P<clock>\d\d([-:]?)\d\d\4\d\d)(?:\.\d+)?Z?)?(?!\d)"
+    r"(?:(?:[Tt]|\.(?=\d\d\.))?(?P<clock>\d\d([-:.]?)\d\d\4\d\d)(?:\.\d+)?Z?)?(?!\d)"
 )
 #: SNAP's 13May2024 and 13-MAY-2024.
 _SPELT_DAY = re.compile(rf"(?<!\d)(\d\d)-?({'|'.join(_MONTHS)})-?(\d{{4}})(?!\d)", re.IGNORECASE)
@@ -70,8 +70,8 @@ class Overpass:
 
 
 def parse_time(text: str) -> datetime:
-    """A time from ISO 8601. One that names no zone is in UTC."""
-    time = datetime.fromisoformat(text)
+    """A time from ISO 8601, or as SNAP writes it. One that names no zone is in UTC."""
+    time = datetime.fromisoformat(_in_digits(text))
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
@@ -80,19 +80,23 @@ def iso(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
-def in_digits(text: str) -> str:
+def _in_digits(text: str) -> str:
     """A text with 2024-05-13 for 13May2024."""
     return _SPELT_DAY.sub(lambda d: f"{d[3]}-{_MONTHS.index(d[2].upper()) + 1:02}-{d[1]}", text)
 
 
 def time_in_name(name: str) -> datetime | None:
     """The first time in a name, such as 2024-05-13, 20240513T051122 or else 13May2024."""
-    for found in (*TIME_IN_NAME.finditer(name), *TIME_IN_NAME.finditer(in_digits(name))):
+    for found in (*TIME_IN_NAME.finditer(name), *TIME_IN_NAME.finditer(_in_digits(name))):
         day, clock = (re.sub(r"\D", "", found[part] or "") for part in ("day", "clock"))
         for text in (f"{day}T{clock}", day):
             with suppress(ValueError):
                 return parse_time(text)
     return None
+
+
+def without_time(name: str) -> str:
+    return TIME_IN_NAME.sub("", _in_digits(name))
 
 
 def has_clock(time: datetime) -> bool:

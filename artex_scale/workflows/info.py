@@ -144,7 +144,7 @@ def _as_labels(source: Source, scene: Scene, labelling: LabelOptions) -> Facts |
     """A raster with a few whole numbers, or with a band that --field names, is labels or a map."""
     if len(scene.channels) > 3 and not labelling["field"]:
         return None
-    values = np.unique(sample(scene.channels, scene.shape))
+    values = np.unique(sample(scene.channels, scene.grid.window))
     values = values[np.isfinite(values)]
     is_classes = len(values) <= _FEW_VALUES and not (values % 1).any()
     if any(map(polarisation, scene.bands)) or not (is_classes or labelling["field"]):

@@ -58,6 +58,7 @@ def test_a_layer_under_any_prefix_or_ending(name, layer):
         ((ROW > 20).astype("f4"), "mask"),
         (ROW * 0 + 255, "mask"),
         (900 + 3 * ROW + COLUMN, "band2"),
+        (0.3 + 0.5 * np.sin(ROW / 6), "band2"),
     ],
 )
 def test_a_nameless_plane_without_speckle_is_a_layer(tmp_path, backscatter, plane, layer):
@@ -182,3 +183,7 @@ def test_bands_that_are_no_radar_are_left_out_with_a_word(tmp_path, caplog, rada
     assert_allclose(read(path, layers="ndvi"), [*AMPLITUDE, others["NDVI"]], 1e-5)
     stack = f"{write(tmp_path / 'b.tif', DB)}+{write(tmp_path / 'ndvi.tif', others['NDVI'])}"
     assert opened(stack).spare_layers == ("ndvi",)
+
+
+def test_a_file_of_nothing_but_such_values_keeps_its_bands(tmp_path):
+    assert len(opened(write(tmp_path / "a.tif", np.tanh(DB / 10 + 1.3))).bands) == 2

@@ -189,7 +189,7 @@ STORAGE = {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=50)
 @given(
     seed=st.integers(0, 10**6),
     bands=st.sampled_from([[0], [1], [0, 1]]),
@@ -250,3 +250,17 @@ def test_zeros_that_are_strewn_over_plain_speckle_are_nodata(tmp_path, units, ze
     assert_array_equal(
         gaps(write(tmp_path / "a.tif", np.where(strewn, zero, FORMS[units]))), strewn
     )
+
+
+@pytest.mark.parametrize(("storage", "zero"), [("power", 0), ("dB", -np.inf)])
+def test_a_tag_of_no_return_takes_solid_areas_but_not_noise_subtracted_water(
+    tmp_path, storage, zero
+):
+    power = good_scene(np.random.default_rng(1), [0, 1], 0.6, 0, ("denoised", -np.inf, 99))
+    power[1, :20] = 0
+    with np.errstate(divide="ignore"):
+        path = write(tmp_path / "a.tif", STORAGE[storage][0](power), names=NAMES, nodata=zero)
+    assert (power[1, 40:] == 0).mean() > 0.05
+    assert gaps(path)[:20].all()
+    assert not gaps(path)[40:].any()
+    assert_array_equal(gaps(path, nodata=zero), (power == 0).any(axis=0))

@@ -242,7 +242,8 @@ def _band_names(raster: "DataArray") -> list[str]:
 
 def open_stored(location: str) -> Product:
     """A Zarr store or a NetCDF file."""
-    version = identity(location) if _is_netcdf(location) else store_identity(location)
+    is_file = file_name(location).lower().endswith(NETCDF)
+    version = identity(location) if is_file else store_identity(location)
     data = open_store(location)
     if not data.data_vars or ("grd" in data and "ground_range" in data.dims):
         raise ArtexError(
@@ -252,17 +253,13 @@ def open_stored(location: str) -> Product:
     return open_xarray(data, redact(location), version)
 
 
-def _is_netcdf(location: str) -> bool:
-    return file_name(location).lower().endswith(NETCDF)
-
-
 def open_store(location: str, *, mask_and_scale: bool = True) -> "Dataset":
     import xarray
 
     options: dict[str, Any] = {"decode_coords": "all", "decode_times": False}
     options["mask_and_scale"] = mask_and_scale
     try:
-        if _is_netcdf(location):
+        if file_name(location).lower().endswith(NETCDF):
             return _read_netcdf(location, **options, cache=False)
         options |= {"chunks": None, "consolidated": None if is_http(location) else False}
         data = xarray.open_zarr(zarr_store(location), create_default_indexes=False, **options)

@@ -210,7 +210,7 @@ def open_dataset(file: RasterFile) -> Product:
         raise ArtexError(f"{file.source} is an empty file; copy or download it again.")
     with file.opened(NO_RASTER) as dataset:
         if dataset.count == 0 and dataset.subdatasets:
-            return _variables(file, dataset.subdatasets)
+            raise ArtexError(f"{file.source} holds several rasters; save one as a GeoTIFF.")
         check_size(file.source, dataset.shape, dataset.count)
         indexes = [i for i in range(dataset.count) if not _is_alpha(dataset, i)]
         file = _with_layout(file, dataset, has_alpha=len(indexes) < dataset.count)
@@ -290,20 +290,6 @@ def _georef_in(file: RasterFile, dataset: DatasetReader) -> Georef:
             f"{file.source} has georeferencing that cannot be used ({redact(error)}); correct it "
             "or its .prj file, or remove it to map the scene as a plain picture."
         ) from None
-
-
-def _variables(file: RasterFile, paths: list[str]) -> Product:
-    """The largest rasters of a container such as HDF5, as the bands of one product."""
-    check_size(file.source, (1, 1), len(paths))
-    parts = [open_dataset(replace(file, path=path)) for path in paths]
-    largest = max(parts, key=lambda part: part.shape[0] * part.shape[1])
-    channels = (
-        replace(channel, name=channel.name or re.split("[:/]", path)[-1])
-        for path, part in zip(paths, parts, strict=True)
-        if part.shape == largest.shape
-        for channel in part.channels
-    )
-    return replace(largest, channels=tuple(channels))
 
 
 def _is_alpha(dataset: DatasetReader, index: int) -> bool:

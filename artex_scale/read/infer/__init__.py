@@ -95,7 +95,7 @@ def _sampled(case: Case, product: Product, bands: Sequence[Channel]) -> list[Sam
     if is_costly and product.calibration and suits_sigma0(case.expects):
         stored = np.empty((len(bands), 0, 1), np.float32)
     else:
-        stored = sample(bands, product.shape)
+        stored = sample(bands, product.grid.window)
     return list(map(Sampled.of, bands, stored))
 
 
@@ -107,4 +107,4 @@ def _layer(case: Case, product: Product, name: str, channel: Channel | None) -> 
         size = _LARGEST_DEGREES if name.endswith("incidence") else None
         return in_trained_units(case, replace(channel, name=name, units=None, level=size))
     channel = with_nodata(channel)
-    return as_layer(case, name, Sampled.of(channel, sample([channel], product.shape)[0]))
+    return as_layer(case, name, Sampled.of(channel, sample([channel], product.grid.window)[0]))

@@ -1,6 +1,7 @@
 """Which values of a band are fill, though no tag says so. `scene.fill` then finds them."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +41,11 @@ def with_fill(case: Case, planes: list[Sampled]) -> list[Channel]:
         band = plane.channel
         others = [p for p in planes if p is not plane and p.channel.date == band.date]
         if band.units and band.units != "grey" and band.scale > 0:
-            band = replace(band, fill=_fill(case, plane, others, band.units))
+            is_tagged = band.nodata == band.zero and case.options.nodata is None
+            if is_tagged and _is_floored(plane, []) and _is_floored(plane, others):
+                # Many tools tag 0 by habit. Solid areas of it are still nodata, in this band alone.
+                band, others = replace(band, nodata=np.nan, date=next_date + number), []
+            band = replace(band, fill=_fill(case, replace(plane, channel=band), others))
             # Zeros are nodata in all the bands of a date, so such a band needs a date of its own.
             if twin := next((other for other in others if _is_other_date(other, plane)), None):
                 reason = f"it is 0 over whole patches, where {twin.channel.name} has data"
@@ -50,8 +55,8 @@ def with_fill(case: Case, planes: list[Sampled]) -> list[Channel]:
     return bands
 
 
-def _fill(case: Case, plane: Sampled, others: list[Sampled], units: Units) -> Fill:
-    band = plane.channel
+def _fill(case: Case, plane: Sampled, others: list[Sampled]) -> Fill:
+    band, units = plane.channel, cast(Units, plane.channel.units)
 
     def stored(decibels: float, sign: int = 1) -> float:
         return (sign * from_decibels(decibels, units) - band.offset) / band.scale

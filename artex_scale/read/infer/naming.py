@@ -78,6 +78,7 @@ def dated(product: Product, name: str = "") -> Product:
         (max((each.time for each in passes if each.time), default=product.time), ""),
         (dates.tagged_time(product.tags, dates.ACQUIRED), ""),
         (time_in_name(name), "its name has that date"),
+        (dates.jaxa_day(name), "it is named so by JAXA, and lacks its XML"),
         (dates.tagged_time(product.tags, dates.DATED), "it has no other date than that of a tag"),
     )
     time, reason = next((rule for rule in rules if rule[0]), (None, ""))
@@ -90,7 +91,8 @@ def dated(product: Product, name: str = "") -> Product:
 
 def _with_dated_bands(product: Product, file_name: str) -> Product:
     """Planes get the dates in their names, if every band has one."""
-    if any(band.overpass or not time_in_name(band.name) for band in product.backscatter()):
+    radar = [band for band in product.backscatter() if not names.is_no_radar(band.name)]
+    if not radar or any(band.overpass or not time_in_name(band.name) for band in radar):
         return product
     polarisation, channels = names.polarisation(file_name), []
     for channel in product.channels:
@@ -121,7 +123,7 @@ def with_band_name(product: Product, location: str, band: str = "") -> Product:
     (channel,), name = product.channels, stem(location)
     own = "" if names.is_unnamed(channel.name) else channel.name
     told = own if names.polarisation(own) else band or names.polarisation(name) or own
-    is_telling = names.layer_name(name) or names.is_matrix_term(name) or names.is_no_radar(name)
+    is_telling = names.layer_name(name) or names.is_matrix_term(name) or names.is_index(name)
     told = told or (name if is_telling else "")
     if told not in ("", own, band, name):
         product = product.guessing(f"{file_name(location)} holds {told}", "it is named so")

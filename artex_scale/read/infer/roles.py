@@ -45,6 +45,8 @@ def without_layers(case: Case, planes: list[Sampled]) -> tuple[list[Sampled], di
         name = name if name and name not in layers else plane.channel.name.replace(" ", "")
         layers[name.lower()] = plane.channel
         case.guess(f"{plane.channel.name} is the layer {name}", reason)
+    if not bands:  # so they are values on some other scale
+        return planes, {}
     renamed = named_bands([plane.channel for plane in bands])
     return [replace(plane, channel=c) for c, plane in zip(renamed, bands, strict=True)], layers
 
@@ -67,18 +69,17 @@ def _layer_by(plane: Sampled, others: Sequence[Sampled]) -> tuple[str, str] | No
     is_apart = median > 15 and (is_smooth or (roughness < 0.1 and beside_calibrated))
     # A plane that the user has named, or stacked, may be meant as a band all the same.
     in_one_file = any(other.channel.pixels is plane.channel.pixels for other in others)
+    is_spare = in_one_file and names.is_unnamed(plane.channel.name)
+    beside_decibels = any(other.median < -1 for other in others)
+    is_index = low >= -1 and high <= 1 and (low < -0.05 or (beside_decibels and roughness < 0.15))
+    in_radians = is_smooth and roughness < 0.02 and 0.25 < median < 1.15 and high < 1.75
     few = "it holds only a few whole numbers"
     smooth = f"it has no speckle, and lies between {low:.3g} and {high:.3g}"
     rules = (
         (is_coded and 15 < codes[codes > 0].min(initial=99) <= codes[-1] < 65, "incidence", few),
         (is_coded, "mask", few),
-        (
-            is_smooth and roughness < 0.02 and 0.25 < median < 1.15 and high < 1.75,
-            "incidence",
-            smooth,
-        ),
-        (is_apart and median < 65 and low > 0 and high < 100, "incidence", smooth),
-        (is_apart and in_one_file and names.is_unnamed(plane.channel.name), "", smooth),
+        (in_radians or (is_apart and median < 65 and low > 0 and high < 100), "incidence", smooth),
+        (is_spare and (is_apart or is_index), "", smooth),
     )
     return next(((name, reason) for applies, name, reason in rules if applies), None)
 

@@ -1,8 +1,8 @@
 """What the guesses about a scene go by: a bounded, fixed sample, the options and the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -10,10 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from artex_scale.core.stage import Planes
-from artex_scale.core.window import Shape, Window
+from artex_scale.core.window import Window
 from artex_scale.read.formats.arrays import prefetch
 from artex_scale.read.scene_options import SceneOptions
-from artex_scale.scene import Channel, Guess, Pixels, Scene, read_channels
+from artex_scale.scene import Channel, Guess, Scene, read_channels
 from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.fill import USUAL_FILL
 from artex_scale.scene.units import DARK, to_amplitude
@@ -37,22 +37,24 @@ class Case:
             self.guesses.append(guess)
 
 
-def sample(channels: Sequence[Channel], shape: Shape, *, widen: bool = True) -> Planes:
+def sample(channels: Sequence[Channel], area: Window, *, widen: bool = True) -> Planes:
     """Stored values of patches, one below another: an even spread, and then the four corners.
 
     The spread is made denser if it finds only fill.
     """
-    height, width = (min(length, _PATCH) for length in shape)
-    read = partial(read_channels, channels)
-    if is_chip := shape[0] * shape[1] <= _CHIP:
-        prefetch(channels, [Window.whole(shape)])
-        read = partial(_cut, read(Window.whole(shape)))
+    shape, (height, width) = area.shape, (min(length, _PATCH) for length in area.shape)
+    prefetch(channels, [area] * (area.size <= _CHIP))
+    chip = read_channels(channels, area) if area.size <= _CHIP else None
     corners = dict.fromkeys(product((0, shape[0] - height), (0, shape[1] - width)))
     for across in (3, 12) if widen else (3,):
         spread = product(_starts(shape[0], across), _starts(shape[1], across))
-        patches = [Window(y, x, y + height, x + width) for y, x in (*spread, *corners)]
-        prefetch(channels, [] if is_chip else patches)
-        stored = np.concatenate(list(map(read, patches)), axis=1)
+        starts = ((area.top + y, area.left + x) for y, x in (*spread, *corners))
+        patches = [Window(y, x, y + height, x + width) for y, x in starts]
+        if chip is None:
+            prefetch(channels, patches)
+            stored = np.hstack([read_channels(channels, patch) for patch in patches])
+        else:
+            stored = np.hstack([chip[:, *patch.relative_to(area).slices] for patch in patches])
         first = stored[0]
         varies = _holds_data(first, channels[0])[:, 1:] & (first[:, 1:] != first[:, :-1])
         if np.count_nonzero(varies) >= _ENOUGH or max(shape) <= across * _PATCH:
@@ -62,30 +64,13 @@ def sample(channels: Sequence[Channel], shape: Shape, *, widen: bool = True) -> 
 
 def sample_of(scene: Scene, channels: Sequence[Channel]) -> Planes:
     """A `sample` of a scene, or of just the area of one whose DEM may cover no more."""
-    if not scene.correction.on_reading:
-        return sample(channels, scene.shape)
-    cropped = {id(c.pixels): _Cropped(c.pixels, scene.area) for c in channels}
-    return sample([replace(c, pixels=cropped[id(c.pixels)]) for c in channels], scene.area.shape)
-
-
-@dataclass(frozen=True)
-class _Cropped:
-    pixels: Pixels
-    area: Window
-
-    def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
-        origin = Window(-self.area.top, -self.area.left, 0, 0)
-        self.pixels.read(indexes, window.relative_to(origin), out)
+    return sample(channels, scene.area if scene.correction.on_reading else scene.grid.window)
 
 
 def _starts(length: int, count: int) -> list[int]:
     """Where patches start along a side, so that each lies in one block of a tiled file."""
     starts = (int(length * (i + 0.5) / count) // _PATCH * _PATCH for i in range(count))
     return sorted({max(min(start, length - _PATCH), 0) for start in starts})
-
-
-def _cut(planes: Planes, window: Window) -> Planes:
-    return planes[:, *window.slices]
 
 
 def _holds_data(stored: Planes, channel: Channel) -> NDArray[np.bool_]:

@@ -112,7 +112,7 @@ def open_cube(dates: Sequence[Product], open_date: Callable[[Product], Scene]) -
 
 def _has_data(date: Product) -> bool:
     """A date may miss the area altogether, and then its values say nothing of their units."""
-    planes = sample(date.backscatter(), date.shape)
+    planes = sample(date.backscatter(), date.grid.window)
     return all(np.unique(stored[np.isfinite(stored)]).size > 2 for stored in planes)
 
 

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +16,12 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import join
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
-from artex_scale.read import dates, names
+from artex_scale.read import names
 from artex_scale.read.formats import markup
 from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.product import Product, layer_of
 from artex_scale.read.sources import folder
 from artex_scale.scene import Backscatter, Channel, Convention, Correction
-from artex_scale.scene.times import time_in_name
 from artex_scale.scene.units import Units
 
 PICTURES = (".png", ".jpg", ".jpeg")
@@ -62,7 +60,7 @@ def _jaxa_mosaic(name: str, years: str, decibels: float) -> Provider:
     """γ⁰ = 10 log₁₀ DN² + `decibels`."""
     return Provider(
         name,
-        rf"[NS]\d\d[EW]\d{{3}}_(?P<year>{years})(?=(_sl)?_([HV]{{2}}|date|linci|mask)(?P<mode>_F\w{{5}})?)",
+        rf"[NS]\d\d[EW]\d{{3}}_{years}(?=(_sl)?_([HV]{{2}}|date|linci|mask)(?P<mode>_F\w{{5}})?)",
         "amplitude",
         "gamma0",
         side_files=r"(_sl)?_(date|linci|mask).*",
@@ -116,7 +114,7 @@ PROVIDERS = (
     _jaxa_mosaic("ALOS PALSAR mosaic", r"(20)?\d\d", -83),
     Provider(
         "ALOS-2 ScanSAR",
-        r"ALOS2\d{9}-(?P<year>\d\d)(?P<day>\d{4})_\w{4}2\.2\w{3}",
+        r"ALOS2\d{9}-\d{6}_\w{4}2\.2\w{3}",
         "amplitude",
         "gamma0",
         side_files=r"_(LIN|MSK)",
@@ -183,14 +181,6 @@ class ProductName(NamedTuple):
         is_listed = re.fullmatch(self.provider.side_files, rest, re.IGNORECASE)
         return bool(is_listed) or self.suffix.lower() in PICTURES
 
-    @property
-    def day(self) -> datetime | None:
-        """The day in a JAXA name, or the first of a mosaic's year."""
-        named = {"day": "0101"} | self.base.groupdict()
-        with suppress(KeyError, ValueError):
-            return datetime.strptime(f"{named['year'][-2:]}{named['day']}Z", "%y%m%d%z")
-        return None
-
     def metadata_files(self) -> list[str]:
         parts = {"stem": self.base.string, "base": self.product, **self.base.groupdict("")}
         return [form.format(**parts) for form in self.provider.metadata]
@@ -230,12 +220,10 @@ def described(product: Product, name: str, beside: Callable[[str], ProductFile |
     if file and not _gain(provider, items):
         for member in filter(None, map(beside, file.metadata_files())):
             items = _file_items(member) | items
-            if provider.factor:  # nothing else in it changes a pixel
+            if provider.factor:
                 product = replace(product, files=(*product.files, member.version))
-    if file and (day := file.day) and not time_in_name(name):
-        if not (time := dates.tagged_time(items, dates.ACQUIRED)):
-            product = product.guessing(f"it is of {day:%Y-%m-%d}", "its XML is not beside it")
-        product = replace(product, time=time or day, orbit=dates.orbit_in(items))
+            else:  # it tells only the time and the orbit
+                product = replace(product, tags=items)
     if _item(items, "amplitude_mapping.function") == "power":
         product = replace(product, channels=tuple(_raised(c, items) for c in product.channels))
     gain = _gain(provider, items) if provider.factor else provider.gain

@@ -21,12 +21,12 @@ from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.read.formats.gdal import open_file
 from artex_scale.read.product import Identity
-from artex_scale.read.sentinel1.dem_check import FOOT, check_heights
 from artex_scale.scene import Guess
 from artex_scale.storage.contents import content_mark
 from artex_scale.storage.listing import expand
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import Dem, DemTile, DemTiles, PixelGrid, box_round
+from artex_scale.terrain.dem_check import FOOT, check_heights
 from artex_scale.terrain.orbit import length
 
 _RASTER = re.compile(
