@@ -25,5 +25,7 @@ def test_the_demo_gives_the_same_map_and_sound_scores_by_every_route(tmp_path):
 
     ax.ingest(scene, copy := tmp_path / "scene.zarr")
     np.testing.assert_array_equal(stored, ax.classify(model, copy))
-    xarray.open_zarr(copy).drop_encoding().to_netcdf(tmp_path / "scene.nc", engine="h5netcdf")
+    placed = xarray.open_zarr(copy).drop_encoding()
+    del placed.backscatter.attrs["_CRS"]  # a table, which NetCDF cannot hold
+    placed.to_netcdf(tmp_path / "scene.nc", engine="h5netcdf")
     np.testing.assert_array_equal(stored, ax.classify(model, tmp_path / "scene.nc"))

@@ -29,6 +29,7 @@ _BOOKKEEPING = re.compile(
 )
 _NAME_OR_CODE = re.compile(r"class|label|name|code|value|id$", re.IGNORECASE)
 _CLASS_WORD = re.compile(r"class|label|name|code|value|cover|^m?c_id$", re.IGNORECASE)
+_UNTITLED = re.compile("untitled|pol[iíy]gon")  # in most of Google Earth's languages
 _REMARKS = re.compile(r"(remark|note|comment)s?", re.IGNORECASE)
 _CLASS_FIELDS = ("class", "classname")  # the second is ArcGIS's
 _WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,18})([.,]0*)?")
@@ -184,10 +185,10 @@ def _folder_or_other(names: list[str], usable: Mapping[str, Column]) -> list[str
     """KML's folders are the classes if its shapes are untitled, or named after them."""
     others = [name for name in names if name != FOLDER]
     rows = list(zip(usable[FOLDER], usable[others[0]], strict=True))
-    words = [re.sub(r"(?i)untitled.*|(?<=\D)\W*\d+$", "", str(name or "")) for _, name in rows]
-    pairs = zip(rows, words, strict=True)
-    own = {word for (folder, _), word in pairs if word.casefold() != str(folder).casefold()}
-    if others == ["Name"] and (len(set(words)) == 1 or own <= {""}):
+    texts = [(str(folder).casefold(), str(name or "").casefold()) for folder, name in rows]
+    words = [(folder, re.sub(r"(?<=\D)\W*\d+$", "", name)) for folder, name in texts]
+    idle = sum(word in (folder, "") or bool(_UNTITLED.search(word)) for folder, word in words)
+    if others == ["Name"] and (len({word for _, word in words}) == 1 or 2 * idle >= len(rows)):
         return [FOLDER]
     is_class = len(set(rows)) < len(rows) or len(rows) == len(set(usable[FOLDER]))
     return others if is_class or others != ["Name"] else names

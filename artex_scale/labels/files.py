@@ -25,6 +25,8 @@ from artex_scale.read.sources import is_vector
 if TYPE_CHECKING:
     from shapely import Geometry
 
+_WORD = re.compile(r"[^\W\d_]+")
+
 
 def open_labels(
     sources: LabelSources,
@@ -46,14 +48,14 @@ def open_files(
     field: str | None,
     unlabelled: Unlabelled,
     known: Legend | None,
-    scenes: Sequence[Sequence[int]] = (),
+    homes: Sequence[str] = (),
     *,
     by_class: bool,
 ) -> tuple[list[LabelFile], Legend]:
     """The files, and a legend for them all.
 
     With `by_class`, a vector file without a class field is one class, named after the file. So may
-    masks be, then or if they are named after the same `scenes`.
+    masks be, then or if they are named after scenes, which are their `homes`.
     """
     given = NoLabel.of(unlabelled)
     files: list[LabelFile] = []
@@ -64,11 +66,8 @@ def open_files(
             files.append(LabelShapes.of(source, field, may_name_class=by_class))
         else:
             files.append(LabelRaster.of(open_bands(source, field), field, given))
-    homes = list(map(tuple, scenes)) or [()] * len(files)
-    for home in (home for home in set(homes) if home or by_class):
-        own = [i for i, each in enumerate(homes) if each == home]
-        for i, file in zip(own, _one_class_each([files[i] for i in own]), strict=True):
-            files[i] = file
+    if by_class or any(homes):
+        files = _one_class_each(files, homes or [""] * len(files))
     files = without_unlabelled(_on_one_palette(files), given, known)
     if not any(file.classes for file in files):
         raise ArtexError(f"{files[0].source} has no labelled pixel or feature: add some labels.")
@@ -85,27 +84,29 @@ def on_legend(files: Sequence[LabelFile], legend: Legend) -> Labels:
     return Labels(file, legend, np.array([find(e, merged) for e in file.classes], np.int16))
 
 
-def _one_class_each(files: list[LabelFile]) -> list[LabelFile]:
-    """Masks that mark different pixels of one grid are a class each, if their names give them one.
-
-    It is the words that tell the file from the others.
-    """
-    masks = [file for file in files if isinstance(file, LabelRaster) and file.is_mask]
-    grids = {(mask.raster.shape, mask.raster.georef) for mask in masks}
-    if len(masks) < max(len(files), 2) or len(grids) > 1:
+def _one_class_each(files: list[LabelFile], homes: Sequence[str]) -> list[LabelFile]:
+    """Masks that mark different pixels of one scene are a class each, if their names tell which."""
+    masks = [file for file in files if isinstance(file, LabelRaster)]
+    marks = {e.name or e.code for m in masks for e in m.classes if e.name or e.code in m.codes}
+    if len(masks) < len(files) or len(marks) != 1 or len(set(homes)) == len(files):
         return files
-    words = [re.findall(r"[^\W\d_]+", name_of(mask.source)) for mask in masks]
-    shared = set(words[0]).intersection(*words)
+    words = [_WORD.findall(name_of(mask.source)) for mask in masks]
+    shared = set(words[0]).intersection(*words).union(*map(_WORD.findall, homes))
     names = [" ".join(word for word in own if word not in shared) for own in words]
-    step = 1 + max(masks[0].raster.shape) // 1024
-    masks = [mask.without([e for e in mask.classes if e.code == 0]) for mask in masks]
-    marked = np.array([np.isin(m.raster.overview(step), m.codes) for m in masks])
-    if not all(names) or 10 * (marked.sum(axis=0) > 1).sum() > marked.any(axis=0).sum():
+    scenes = ([m for m, own in zip(masks, homes, strict=True) if own == home] for home in {*homes})
+    if not all(names) or not all(map(_are_apart, scenes)):
         return files
-    return [
-        replace(mask, classes=(LabelClass(name=name),) * len(mask.values))
-        for mask, name in zip(masks, names, strict=True)
-    ]
+    masks = [mask.without([e for e in mask.classes if e.code == 0]) for mask in masks]
+    pairs = zip(masks, names, strict=True)
+    return [replace(m, classes=(LabelClass(name=name),) * len(m.values)) for m, name in pairs]
+
+
+def _are_apart(masks: Sequence[LabelRaster]) -> bool:
+    if len({(mask.raster.shape, mask.raster.georef) for mask in masks}) > 1:
+        return False
+    step = 1 + max(masks[0].raster.shape) // 1024
+    count = sum(np.isin(mask.raster.overview(step), mask.codes) for mask in masks)
+    return bool(10 * np.sum(count > 1) <= np.sum(count > 0))
 
 
 def _on_one_palette(files: list[LabelFile]) -> list[LabelFile]:

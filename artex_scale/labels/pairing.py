@@ -75,7 +75,8 @@ def pair_headers(
     paths = [path for scene in scenes for path in getattr(scene, "paths", ())]
     found, named = _by_name(scenes, find_labels(sources, paths))
     by_class = len(named) not in (1, len(scenes)) and not any(named)
-    files, legend = open_files(found.sources, field, unlabelled, known, named, by_class=by_class)
+    after = [" ".join(_name(scenes[i]) for i in each) for each in named]
+    files, legend = open_files(found.sources, field, unlabelled, known, after, by_class=by_class)
     given = [period] * len(files) if period else _periods_in_names(found, scenes)
     pairs = zip(files, given, strict=True)
     are_dated = not period and all(each or file.has_dates for file, each in pairs)
@@ -155,14 +156,18 @@ def _time(scene: Header) -> datetime | None:
     return None if _is_series(scene) else getattr(scene, "time", None)
 
 
+def _name(scene: Header) -> str:
+    return getattr(scene, "name", None) or name_of(scene.grid.source)
+
+
 def _is_series(scene: Header) -> bool:
     return bool(getattr(scene, "season", None) or getattr(scene, "is_series", False))
 
 
 def _by_name(scenes: Sequence[Header], found: Found) -> tuple[Found, list[list[int]]]:
     """The sources that are needed, and for each the scenes that it is named after, if any."""
-    names = [getattr(s, "name", None) or name_of(s.grid.source) for s in scenes]
-    matches, count = namesakes(names, list(map(name_of, found.sources))), len(found.sources)
+    matches = namesakes(list(map(_name, scenes)), list(map(name_of, found.sources)))
+    count = len(found.sources)
     one_each = all(len(each) == 1 for each in matches) and len({*map(tuple, matches)}) == count
     # One file, or one for each scene, need not be named after any, so a likeness may be chance.
     is_chance = not found.searched and (count == 1 or (count == len(scenes) and not one_each))

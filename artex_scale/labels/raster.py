@@ -93,12 +93,8 @@ class LabelRaster:
 
     @property
     def codes(self) -> list[int]:
-        """Those of its classes, but for 0."""
-        return [entry.code for entry in self.classes if entry.code]
-
-    @property
-    def is_mask(self) -> bool:
-        return len(self.codes) < 2 and not any(entry.name for entry in self.classes)
+        """Those of its classes but 0, if that may stand for "not this class"."""
+        return [e.code for e in self.classes if e.code or (e.code == 0 and self.has_blanks)]
 
     def __len__(self) -> int:
         return 1

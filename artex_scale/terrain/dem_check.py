@@ -26,7 +26,10 @@ def check_heights(tiles: Sequence[DemTile], points: NDArray, *, is_stated: bool)
 
     If the user has stated what the heights are, that is only a warning.
     """
-    points = points[:, abs(points[2]) > 1]  # at sea they are given a height of 0
+    # At sea they have a height of 0, and early products give all of a line its mean height.
+    points = points[:, abs(points[2]) > 1]
+    if points.shape[1] > 15 * len(np.unique(points[2].round(1))):
+        points = points[:, :0]
     found = {tile: _heights_at(tile, *points[:2]) for tile in tiles}
     kinds: dict[tuple[bool, str], list[DemTile]] = {}
     for tile in tiles:
@@ -39,7 +42,7 @@ def check_heights(tiles: Sequence[DemTile], points: NDArray, *, is_stated: bool)
             log.warning("The DEM %s does not fit the product's own heights.", name)
     count = np.isfinite(list(found.values())).any(axis=0).sum()
     how = "as given" if is_stated else "by its CRS or name, or else by custom"
-    check = f"checked at {count}" if count >= _FEWEST_POINTS else "not checked: it holds too few"
+    check = f"checked at {count}" if count >= _FEWEST_POINTS else "not checked, for want of"
     datums = " and the ".join(sorted({_datum(tile.ellipsoidal) for tile in tiles}))
     return Guess(f"its DEM's heights are above the {datums}", f"{how}; {check} control points")
 
@@ -67,7 +70,12 @@ def _doubt(tile: DemTile, own: NDArray, points: NDArray) -> str:
     miss = in_feet = on_other = far = np.nan
     if known.sum() >= _FEWEST_POINTS:
         readings = np.array([own + taken, own * FOOT + taken, own + other])
-        miss, in_feet, on_other = np.median(abs(readings - heights)[:, known], axis=1)
+        # The geometry takes the points' heights as above the ellipsoid. But whole metres were
+        # copied from a DEM, and ESA's are above sea level.
+        is_copied = np.median(abs(heights - heights.round())) < 0.1
+        meanings = [heights, heights + geoid] if is_copied else [heights]
+        misses = [np.median(abs(readings - each)[:, known], axis=1) for each in meanings]
+        miss, in_feet, on_other = np.min(misses, axis=0)
         far = _FAR + (heights.std() + own[known].std()) / 2
     off, datum = f"is {miss:.0f} m off the product's own heights", _datum(not tile.ellipsoidal)
     rules = (

@@ -171,7 +171,17 @@ def test_masks_of_different_pixels_are_a_class_each(tmp_path, form):
     assert paired([blank_scene()], tmp_path) == {"scene": "water crop town"}
 
 
-def test_two_masks_of_the_same_pixels_are_not(tmp_path):
+def test_each_scene_may_have_masks_of_only_some_classes(tmp_path):
+    for name, shape in {"east_water": RIVER, "east_town": HILL, "west_water": FIELD}.items():
+        mask = np.uint8(shapely.contains_xy(shape, *np.indices((60, 80))[::-1] + 0.5))
+        write_raster(tmp_path / f"{name}.tif", mask)
+    scenes = [blank_scene("east"), blank_scene("west")]
+    assert paired(scenes, tmp_path) == {"east": "water - town", "west": "- water -"}
+
+
+def test_masks_of_the_same_pixels_or_with_codes_of_their_own_are_not(tmp_path):
     mask = np.uint8(shapely.contains_xy(RIVER, *np.indices((60, 80))[::-1] + 0.5))
     files = [write_raster(tmp_path / f"{name}.tif", mask) for name in ("first", "second")]
     assert paired([blank_scene()], files) == {"scene": "1 0 0"}
+    files = [write_raster(tmp_path / "a.tif", mask), write_raster(tmp_path / "b.tif", 2 - 2 * mask)]
+    assert paired([blank_scene()], files, unlabelled=0) == {"scene": "1 2 2"}

@@ -367,6 +367,7 @@ def test_real_polygons_agree_with_their_published_raster(data):
     ("names", "classes"),
     [
         ("Untitled Polygon,Untitled Placemark,Untitled Polygon", ("north", "south")),
+        ("Unbenanntes Polygon,Unbenannte Ortsmarke,Unbenanntes Polygon", ("north", "south")),
         ("Polygon 1,Polygon 2,Polygon 3", ("north", "south")),
         ("{} 1,{} 2,{} 3", ("north", "south")),
         ("water,land,water", ("land", "water")),

@@ -14,10 +14,13 @@ import rasterio
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import Transformer
+from scipy.interpolate import NearestNDInterpolator
 
 from artex_scale.core.errors import ArtexError
+from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.read import SceneOptions, read_headers
 from artex_scale.read.sentinel1 import geocoded
+from artex_scale.read.sentinel1.dems import checked, open_dem
 from artex_scale.storage import retries
 from artex_scale.terrain.geoid import undulation
 from tests.support.scenes import in_tiles, opened, whole, write
@@ -317,3 +320,22 @@ def test_a_server_that_is_away_is_not_blamed_on_a_missing_extra(monkeypatch):
     monkeypatch.setattr(retries, "REMOTE_WAITS", ())
     with pytest.raises(OSError, match="busy"):
         retries.with_retries(Mock(side_effect=OSError("busy")), ["http://127.0.0.1:9/a.tif"])
+
+
+def test_real_control_points_are_above_sea_level_and_bear_out_such_a_dem(data, tmp_path):
+    """The DEM is made from the points, so it tests only what their heights are taken to mean."""
+    (safe,) = data.glob("products/s1-safe-grd-rome/*.SAFE")
+    points = np.array(opened(safe, dem="none").georef.points).T[2:]
+    lon, lat = np.meshgrid(np.arange(11, 16, 0.01), np.arange(43.5, 40, -0.01))
+    place = AffineGrid(Affine(0.01, 0, 10.995, 0, -0.01, 43.505), LON_LAT)
+    heights = NearestNDInterpolator(points[:2].T, points[2])(lon, lat).astype("f4")
+
+    def check(name, values):
+        dem, _ = open_dem(str(write(tmp_path / name, values, place)), *points[:2], 10)
+        return checked(dem, points)[0].reason
+
+    assert check("geoid.tif", heights).endswith("checked at 161 control points")
+    with pytest.raises(ArtexError, match="fits if it is above the ellipsoid"):
+        check("ellipsoid.tif", heights + undulation(lon, lat))
+    with pytest.raises(ArtexError, match="fits if it is in feet"):
+        check("feet.tif", heights / 0.3048)

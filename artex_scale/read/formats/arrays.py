@@ -69,14 +69,13 @@ class ArrayPixels:
         return self.array[place][window.slices]
 
     def read(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
-        if all((index, window) in self.patches for index in indexes):
-            for plane, index in zip(out, indexes, strict=True):
-                plane[:] = self._load(self.patches[index, window], out)
-        elif list(indexes) == list(range(math.prod(self.array.shape[:-2]))):
+        is_held = all((index, window) in self.patches for index in indexes)
+        if not is_held and list(indexes) == list(range(math.prod(self.array.shape[:-2]))):
             out[:] = self._load(self.array[..., *window.slices], out).reshape(out.shape)
-        else:
-            for plane, index in zip(out, indexes, strict=True):
-                plane[:] = self._load(self.plane(index, window), out)
+            return
+        for plane, i in zip(out, indexes, strict=True):
+            part = self.patches[i, window] if is_held else self.plane(i, window)
+            plane[:] = self._load(part, out)
 
     def _load(self, part: "NDArray | Variable", out: NDArray) -> NDArray:
         try:

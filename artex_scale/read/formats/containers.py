@@ -59,10 +59,7 @@ class ProductFile:
         if self.inner:
             with _archive(self.location) as archive:
                 return _member(archive, self.inner).read(size)
-        if is_remote(self.location) and self.version[1] <= size:
-            return read_bytes(self.location)
-        with open_file(self.location) as file:
-            return file.read(size)
+        return read_bytes(self.location, None if 0 < self.version[1] <= size else size)
 
     def pieces(self) -> Iterator[bytes]:
         """The contents of a zipped file, checked against its CRC, which GDAL would not do."""

@@ -25,6 +25,7 @@ from artex_scale.geo.georef import LON_LAT, Georef, Unreferenced
 from artex_scale.geo.grid import Grid
 from artex_scale.read.formats.tables import from_rows, is_table, read_table
 from artex_scale.storage import ogr
+from artex_scale.storage.files import read_bytes
 from artex_scale.storage.side_files import side_file, split_layer
 
 if TYPE_CHECKING:
@@ -190,10 +191,10 @@ def _from_file(location: str, wanted: str | None, source: str) -> tuple[ogr.Laye
 
 
 def _read_shapefile(path: Path, name: str, source: str) -> ogr.Layer:
-    """Text is in the encoding that the .cpg file or the table's header names, or else UTF-8."""
+    """Text is in the encoding that the .cpg file or the table's 30th byte names, or else UTF-8."""
     main = str(path / f"{name}.shp" if path.is_dir() else path)
     table = side_file(main, ".dbf")
-    if table is None or side_file(main, ".cpg") or _names_its_code_page(Path(table)):
+    if table is None or side_file(main, ".cpg") or any(read_bytes(table, 30)[29:]):
         return ogr.read_layer(path, name)
 
     def as_utf8(value: object) -> object:
@@ -210,11 +211,6 @@ def _read_shapefile(path: Path, name: str, source: str) -> ogr.Layer:
             example,
         )
     return layer._replace(columns=columns)
-
-
-def _names_its_code_page(table: Path) -> bool:
-    with table.open("rb") as file:
-        return any(file.read(30)[29:])
 
 
 def _listed_features(path: Path) -> int:

@@ -116,14 +116,15 @@ def _place_columns(header: Row) -> tuple[str, ...]:
         if x and y:
             return x, y
     # A survey app adds the name of its question, of which there must be only one.
-    across, up = (_by_question(name, header) for name in ("lon|long|lng|longitude", "lat|latitude"))
+    across = _by_question("longitude", "lon|long|lng", header)
+    up = _by_question("latitude", "lat", header)
     questions = across.keys() & up.keys()
     return (across[min(questions)], up[min(questions)]) if len(questions) == 1 else ()
 
 
-def _by_question(words: str, header: Row) -> dict[str, str]:
+def _by_question(full: str, short: str, header: Row) -> dict[str, str]:
     """The names that hold one of these words, by what else they hold."""
-    word = re.compile(rf"(?<![a-z])({words})(?![a-z])", re.IGNORECASE)
+    word = re.compile(rf"{full}|(?<![a-z])({short})(?![a-z])", re.IGNORECASE)
     return {word.sub("", name): name for name in header if word.search(name)}
 
 

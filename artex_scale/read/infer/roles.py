@@ -72,7 +72,7 @@ def _layer_by(plane: Sampled, others: Sequence[Sampled]) -> tuple[str, str] | No
     is_spare = in_one_file and names.is_unnamed(plane.channel.name)
     beside_decibels = any(other.median < -1 for other in others)
     is_index = low >= -1 and high <= 1 and (low < -0.05 or (beside_decibels and roughness < 0.15))
-    in_radians = is_smooth and roughness < 0.02 and 0.25 < median < 1.15 and high < 1.75
+    in_radians = is_smooth and roughness < 0.02 and 0.25 < median < 1.15 and 0 < low <= high < 1.75
     few = "it holds only a few whole numbers"
     smooth = f"it has no speckle, and lies between {low:.3g} and {high:.3g}"
     rules = (

@@ -18,7 +18,7 @@ from artex_scale.read import names
 from artex_scale.read.formats.gdal import check_size, open_file
 from artex_scale.read.product import Product
 from artex_scale.scene import Channel
-from artex_scale.storage.files import identity
+from artex_scale.storage.files import identity, read_bytes
 
 #: What PolSARpro writes in the header of an image that it has not placed.
 _NOWHERE = Affine(1, 0, 0, 0, -1, 0)
@@ -61,10 +61,8 @@ def _check_whole(folder: Path, held: set[str]) -> None:
     if crossed := [name for name in held if "_" in name]:
         letter, size = crossed[0][0], max(int(name[2]) for name in held)
         for i, j in combinations_with_replacement(range(1, size + 1), 2):
-            for name in (
-                f"{letter}{i}{j}{part}" for part in ([""] if i == j else ["_real", "_imag"])
-            ):
-                if name.upper() not in held:
+            for part in [""] if i == j else ["_real", "_imag"]:
+                if (name := f"{letter}{i}{j}{part}").upper() not in held:
                     raise ArtexError(f"{folder} lacks {name}; copy or export the whole matrix.")
 
 
@@ -90,13 +88,8 @@ def _open_term(path: Path) -> Product:
 
 
 def _shape(config: Path) -> Shape:
-    text = b""
-    if config.is_file():
-        with config.open("rb") as file:
-            text = file.read(_LARGEST_CONFIG)
-    rows, columns = (
-        re.search(key + rb"\s+(\d{1,9})\s", text + b"\n") for key in (b"Nrow", b"Ncol")
-    )
+    text = read_bytes(config, _LARGEST_CONFIG) + b"\n" if config.is_file() else b""
+    rows, columns = (re.search(key + rb"\s+(\d{1,9})\s", text) for key in (b"Nrow", b"Ncol"))
     if not rows or not columns:
         raise ArtexError(
             f"{config.parent} has neither ENVI headers nor a config.txt with Nrow and Ncol, so the "

@@ -21,7 +21,7 @@ from artex_scale.read.formats.tiff_tags import SNAP_DIMAP, text_tag
 from artex_scale.read.names import stated_units
 from artex_scale.read.product import Product
 from artex_scale.scene import Channel, read_channels
-from artex_scale.storage.files import identity
+from artex_scale.storage.files import identity, read_bytes
 
 LARGEST_DIMAP = 256 << 20
 
@@ -45,8 +45,7 @@ def _described(channel: Channel, info: Element) -> Channel:
 
 def open_dimap(path: Path) -> Product:
     try:
-        with path.open("rb") as file:
-            root = _document(file.read(LARGEST_DIMAP))
+        root = _document(read_bytes(path, LARGEST_DIMAP))
         infos = {text(info, "BAND_INDEX"): info for info in root.iter("Spectral_Band_Info")}
         parts = [
             (_image(path, entry, "DATA_FILE_PATH"), infos[text(entry, "BAND_INDEX")])
