@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import rasterio.shutil
 import xarray
 from distributed import LocalCluster
 
@@ -25,7 +26,5 @@ def test_the_demo_gives_the_same_map_and_sound_scores_by_every_route(tmp_path):
 
     ax.ingest(scene, copy := tmp_path / "scene.zarr")
     np.testing.assert_array_equal(stored, ax.classify(model, copy))
-    placed = xarray.open_zarr(copy).drop_encoding()
-    del placed.backscatter.attrs["_CRS"]  # a table, which NetCDF cannot hold
-    placed.to_netcdf(tmp_path / "scene.nc", engine="h5netcdf")
+    rasterio.shutil.copy(scene, tmp_path / "scene.nc", driver="netCDF", FORMAT="NC4")
     np.testing.assert_array_equal(stored, ax.classify(model, tmp_path / "scene.nc"))

@@ -88,7 +88,7 @@ def _one_class_each(files: list[LabelFile], homes: Sequence[str]) -> list[LabelF
     """Masks that mark different pixels of one scene are a class each, if their names tell which."""
     masks = [file for file in files if isinstance(file, LabelRaster)]
     marks = {e.name or e.code for m in masks for e in m.classes if e.name or e.code in m.codes}
-    if len(masks) < len(files) or len(marks) != 1 or len(set(homes)) == len(files):
+    if len(masks) < len(files) or list(map(type, marks)) != [int] or len({*homes}) == len(files):
         return files
     words = [_WORD.findall(name_of(mask.source)) for mask in masks]
     shared = set(words[0]).intersection(*words).union(*map(_WORD.findall, homes))
