@@ -13,7 +13,7 @@ from artex_scale.scores.dates import DateEvaluation
 from artex_scale.workflows.evaluate import Evaluation
 from artex_scale.workflows.sample import Sample
 
-PAGE = Path(__file__).with_name("api.md")
+PAGE = Path(__file__).parent / "reference" / "api.md"
 
 _HEAD = """# Python API
 

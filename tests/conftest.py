@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--data", type=Path, help="folder of public data; see docs/results.md")
+    parser.addoption("--data", type=Path, help="folder of public data; see docs/evidence/data.md")
     parser.addoption("--steps", type=int, default=8, help="of each service in test_service.py")
 
 

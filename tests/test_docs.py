@@ -23,7 +23,7 @@ from docs import make_api
 from tests.support.stand_ins import accept_guesses, write_archives, write_inputs
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 
 _BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"^ *(?:\$ )?(?:[A-Z_]+=\S+ )*(?:uv run |\S*/)?artex (.*)", re.MULTILINE)
@@ -71,9 +71,9 @@ def inputs(tmp_path_factory):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, inputs, tmp_path, monkeypatch):
-    if page.name == "tutorial.md":
+    if page.name == "own-classes.md":
         write_inputs(tmp_path, for_tutorial=True)
-    elif page.name == "time.md":
+    elif page.name in ("time.md", "crops.md"):
         write_archives(tmp_path)
     else:
         shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)

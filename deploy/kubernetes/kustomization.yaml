@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/kubernetes, once the secrets in docs/deploy.md exist.
+# kubectl apply -k deploy/kubernetes, once the secrets in docs/reference/deploy.md exist.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

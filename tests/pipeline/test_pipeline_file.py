@@ -95,6 +95,6 @@ def test_another_encoding_is_named_as_the_cause(tmp_path):
 
 
 def test_the_manual_lists_every_key():
-    manual = (Path(__file__).parents[2] / "docs/pipelines.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/pipelines.md").read_text(encoding="utf-8")
     own = [key[-1] for key in keys() if "settings" not in key[:-1]]
     assert [name for name in own if f"`{name}`" not in manual and f"[{name}]" not in manual] == []
