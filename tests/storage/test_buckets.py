@@ -17,6 +17,8 @@ from artex_scale.read.find import find_scenes
 from artex_scale.storage.buckets import CLOUDS
 from artex_scale.storage.files import filesystem, identity, read_bytes
 from artex_scale.storage.gdal_access import gdal_env
+from artex_scale.storage.lease import exclusively
+from artex_scale.storage.outputs import ConditionalWriteError, Storage
 from artex_scale.storage.web import is_rationed
 from tests.support import sentinel1
 from tests.support.clouds import SECRET
@@ -153,6 +155,15 @@ def test_a_google_token_goes_to_no_other_server(cloud, google_account):
     urls = ["gs://own/a.vrt", f"{cloud.url}/status/404/a.tif"]
     with pytest.raises(ArtexError, match="Google token"), gdal_env(urls[0], urls):
         pass
+
+
+def test_a_lease_needs_no_conditional_write(cloud, tmp_path, monkeypatch):
+    aws_keys("variables", cloud, tmp_path, monkeypatch)
+    path = "s3://plain/lock"
+    with pytest.raises(ConditionalWriteError):
+        Storage(path).create(path, b"")
+    assert exclusively(path, lambda: "plain/lock" in cloud["files"])
+    assert "plain/lock" not in cloud["files"]
 
 
 def test_the_region_variable_counts_for_both_libraries(cloud, tmp_path, monkeypatch):

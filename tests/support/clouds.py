@@ -208,6 +208,7 @@ class Providers(BaseHTTPRequestHandler):
         self.answer(200, content, {"Content-Type": "application/xml"})
 
     # S3, where `public` refuses foreign keys and other buckets take only the key `right`.
+    # `plain` has no conditional writes.
 
     def s3(self, name):
         bucket, _, key = name.partition("/")
@@ -216,6 +217,11 @@ class Providers(BaseHTTPRequestHandler):
             return self.answer(
                 403, b"<Error><Code>AccessDenied</Code><Message>No</Message></Error>"
             )
+        if "If-None-Match" in self.headers and bucket == "plain":
+            return self.answer(501, b"<Error><Code>NotImplemented</Code></Error>")
+        if key and self.command == "DELETE":
+            self.server.files.pop(name, None)
+            return self.answer(204)
         if key and self.command == "PUT":
             self.server.files[name] = self.body
             return self.answer(200, b"", {"ETag": '"1"'})
