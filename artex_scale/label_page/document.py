@@ -30,7 +30,7 @@ from artex_scale.labels.classes import (
     merge,
     tidy,
 )
-from artex_scale.labels.colours import Style, parse_colour
+from artex_scale.labels.colours import parse_colour
 from artex_scale.labels.editing import (
     Change,
     ChangedError,
@@ -102,7 +102,7 @@ class Snapshot:
         """The features to show on a scene, by position, with their own corners in its pixels."""
         if not len(self.names):
             return {}
-        served = self.labels[number].file.outlines(grid) if number in self.labels else {}
+        served = self.labels[number].outlines(grid) if number in self.labels else {}
         learned = next((labels.legend.names for labels in self.labels.values()), ())
         shown = [
             position
@@ -124,7 +124,8 @@ class Snapshot:
         found: dict[int, str] = {}
         classless = [not n or is_fill_name(LabelClass(name=n)) for n in self.names]
         if labels := self.labels.get(number):
-            masks = find_problems(self.shapes, [(scene, cast(LabelShapes, labels.file), labels)])
+            file = cast(LabelShapes, labels.files[0])
+            masks = find_problems(self.shapes, [(scene, file, labels)])
             classless = masks[Problem.NO_CLASS].tolist()
             for problem in (Problem.OVERLAPPING, Problem.UNDER_A_PIXEL, Problem.ON_NODATA):
                 found |= dict.fromkeys(np.flatnonzero(masks[problem]).tolist(), str(problem))
@@ -334,7 +335,7 @@ class Document:
         name, fields = tidy(name), self._snapshot.fields
         if not name or not name.isprintable():
             raise ArtexError("A class needs a name that can be printed.")
-        (alone,) = classes_of_features({"class": [name]}, None, Style(), self.location)
+        (alone,) = classes_of_features({"class": [name]}, None, self.location)
         if not alone or name != (alone.name or str(alone.code)) or (alone.code or 0) > MAX_CODE:
             raise ArtexError(f"{name} would be read as a code: give 0 to {MAX_CODE}, or a word.")
         if fields.name is None and alone.code is None:
@@ -407,8 +408,8 @@ class Document:
         column = _class_column(shapes, fields)
         given: list[LabelClass | None] = [None] * len(shapes.ids)
         if any(value not in (None, "") for value in column):
-            style = Style.beside(split_layer(self.location)[0])
-            given = classes_of_features(shapes.columns, field, style, shapes.source)
+            file = split_layer(self.location)[0]
+            given = classes_of_features(shapes.columns, field, shapes.source, file)
         for position, value in enumerate(column):
             if not given[position] and isinstance(value, str) and tidy(value):
                 given[position] = LabelClass(name=tidy(value))  # as NA is, beside names

@@ -171,10 +171,10 @@ class Learner:
 
         scenes, added = [], []
         for number, own in after.labels.items():
-            file = cast(LabelShapes, own.file).only(is_new)
+            file = cast(LabelShapes, own.files[0]).only(is_new)
             if file.outlines(self._scenes[number].grid):
                 scenes.append(self._scenes[number])
-                added.append(replace(own, file=file))
+                added.append(replace(own, files=(file,)))
         counts = count_labels(scenes, added, self._seed, self._scheduler) if added else None
         if counts and counts.pixels.any() and names:
             sampler = Sampler(scenes, added, counts, self._seed, self._scheduler, old=training)

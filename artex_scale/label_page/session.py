@@ -234,7 +234,7 @@ class Session:
         tiles, self._searches = list(scene.area.tiles(TILE)), self._searches + 1
         drawn = np.random.default_rng(self._searches).permutation(len(tiles))[:_SEARCHED_TILES]
         labelled = self._learner.follow().labels.get(number)
-        region = outside(labelled.file.outlines(scene.grid).values() if labelled else [])
+        region = outside(labelled.outlines(scene.grid).values() if labelled else [])
         search = SearchArea(scene, [tiles[index] for index in sorted(drawn)], [region])
         found = find_places(learned.model, [search], _SUGGESTIONS, _SQUARE, self._scheduler)
         return [asdict(place) for _, place in found]

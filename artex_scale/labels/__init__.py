@@ -3,13 +3,7 @@
 from artex_scale.labels.base import LabelBlock, Labels, LabelSources
 from artex_scale.labels.files import open_labels
 from artex_scale.labels.finding import label_files
-from artex_scale.labels.pairing import (
-    day_of,
-    pair_headers,
-    pair_scenes,
-    require_alike,
-    scenes_of_date,
-)
+from artex_scale.labels.pairing import day_of, pair_headers, require_alike, scenes_of_date
 from artex_scale.labels.problems import Problem, report_problems
 
 __all__ = [
@@ -21,7 +15,6 @@ __all__ = [
     "label_files",
     "open_labels",
     "pair_headers",
-    "pair_scenes",
     "report_problems",
     "require_alike",
     "scenes_of_date",

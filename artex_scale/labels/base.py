@@ -1,9 +1,11 @@
-"""What every kind of label file offers."""
+"""Labels of any kind, as the pixels of a scene have them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, cast
+from functools import cached_property
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +14,21 @@ from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
 from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
-from artex_scale.labels.classes import LabelClass
-from artex_scale.labels.label_dates import Validity
+from artex_scale.labels.classes import classes_of, find
 
 if TYPE_CHECKING:
     import pandas
     import xarray
     from shapely import Geometry
 
+    from artex_scale.labels.raster import LabelRaster
+    from artex_scale.labels.vector import LabelShapes
+
 #: A file, a folder, a pattern, a GeoDataFrame or an xarray object.
 LabelSource: TypeAlias = "Location | pandas.DataFrame | xarray.DataArray | xarray.Dataset"
 LabelSources: TypeAlias = "LabelSource | Sequence[LabelSource]"
+#: Its length is the number of its features, and a raster is one.
+LabelFile: TypeAlias = "LabelRaster | LabelShapes"
 
 
 class Header(Protocol):
@@ -50,61 +56,15 @@ class LabelBlock(NamedTuple):
     groups: NDArray[np.int32] | None
 
 
-class LabelReader(Protocol):
-    """Classes, and labels in which `indices[i]` stands for `classes[i]`."""
-
-    @property
-    def source(self) -> str: ...
-
-    @property
-    def classes(self) -> tuple[LabelClass, ...]: ...
-
-    @property
-    def are_points(self) -> bool: ...
-
-    def read(self, scene: Grid, window: Window, indices: NDArray[np.int16]) -> LabelBlock: ...
-
-    def cells(self, scene: Grid, side: int) -> Iterator[Window]:
-        """Windows, one at most in each cell of the grid, outside which there are no labels."""
-
-    def outlines(self, scene: Grid) -> "dict[int, Geometry]":
-        """The features on a scene by their numbers, in its columns and rows."""
-
-    def origin(self, number: int) -> tuple[str, int | None]:
-        """The file that a feature comes from, and its id there. A raster's pixels have none."""
-
-
-class LabelFile(LabelReader, Protocol):
-    """One file of labels. Its length is the number of its features, and a raster is one."""
-
-    @property
-    def is_on_earth(self) -> bool: ...
-
-    @property
-    def has_dates(self) -> bool: ...
-
-    def __len__(self) -> int: ...
-
-    def periods(self, scene_days: Collection[date]) -> Validity:
-        """When each feature holds. The days of the scenes settle a date such as 05/06/2024."""
-
-    def leaves_unexplained(self, code: int) -> bool:
-        """Whether nothing in the file tells a class of this code from "no label"."""
-
-    def without(self, classes: Collection[LabelClass]) -> "LabelFile":
-        """The file, with these classes taken for "no label"."""
-
-    def only(self, features: NDArray[np.bool_]) -> "LabelFile":
-        """Some of the features, under the numbers that they have in the file."""
-
-
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The labels of one file or several, on a legend that they may share with others."""
+    """The labels of one file or several, on a legend that has all their classes.
 
-    file: LabelReader
+    Features are numbered on from file to file. A pixel on whose class two files disagree has none.
+    """
+
+    files: tuple[LabelFile, ...]
     legend: Legend
-    indices: NDArray[np.int16]
     #: The parts of its files that nothing dates. Other scenes' labels hold the same objects.
     undated: tuple[LabelFile, ...] = field(default=(), repr=False)
     #: Why each of its `files` serves the scene that it was paired with.
@@ -112,40 +72,68 @@ class Labels:
 
     @property
     def source(self) -> str:
-        return self.file.source
+        more = len(self.files) - 3
+        names = ", ".join(file.source for file in self.files[:3])
+        return f"{names} and {more} more" if more > 0 else names
 
     @property
-    def files(self) -> tuple[LabelFile, ...]:
-        """The one file, or each of several."""
-        return getattr(self.file, "files", (cast("LabelFile", self.file),))
+    def are_points(self) -> bool:
+        return all(file.are_points for file in self.files)
+
+    @cached_property
+    def indices(self) -> list[NDArray[np.int16]]:
+        """For each file, the index in the legend of each of its classes."""
+        merged = classes_of(self.legend)
+        return [np.array([find(e, merged) for e in file.classes], np.int16) for file in self.files]
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.files))][:-1]
+
+    def feature(self, number: int) -> tuple[LabelFile, int]:
+        """The file of the feature that `LabelBlock.groups` calls `number`, and its place there."""
+        position = bisect_right(self._firsts, number) - 1
+        return self.files[position], number - self._firsts[position]
 
     def origin(self, number: int) -> tuple[str, int | None]:
-        """The file of the feature that `LabelBlock.groups` calls `number`, and its id there."""
-        return self.file.origin(number)
+        """The name of a feature's file, and its id there. A raster's pixels have none."""
+        if number < 0:
+            return self.source, None
+        file, place = self.feature(number)
+        return file.source, file.id_of(place)
 
     def read(self, scene: Grid, window: Window) -> LabelBlock:
         """The labels of a window. A pixel's label is the same in every window that holds it."""
-        return self.file.read(scene, window, self.indices)
+        classes, groups = self.files[0].read(scene, window, self.indices[0])
+        disputed = np.zeros(window.shape, bool)
+        for file, indices, first in [*zip(self.files, self.indices, self._firsts, strict=True)][1:]:
+            block = file.read(scene, window, indices)
+            labelled = block.classes >= 0
+            disputed |= labelled & (classes >= 0) & (classes != block.classes)
+            np.copyto(classes, block.classes, where=labelled)
+            if groups is None or block.groups is None:
+                groups = None
+            else:
+                np.copyto(groups, block.groups + np.int32(first), where=labelled)
+        classes[disputed] = -1
+        if groups is not None:
+            groups[disputed] = -1
+        return LabelBlock(classes, groups)
 
     def cells(self, scene: Grid, side: int) -> list[Window]:
-        """Like `windows`, but reads nothing, so that some may be loose or empty."""
-        return list(self.file.cells(scene, side))
+        """Windows, one at most in each cell of the grid, outside which there are no labels."""
+        by_cell: dict[tuple[int, int], list[Window]] = {}
+        for window in (window for file in self.files for window in file.cells(scene, side)):
+            by_cell.setdefault((window.top // side, window.left // side), []).append(window)
+        return [Window.holding(windows) for _, windows in sorted(by_cell.items())]
 
-    def windows(self, scene: Grid, side: int) -> list[Window]:
-        """The least window round the labels of each cell of a `side` × `side` grid."""
-        cells = self.file.cells(scene, side)
-        extents = (labelled_extent(self.read(scene, cell).classes, cell) for cell in cells)
-        return [extent for extent in extents if extent is not None]
-
-
-def labelled_extent(classes: NDArray[np.int16], cell: Window) -> Window | None:
-    """The least window round the labels among the `classes` of a cell, if it has any."""
-    labelled = classes >= 0
-    rows, columns = np.flatnonzero(labelled.any(axis=1)), np.flatnonzero(labelled.any(axis=0))
-    if not rows.size:
-        return None
-    top, left = cell.top + int(rows[0]), cell.left + int(columns[0])
-    return Window(top, left, cell.top + int(rows[-1]) + 1, cell.left + int(columns[-1]) + 1)
+    def outlines(self, scene: Grid) -> "dict[int, Geometry]":
+        """The features on a scene by their numbers, in its columns and rows."""
+        return {
+            first + number: shape
+            for file, first in zip(self.files, self._firsts, strict=True)
+            for number, shape in file.outlines(scene).items()
+        }
 
 
 def grid_cells(extent: Window, side: int) -> Iterator[Window]:

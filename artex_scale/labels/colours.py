@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 from artex_scale.core.legend import Colour, distinct_colours, from_hex
@@ -73,31 +72,17 @@ def read_style(location: str) -> ElementTree.Element:
     return ElementTree.Element("qgis")
 
 
-@dataclass(frozen=True)
-class Style:
-    """A categorised QGIS style: a colour for each value of one attribute."""
-
-    attribute: str = ""
-    colours: Mapping[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def beside(cls, path: str) -> "Style":
-        renderer = read_style(path).find("renderer-v2[@type='categorizedSymbol']")
-        if renderer is None:
-            return cls()
-        symbols = {
-            symbol.get("name"): setting.get("value") or setting.get("v", "")
-            for symbol in renderer.iterfind("symbols/symbol")
-            for setting in symbol.iter()
-            if "color" in (setting.get("name"), setting.get("k"))  # since QGIS 3.26, and before
-        }
-        colours = {
-            category.get("value", ""): symbols.get(category.get("symbol"), "")
-            for category in renderer.iterfind("categories/category")
-        }
-        return cls(renderer.get("attr", ""), colours)
-
-    def colours_of(self, columns: Mapping[str, Sequence[object]], count: int) -> list[str | None]:
-        """The colour of each of `count` features."""
-        values = columns.get(self.attribute, [None] * count)
-        return [self.colours.get(str(value).removesuffix(".0")) for value in values]
+def styled_colours(location: str, columns: Mapping[str, Sequence[object]]) -> list[str] | None:
+    """Each row's colour from a categorised QGIS style that is saved beside a file."""
+    renderer = read_style(location).find("renderer-v2[@type='categorizedSymbol']")
+    if renderer is None:
+        return None
+    symbols = {
+        symbol.get("name"): setting.get("value") or setting.get("v", "")
+        for symbol in renderer.iterfind("symbols/symbol")
+        for setting in symbol.iter()
+        if "color" in (setting.get("name"), setting.get("k"))  # since QGIS 3.26, and before
+    }
+    symbol_of = {c.get("value"): c.get("symbol") for c in renderer.iterfind("categories/category")}
+    values = (str(value).removesuffix(".0") for value in columns.get(renderer.get("attr", ""), ()))
+    return [symbols.get(symbol_of.get(value, ""), "") for value in values]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.labels.classes import MAX_CODE, LabelClass, tidy
-from artex_scale.labels.colours import Style, parse_colour, rgb_columns
+from artex_scale.labels.colours import parse_colour, rgb_columns, styled_colours
 from artex_scale.labels.label_dates import date_fields
 from artex_scale.read.formats.shapes import FOLDER
 
@@ -77,9 +77,9 @@ def _colour_field(columns: Mapping[str, Column]) -> str | None:
 
 
 def classes_of_features(
-    columns: Mapping[str, Column], field: str | None, style: Style, source: str
+    columns: Mapping[str, Column], field: str | None, source: str, file: str = ""
 ) -> list[LabelClass | None]:
-    """Each feature's class, with its code, name and colour as far as the fields tell them."""
+    """Each feature's class, with its code, name and colour as far as fields or a style tell."""
     usable, chosen, partner = _choose(columns, field, source)
     if chosen not in usable:
         raise ArtexError(
@@ -94,7 +94,7 @@ def classes_of_features(
         )
     colour_field = _colour_field(columns)
     colours = columns[colour_field] if colour_field else rgb_columns(columns)
-    colours = colours or style.colours_of(columns, len(values))
+    colours = colours or (file and styled_colours(file, columns)) or [None] * len(values)
 
     rows = list(zip(values, usable[partner or chosen], map(str, colours), strict=True))
     classes = {row: _class_of(*row) for row in set(rows)}

@@ -1,29 +1,20 @@
 """From label files to `Labels` on one legend."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
-from artex_scale.core.window import Window
-from artex_scale.geo.grid import Grid
-from artex_scale.labels.base import LabelBlock, LabelFile, Labels, LabelSource, LabelSources
-from artex_scale.labels.classes import MAX_CLASSES, LabelClass, classes_of, find, merge
+from artex_scale.labels.base import LabelFile, Labels, LabelSource, LabelSources
+from artex_scale.labels.classes import MAX_CLASSES, LabelClass, merge
 from artex_scale.labels.finding import find_labels, name_of
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import NoLabel, Unlabelled, without_unlabelled
 from artex_scale.read.formats.rasters import open_bands
 from artex_scale.read.sources import is_vector
-
-if TYPE_CHECKING:
-    from shapely import Geometry
 
 _WORD = re.compile(r"[^\W\d_]+")
 
@@ -40,7 +31,8 @@ def open_labels(
     The classes of `known` keep their codes, and new ones join them.
     """
     found = find_labels(sources).sources
-    return on_legend(*open_files(found, field, unlabelled, known, by_class=len(found) > 1))
+    files, legend = open_files(found, field, unlabelled, known, by_class=len(found) > 1)
+    return Labels(tuple(files), legend)
 
 
 def open_files(
@@ -75,13 +67,6 @@ def open_files(
     if len(legend) > MAX_CLASSES:
         raise ArtexError(f"The labels have {len(legend)} classes: merge them to {MAX_CLASSES}.")
     return files, legend
-
-
-def on_legend(files: Sequence[LabelFile], legend: Legend) -> Labels:
-    """Files as one set of labels, on a legend that has all their classes."""
-    file = files[0] if len(files) == 1 else Combined(tuple(files))
-    merged = classes_of(legend)
-    return Labels(file, legend, np.array([find(e, merged) for e in file.classes], np.int16))
 
 
 def _one_class_each(files: list[LabelFile], homes: Sequence[str]) -> list[LabelFile]:
@@ -119,71 +104,3 @@ def _on_one_palette(files: list[LabelFile]) -> list[LabelFile]:
             classes = tuple(LabelClass.of_colour(e.colour) for e in file.classes if e.colour)
             files[files.index(file)] = replace(file, classes=classes)
     return files
-
-
-@dataclass(frozen=True, eq=False)
-class Combined:
-    """Classes and features are numbered on from file to file.
-
-    A pixel on whose class two files disagree has no label.
-    """
-
-    files: tuple[LabelFile, ...]
-
-    @property
-    def source(self) -> str:
-        more = len(self.files) - 3
-        names = ", ".join(file.source for file in self.files[:3])
-        return f"{names} and {more} more" if more > 0 else names
-
-    @property
-    def classes(self) -> tuple[LabelClass, ...]:
-        return tuple(entry for file in self.files for entry in file.classes)
-
-    @property
-    def are_points(self) -> bool:
-        return all(file.are_points for file in self.files)
-
-    def read(self, scene: Grid, window: Window, indices: NDArray[np.int16]) -> LabelBlock:
-        classes = np.full(window.shape, -1, np.int16)
-        groups: NDArray[np.int32] | None = np.full(window.shape, -1, np.int32)
-        disputed = np.zeros(window.shape, bool)
-        parts = np.split(indices, [*accumulate(len(file.classes) for file in self.files)])[:-1]
-        for file, own, first in zip(self.files, parts, self._first_numbers(), strict=True):
-            block = file.read(scene, window, own)
-            labelled = block.classes >= 0
-            disputed |= labelled & (classes >= 0) & (classes != block.classes)
-            np.copyto(classes, block.classes, where=labelled)
-            if groups is None or block.groups is None:
-                groups = None
-            else:
-                np.copyto(groups, block.groups + np.int32(first), where=labelled)
-        classes[disputed] = -1
-        if groups is not None:
-            groups[disputed] = -1
-        return LabelBlock(classes, groups)
-
-    def cells(self, scene: Grid, side: int) -> Iterator[Window]:
-        by_cell: dict[tuple[int, int], list[Window]] = {}
-        for window in (window for file in self.files for window in file.cells(scene, side)):
-            by_cell.setdefault((window.top // side, window.left // side), []).append(window)
-        for _, windows in sorted(by_cell.items()):
-            tops, lefts, bottoms, rights = zip(*windows, strict=True)
-            yield Window(min(tops), min(lefts), max(bottoms), max(rights))
-
-    def outlines(self, scene: Grid) -> "dict[int, Geometry]":
-        return {
-            first + number: shape
-            for file, first in zip(self.files, self._first_numbers(), strict=True)
-            for number, shape in file.outlines(scene).items()
-        }
-
-    def origin(self, number: int) -> tuple[str, int | None]:
-        if number < 0:
-            return self.source, None
-        firsts = self._first_numbers()
-        position = bisect_right(firsts, number) - 1
-        return self.files[position].origin(number - firsts[position])
-
-    def _first_numbers(self) -> list[int]:
-        return [0, *accumulate(map(len, self.files))][:-1]

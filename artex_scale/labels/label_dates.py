@@ -64,10 +64,6 @@ class Validity(NamedTuple):
         times = np.array([period or (None,) * 3 for period in periods], "datetime64[s]").T
         return cls(times[0].astype("datetime64[D]"), times[1].astype("datetime64[D]"), times[2])
 
-    @classmethod
-    def undated(cls, count: int) -> "Validity":
-        return cls(*np.full((3, count), "NaT", "datetime64[D]"))
-
     @property
     def dated(self) -> NDArray[np.bool_]:
         return ~np.isnat(self.starts)

@@ -3,22 +3,20 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date, datetime
 from functools import cache
 from itertools import compress
-from typing import TYPE_CHECKING, TypeVar, Unpack, cast
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
-from artex_scale.core.options import PairingOptions
 from artex_scale.geo.georef import Unreferenced
 from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import Coverage, Header, LabelFile, Labels, LabelSources
-from artex_scale.labels.files import on_legend, open_files
+from artex_scale.labels.files import open_files
 from artex_scale.labels.finding import Found, find_labels, name_of, namesakes
 from artex_scale.labels.label_dates import ALWAYS, LabelDate, Period, Validity, parse_label_date
 from artex_scale.labels.likeness import find_change
@@ -26,12 +24,8 @@ from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import Unlabelled
 from artex_scale.scene.times import ONE_PASS, solar_day, time_in_name
 
-if TYPE_CHECKING:
-    from artex_scale.labels.vector import LabelShapes
-
 log = logging.getLogger(__name__)
 
-Covered = TypeVar("Covered", bound=Coverage)
 Known = TypeVar("Known", bound=Header)
 
 #: Which features of a file are meant. A raster is one feature.
@@ -39,20 +33,6 @@ Chosen = NDArray[np.bool_]
 
 _CELL = 1 << 20  # so that a whole scene is one
 _IN_ORDER = "there is one file for each raster, in order"
-
-
-def pair_scenes(
-    scenes: Sequence[Covered],
-    sources: LabelSources,
-    *,
-    known: Legend | None = None,
-    keep_bare: bool = False,
-    **options: Unpack[PairingOptions],
-) -> tuple[list[Covered], list[Labels]]:
-    """`pair_headers` and `require_alike` for scenes or maps that are open."""
-    served, labels = pair_headers(scenes, sources, known=known, keep_bare=keep_bare, **options)
-    require_alike(served, labels)
-    return served, labels
 
 
 def pair_headers(
@@ -101,14 +81,13 @@ def pair_headers(
     if not timely:
         raise _no_scene_of(sorted(dates), files[0].source, scenes)
     if not any(shares):  # the caller finds no labelled pixel, and says what to check
-        return [scenes[i] for i in sorted(timely)], [on_legend(files[:1], legend)] * len(timely)
+        return [scenes[i] for i in sorted(timely)], [Labels((files[0],), legend)] * len(timely)
 
     @cache
     def labels_of(*parts: tuple[int, bytes]) -> Labels:
-        chosen = [files[i].only(np.frombuffer(features, bool)) for i, features in parts]
+        chosen = tuple(files[i].only(np.frombuffer(features, bool)) for i, features in parts)
         doubtful = tuple(undated[i] for i, _ in parts if i in undated)
-        why = tuple(reasons[i] for i, _ in parts)
-        return replace(on_legend(chosen, legend), undated=doubtful, reasons=why)
+        return Labels(chosen, legend, doubtful, tuple(reasons[i] for i, _ in parts))
 
     kept = [i for i in sorted(timely) if shares[i] or keep_bare]
     if len(kept) < len(scenes):
@@ -127,7 +106,7 @@ def require_alike(scenes: Sequence[Coverage], labels: Sequence[Labels]) -> None:
             for file in each.undated:
                 served.setdefault(file, []).append((scene, day))
     for file, dated in served.items():
-        (own, days), alone = zip(*dated, strict=True), on_legend([file], labels[0].legend)
+        (own, days), alone = zip(*dated, strict=True), Labels((file,), labels[0].legend)
         if len(set(days)) > 1 and (found := find_change(alone, own, days)):
             name, share, earlier, later = found
             raise ArtexError(
@@ -228,9 +207,7 @@ def _check_place(file: LabelFile, grids: Sequence[Grid]) -> None:
         if placed and isinstance(file.raster.georef, Unreferenced):
             form = "%s has no georeferencing, so it is laid on %s pixel for pixel."
             log.warning(form, file.source, placed[0])
-        return
-    shapes = cast("LabelShapes", file).shapes
-    if shapes.crs is None and shapes.crs_assumed and len({grid.crs for grid in grids}) > 1:
+    elif file.shapes.crs is None and file.shapes.crs_assumed and len({g.crs for g in grids}) > 1:
         raise ArtexError(
             f"{file.source} names no CRS, and the rasters have several: add a column named crs "
             "that holds its own, such as EPSG:32633."
@@ -251,16 +228,14 @@ def _periods(file: LabelFile, scenes: Sequence[Header], given: Period | None) ->
     if not days:
         if file.has_dates and given != ALWAYS and not any(map(_is_series, scenes)):
             _check_undated_scenes(file, scenes)
-        return Validity.undated(len(file)).filled(ALWAYS)
-    try:
-        periods = file.periods(days)
-    except ArtexError:
-        if given != ALWAYS:
-            raise
-        periods = Validity.undated(len(file))
-    if given == ALWAYS and periods.dated.all():
-        periods = Validity.undated(len(file))
-    return periods.filled(given) if given else periods
+        return Validity.of([ALWAYS] * len(file))
+    if given != ALWAYS:
+        return file.periods(days).filled(given) if given else file.periods(days)
+    # With --label-date all, dates are set aside if they are unclear or if every label has one.
+    with suppress(ArtexError):
+        if not (periods := file.periods(days)).dated.all():
+            return periods.filled(ALWAYS)
+    return Validity.of([ALWAYS] * len(file))
 
 
 def _days(scene: Header) -> tuple[date, ...]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,8 +60,7 @@ def report_problems(
     for scene, each in zip(scenes, labels, strict=True):
         for file in each.files:
             if not isinstance(file, LabelRaster):
-                part = cast("LabelShapes", file)
-                uses.setdefault(part.shapes, []).append((scene, part, each))
+                uses.setdefault(file.shapes, []).append((scene, file, each))
     totals: Counter[Problem] = Counter()
     for shapes, own in uses.items():
         for problem, faulty in find_problems(shapes, own, map_windows).items():

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import Never
 from xml.etree import ElementTree
 
 import numpy as np
@@ -25,9 +25,6 @@ from artex_scale.labels.unlabelled import NoLabel, is_fill_name
 from artex_scale.read.formats.rasters import Raster
 from artex_scale.storage.files import read_bytes
 from artex_scale.storage.side_files import side_file
-
-if TYPE_CHECKING:
-    from shapely import Geometry
 
 _LABEL_BAND = re.compile(r"labels?|class(es|ification)?", re.IGNORECASE)
 _COLOUR_BAND = re.compile(r"(vis-)?(r|g|b|red|green|blue)|(band[ _]?\d)?", re.IGNORECASE)
@@ -100,6 +97,7 @@ class LabelRaster:
         return 1
 
     def leaves_unexplained(self, code: int) -> bool:
+        """Whether nothing in the file tells a class of this code from "no label"."""
         # With a tag for "no label", 0 is an ordinary code even where no pixel uses the tag.
         explained = self.has_blanks or (code == 0 and self.raster.nodata is not None)
         return not explained and not any(e.name for e in self.classes if e.code == code)
@@ -113,7 +111,7 @@ class LabelRaster:
         )
 
     def periods(self, scene_days: Collection[date]) -> Validity:
-        return Validity.undated(1)
+        return Validity.of([None])
 
     def only(self, features: NDArray[np.bool_]) -> "LabelRaster":
         return self
@@ -130,11 +128,11 @@ class LabelRaster:
     def cells(self, scene: Grid, side: int) -> Iterator[Window]:
         return grid_cells(extent_on(scene, self.raster.grid), side)
 
-    def outlines(self, scene: Grid) -> "dict[int, Geometry]":
+    def outlines(self, scene: Grid) -> dict[int, Never]:
         return {}
 
-    def origin(self, number: int) -> tuple[str, None]:
-        return self.source, None
+    def id_of(self, number: int) -> None:
+        return None
 
 
 def name_of(raster: Raster, code: int) -> str | None:

@@ -13,7 +13,6 @@ from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import LabelBlock, grid_cells
 from artex_scale.labels.classes import MAX_CLASSES, MAX_CODE, LabelClass, tidy
-from artex_scale.labels.colours import Style
 from artex_scale.labels.fields import NoClassFieldError, classes_of_features
 from artex_scale.labels.finding import name_of
 from artex_scale.labels.label_dates import Validity, date_fields, periods_of
@@ -41,9 +40,9 @@ class LabelShapes:
         source, count = shapes.source, len(shapes.geometries)
         if not count:
             raise ArtexError(f"{source} holds no polygons or points: draw some and save it again.")
-        style = Style.beside(split_layer(origin)[0]) if name else Style()
+        file = split_layer(origin)[0] if name else ""
         try:
-            given = classes_of_features(shapes.columns, field, style, source)
+            given = classes_of_features(shapes.columns, field, source, file)
         except NoClassFieldError:
             if not (may_name_class and name):
                 raise
@@ -83,6 +82,7 @@ class LabelShapes:
         return len(self.positions)
 
     def periods(self, scene_days: Collection[date]) -> Validity:
+        """When each feature holds. The days of the scenes settle a date such as 05/06/2024."""
         return periods_of(self.date_columns, len(self), self.source, scene_days)
 
     def leaves_unexplained(self, code: int) -> bool:
@@ -97,6 +97,7 @@ class LabelShapes:
         return replace(self, classes=left, positions=moved[self.positions])
 
     def only(self, features: NDArray[np.bool_]) -> "LabelShapes":
+        """Some of the features, under the numbers that they have in the file."""
         return self if features.all() else replace(self, chosen=self.chosen & features)
 
     def on(self, scene: Grid) -> PlacedShapes:
@@ -129,8 +130,8 @@ class LabelShapes:
         near = self.labelled_near(placed, scene.window)
         return dict(zip(placed.numbers[near].tolist(), placed.tree.geometries[near], strict=True))
 
-    def origin(self, number: int) -> tuple[str, int]:
-        return self.source, int(self.shapes.ids[number])
+    def id_of(self, number: int) -> int:
+        return int(self.shapes.ids[number])
 
     def labelled_near(self, placed: PlacedShapes, window: Window) -> NDArray[np.intp]:
         """The positions in `placed` of the chosen features with a class that touch a window."""

@@ -19,7 +19,6 @@ from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.labels import Labels
 from artex_scale.labels.classes import tidy
-from artex_scale.labels.files import on_legend
 from artex_scale.labels.label_dates import date_fields, periods_of
 from artex_scale.labels.vector import LabelShapes
 from artex_scale.maps.classmap import MapSources
@@ -94,7 +93,7 @@ def answers_on(grounds: Sequence[OwnGround], labels: Sequence[Labels], apply: Ap
     def tables() -> Iterator[tuple[NDArray, ...]]:
         for shapes, (file, features, mapped) in found.items():
             strata = [name and f"{name!r} of {shapes.source}" for name in _field(shapes, "stratum")]
-            labelled = np.append(on_legend([file], labels[0].legend).indices, -1)[file.positions]
+            labelled = np.append(Labels((file,), labels[0].legend).indices[0], -1)[file.positions]
             columns = np.array(strata), _weights(shapes), labelled
             yield *(each[features[mapped > -2]] for each in columns), mapped[mapped > -2]
 

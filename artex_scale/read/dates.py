@@ -1,11 +1,11 @@
 """Times and orbits, as metadata and names spell them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from artex_scale.scene.times import Overpass, RelativeOrbit, parse_time, time_in_name, without_time
+from artex_scale.scene.times import RelativeOrbit, parse_time, time_in_name, without_time
 
 # Keys are compared in lower case, as their letters alone.
 ACQUIRED = re.compile(
@@ -33,17 +33,6 @@ _NAMED_DIRECTION = re.compile(
     r"|_GCOV_\d{3}_\d{3}_([AD])_",
     re.IGNORECASE,
 )
-
-
-def overpasses(
-    times: Iterable[datetime | None], orbits: Iterable[RelativeOrbit] = ()
-) -> Iterator[Overpass]:
-    """One for each step of a time axis, and no two alike."""
-    seen: dict[datetime | None, int] = {}
-    known = iter(orbits)
-    for time in times:
-        seen[time] = seen.get(time, -1) + 1
-        yield Overpass(time, next(known, RelativeOrbit()), seen[time])
 
 
 def without_date(name: str) -> str:

@@ -37,7 +37,7 @@ def report_evaluation(
         own, class_map = labels[position], maps[position].on(labels[position].legend)
         small, covered, errors = quicklook.against(class_map, own, longest, area, scheduler)
         part = f", from row {area.top}, column {area.left}" if area else ""
-        outlines = own.file.outlines(class_map.grid).values()
+        outlines = own.outlines(class_map.grid).values()
         return Panel(titles[class_map.source] + part, small, covered, None, outlines, errors)
 
     shown, rows = [panel_of(position) for position in whole], []
@@ -57,7 +57,7 @@ def report_evaluation(
         cards=headlines(scores),
         scores=scores,
         rings="Rings mark every such point of this map."
-        if all(each.file.are_points for each in labels)
+        if all(each.are_points for each in labels)
         else f"Rings mark its patches, up to the {quicklook.MOST_PATCHES} largest.",
         disputed=rows,
         panels=panels.as_json(shown),

@@ -60,12 +60,9 @@ def short_names(sources: Iterable[str]) -> dict[str, str]:
 
 def label_row(labels: Labels, number: int, grid: Grid, names: Mapping[str, str]) -> Json:
     """What the table of labels to look at again tells of one. `names` are those of the files."""
-    outline = labels.file.outlines(grid)[number]
-    for file in labels.files:
-        if number < len(file):
-            break
-        number -= len(file)
-    title = cast(LabelShapes, file).shapes.title(number)
+    outline = labels.outlines(grid)[number]
+    file, place = labels.feature(number)
+    title = cast(LabelShapes, file).shapes.title(place)
     return {"title": title, "file": names[file.source]} | outline_row(outline, grid)
 
 

@@ -115,7 +115,7 @@ def draw_job(scene: Location, polygons: Location, class_map: Location, accuracy:
     left, right = figure.subplots(1, 2)
     backscatter = pictures.scene_picture(opened.read_date(whole)[:1], logarithmic=True)
     classes = pictures.class_picture(mapped.read(whole), colours).convert("RGBA")
-    outlines = labels.file.outlines(opened.grid)
+    outlines = labels.outlines(opened.grid)
     for ax, picture, title in [
         (left, backscatter, f"A speckled scene and {len(outlines)} polygons"),
         (right, classes, f"The map: {accuracy:.1%} of its pixels are right"),

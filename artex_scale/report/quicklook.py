@@ -95,7 +95,7 @@ def against(
     small.planes.update(zip(("classes", "labels"), _assemble(tiles, parts), strict=True))
     errors = np.vstack(found)
     errors = errors[np.argsort(-errors[:, 4], kind="stable"), :4]
-    if not labels.file.are_points:
+    if not labels.are_points:
         errors = errors[rank_in_class(errors[:, 2] * 256 + errors[:, 3]) < MOST_PATCHES]
     return small, np.sum(covered, axis=0), errors.tolist()
 
@@ -168,7 +168,7 @@ def _compared(
     """A tile's planes and coverage, and one pixel of each patch of each error, with its size."""
     mapped, labelled = class_map.read(tile), labels.read(class_map.grid, tile).classes
     wrong = (mapped != labelled) & (mapped >= 0) & (labelled >= 0)
-    patches = np.arange(wrong.sum()) if labels.file.are_points else ndimage.label(wrong)[0][wrong]
+    patches = np.arange(wrong.sum()) if labels.are_points else ndimage.label(wrong)[0][wrong]
     keys = (patches.astype(np.int64) * 256 + labelled[wrong]) * 256 + mapped[wrong]
     sizes = np.unique(keys, return_counts=True)[1]
     chosen = np.argsort(keys, kind="stable")[sizes.cumsum() - (sizes + 1) // 2]  # the middle ones

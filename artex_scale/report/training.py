@@ -93,7 +93,7 @@ def _panel(
         if own == number and top <= row < bottom and left <= column < right
     ]
     picture = panels.scene_picture(scene, quicklook.backscatter(scene, scheduler))
-    outlines = labels.file.outlines(scene.grid).values()
+    outlines = labels.outlines(scene.grid).values()
     return Panel(scene.name, small, coverage, picture, outlines, errors)
 
 
@@ -117,7 +117,7 @@ def _locate(
     if given is None:
         return row
     (scene, labels), middle = given, shapely.Point(dispute["column"] + 0.5, dispute["row"] + 0.5)
-    outlines = labels.file.outlines(scene.grid)
+    outlines = labels.outlines(scene.grid)
     for number in sorted(outlines, key=lambda number: number != dispute["number"]):
         reach = _AROUND_POINTS if number == dispute["number"] else 0 if outlines[number].area else 1
         if outlines[number].distance(middle) <= reach:

@@ -10,7 +10,6 @@ import io
 import os
 import shutil
 import sqlite3
-import tempfile
 import threading
 import warnings
 import zipfile
@@ -19,6 +18,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -80,11 +80,11 @@ def reading(location: str) -> Iterator[Path]:
             # may not.
             with quietly(), suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
                 database.execute("PRAGMA schema_version")
-        with _temporary_folder() as folder:
+        with TemporaryDirectory(prefix="artex-") as folder:
             if file_name(location).lower().endswith(".zip"):
-                path = _unzipped(read_bytes(location), folder)
+                path = _unzipped(read_bytes(location), Path(folder))
             elif is_remote(location) or not _is_plain(path):
-                path = _copied(location, folder)
+                path = _copied(location, Path(folder))
             with quietly():
                 yield path
     except OSError as error:
@@ -143,8 +143,8 @@ def write_layer(
     A failure, such as a full disk, is an `OSError`.
     """
     driver, write = driver_for(path), quietly()(pyogrio.raw.write)
-    with _temporary_folder() as folder:
-        draft = path if _is_plain(path) else folder / f"draft{path.suffix}"
+    with TemporaryDirectory(prefix="artex-") as folder:
+        draft = path if _is_plain(path) else Path(folder, f"draft{path.suffix}")
         try:
             count = 0
             for number, (geometries, columns) in enumerate(batches):
@@ -183,12 +183,6 @@ def _require_whole(path: Path, driver: Driver, count: int) -> None:
     is_indexed = driver != "GPKG" or not count or info["capabilities"]["fast_spatial_filter"]
     if info["features"] != count or not is_indexed:
         raise DataSourceError("it was cut short")
-
-
-@contextmanager
-def _temporary_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="artex-") as folder:
-        yield Path(folder)
 
 
 def _is_plain(path: Path) -> bool:

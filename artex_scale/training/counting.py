@@ -15,7 +15,6 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.stage import Progress, silent
 from artex_scale.core.window import Window
 from artex_scale.labels import Labels
-from artex_scale.labels.base import labelled_extent
 from artex_scale.scene import Scene
 
 SIDE = 256  # of the fixed grid whose cells are chosen or left
@@ -123,11 +122,12 @@ def _require_one_calibration(
 def _count(labels: Sequence[Labels], scene: Scene, cell: Site) -> _Count | None:
     own = labels[cell.scene]
     classes = own.read(scene.grid, cell.window).classes
-    if (extent := labelled_extent(classes, cell.window)) is None:
+    if not (inner := Window.bounding(classes >= 0)).size:
         return None
+    extent = Window(*np.add(inner, cell.window[:2] * 2).tolist())
     bands = read_block(scene, extent)[: len(scene.bands)]
     # Bin 0 takes the pixels that have no label or no data.
-    bins = np.where(np.isnan(bands[0]), 0, classes[extent.relative_to(cell.window).slices] + 1)
+    bins = np.where(np.isnan(bands[0]), 0, classes[inner.slices] + 1)
     bins, size = bins.ravel().astype(np.intp), len(own.legend) + 1
     sums = [np.bincount(bins, np.sqrt(abs(band)).ravel(), size)[1:] for band in bands]
     pixels = np.bincount(bins, None, size)[1:]

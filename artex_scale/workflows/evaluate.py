@@ -17,7 +17,14 @@ from artex_scale.core.legend import Legend
 from artex_scale.core.options import EvaluateOptions, PairingOptions, checked, pick
 from artex_scale.core.stage import Progress, silent
 from artex_scale.core.window import Window
-from artex_scale.labels import Labels, LabelSources, label_files, pair_scenes, report_problems
+from artex_scale.labels import (
+    Labels,
+    LabelSources,
+    label_files,
+    pair_headers,
+    report_problems,
+    require_alike,
+)
 from artex_scale.labels.finding import find_labels
 from artex_scale.labels.vector import LabelShapes
 from artex_scale.maps.classmap import ClassMap, MapSources, open_maps
@@ -205,11 +212,12 @@ def evaluate(
     csv, report = options["csv"], options["report"]
     found = open_maps(maps)
     # A map that holds no sample point still counts towards each class's area.
-    opened, paired = pair_scenes(
+    opened, paired = pair_headers(
         found, labels, known=found[0].legend, keep_bare=True, **pick(PairingOptions, options)
     )
     inputs = [file for each in found for file in each.files] + label_files(labels)
     check_outputs([(csv, _SCORES), (report, REPORT)], inputs)
+    require_alike(opened, paired)
     report_problems(opened, paired)
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
         evaluation = _evaluate(opened, paired, scheduler, progress)
@@ -277,7 +285,7 @@ def _evaluate(
     _check_overlap(confusion, maps, labels)
 
     sums = [tally.reliability for tally in tallies if tally.reliability is not None]
-    are_points, areas, basis = all(each.file.are_points for each in labels), None, None
+    are_points, areas, basis = all(each.are_points for each in labels), None, None
     if are_points:
         try:
             areas, basis = _estimate_areas(grounds, labels, scheduler)

@@ -16,7 +16,6 @@ from artex_scale.core.options import InfoOptions, LabelOptions, ReadOptions, che
 from artex_scale.core.window import Shape
 from artex_scale.geo.georef import LON_LAT, AffineGrid, ControlPoints, Georef
 from artex_scale.labels import Labels, LabelSources, open_labels, pair_headers
-from artex_scale.labels.files import on_legend
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.model import Model, load_model
 from artex_scale.model.file import is_model_file
@@ -32,7 +31,7 @@ from artex_scale.scene.units import DARK
 from artex_scale.storage.files import read_bytes
 
 if TYPE_CHECKING:
-    from artex_scale.labels.vector import LabelShapes
+    pass
 
 Facts = dict[str, Any]
 
@@ -160,15 +159,14 @@ def _label_facts(labels: Labels) -> Facts:
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     unclassed, dates, place = 0, set[str](), {}
     for file in reversed(labels.files):
-        own = on_legend([file], labels.legend)
+        own = Labels((file,), labels.legend)
         if isinstance(file, LabelRaster):
             place = _grid_facts((grid := file.raster.grid).georef, grid.shape)
             for strip in file.raster.strips():
                 found = np.bincount(own.read(grid, strip).classes.ravel() + 1)
                 counts["pixels"].update(dict(enumerate(found[1:].tolist())))
             continue
-        positions = (file := cast("LabelShapes", file)).positions
-        indices = own.indices[positions[positions >= 0]].tolist()
+        indices = own.indices[0][file.positions[file.positions >= 0]].tolist()
         counts["points" if file.are_points else "polygons"].update(indices)
         unclassed += len(file) - len(indices)
         try:

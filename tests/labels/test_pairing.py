@@ -6,9 +6,17 @@ from affine import Affine
 from artex_scale import ArtexError
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import LON_LAT, AffineGrid, Unreferenced
-from artex_scale.labels import Problem, label_files, pair_scenes, report_problems, scenes_of_date
+from artex_scale.labels import Problem, label_files, report_problems, scenes_of_date
 from artex_scale.labels.finding import namesakes
-from tests.support.labels import UTM, blank_scene, codes_on, square, write_raster, write_shapes
+from tests.support.labels import (
+    UTM,
+    blank_scene,
+    codes_on,
+    pair_scenes,
+    square,
+    write_raster,
+    write_shapes,
+)
 
 DAYS = ["2024-05-01", "2024-05-13", "2024-05-25"]
 RIVER, FIELD, HILL = square(2, 2, 24), square(32, 2, 24), square(10, 50, 24)
@@ -60,8 +68,9 @@ def test_several_files_serve_one_scene_and_their_disputes_are_left_out(tmp_path)
     assert report_problems(scenes, [labels]) == {Problem.OVERLAPPING: 2}
     groups = labels.read(scenes[0].grid, scenes[0].grid.window).groups
     assert np.unique(groups).tolist() == [-1, 0, 3]
-    assert list(labels.file.outlines(scenes[0].grid)) == [0, 1, 2, 3]
-    assert sum(window.size for window in labels.windows(scenes[0].grid, 40)) == 2 * 24**2
+    assert list(labels.outlines(scenes[0].grid)) == [0, 1, 2, 3]
+    blocks = (labels.read(scenes[0].grid, cell) for cell in labels.cells(scenes[0].grid, 40))
+    assert sum(Window.bounding(block.classes >= 0).size for block in blocks) == 2 * 24**2
 
     mask = write_raster(tmp_path / "c.tif", (codes_on(labels) == 1).astype("uint8") * 7, nodata=0)
     assert paired([blank_scene()], [first, mask]) == {"scene": "water water 7"}

@@ -5,8 +5,8 @@ from PIL import Image
 from artex_scale import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.geo.georef import Unreferenced
-from artex_scale.labels import open_labels, pair_scenes
-from tests.support.labels import blank_scene, codes_on, small_grid
+from artex_scale.labels import open_labels
+from tests.support.labels import blank_scene, codes_on, pair_scenes, small_grid
 
 PICTURE = small_grid((120, 160), Unreferenced())
 BLACK, WHITE, BLUE, GREEN = (0, 0, 0), (255, 255, 255), (0, 0, 255), (0, 128, 0)

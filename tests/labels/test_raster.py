@@ -149,7 +149,7 @@ def test_another_grid_is_aligned_by_coordinates(tmp_path, scene, georef):
     assert inside.mean() > 0.1
     assert (codes == expected).mean() > 0.99  # places are interpolated, to well under a pixel
     pieced = np.full(scene.shape, -1)
-    for window in labels.windows(scene, 23):
+    for window in labels.cells(scene, 23):
         pieced[window.slices] = np.array([1, 5, 11, -1])[labels.read(scene, window).classes]
     np.testing.assert_array_equal(pieced, codes)
 

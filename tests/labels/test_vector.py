@@ -21,13 +21,14 @@ from artex_scale.geo.georef import (
     Unreferenced,
     reproject,
 )
-from artex_scale.labels import Problem, open_labels, pair_scenes, report_problems
+from artex_scale.labels import Problem, open_labels, report_problems
 from artex_scale.read.formats.rasters import open_raster
 from tests.support.http import serve
 from tests.support.labels import (
     blank_scene,
     codes_on,
     on_earth,
+    pair_scenes,
     small_grid,
     square,
     write_geojson,
@@ -92,7 +93,7 @@ def test_points_label_the_pixels_they_fall_in(tmp_path):
     block = labels.read(small_grid(), Window(0, 0, 60, 80))
     assert np.argwhere(block.classes >= 0).tolist() == [[7, 3], [30, 20], [59, 79]]
     assert block.groups[block.classes >= 0].tolist() == [0, 2, 1]
-    assert labels.windows(small_grid(), 32) == [Window(7, 3, 31, 21), Window(59, 79, 60, 80)]
+    assert labels.cells(small_grid(), 32) == [Window(7, 3, 31, 21), Window(59, 79, 60, 80)]
 
 
 def test_a_file_without_a_crs_is_refused_in_those_words(tmp_path):
@@ -328,7 +329,7 @@ def test_a_label_is_the_same_in_every_window(tmp_path_factory, seed, side):
     labels, scene = open_labels(path), small_grid()
 
     pieced = np.full((2, *scene.shape), -1)
-    for window in labels.windows(scene, side):
+    for window in labels.cells(scene, side):
         assert (window.top // side, window.left // side) == (
             (window.bottom - 1) // side,
             (window.right - 1) // side,

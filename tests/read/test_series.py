@@ -150,6 +150,15 @@ def test_a_date_that_lacks_a_polarisation_is_left_out_wherever_it_falls(tmp_path
     assert_array_equal(whole(scene), whole(open_scene(Series(tuple(files)))))
 
 
+def test_an_acquisition_that_is_delivered_twice_counts_once(tmp_path):
+    names = [f"{day:%Y%m%d}T051122" for day in every(6, date(2024, 5, 1), 5)]
+    files = [write(tmp_path / f"{name}.tif", speckle(1, seed=n)) for n, name in enumerate(names)]
+    again = write(tmp_path / f"{names[1]}_v2.tif", speckle(1, seed=9))
+    twice = open_scene(Series((again, *files)))
+    files[1] = again
+    assert_array_equal(whole(twice), whole(open_scene(Series(tuple(files)))))
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_single_scenes_are_learned_in_the_polarisations_that_they_share(tmp_path, caplog, order):
     dual = write(tmp_path / "dual.tif", speckle(), names=["VV", "VH"])

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from artex_scale import ArtexError
 from artex_scale.geo.georef import LON_LAT
-from artex_scale.labels import open_labels, pair_scenes
+from artex_scale.labels import open_labels
 from artex_scale.read.formats.shapes import read_shapes
-from tests.support.labels import UTM, blank_scene, codes_on
+from tests.support.labels import UTM, blank_scene, codes_on, pair_scenes
 
 PIXELS = [(7, 3), (30, 20), (59, 79)]
 NAMES = ["water", "forêt", "water"]

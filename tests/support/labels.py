@@ -14,6 +14,7 @@ from rasterio.crs import CRS
 from artex_scale.core.window import Window
 from artex_scale.geo import grid
 from artex_scale.geo.georef import AffineGrid
+from artex_scale.labels import pair_headers, require_alike
 from artex_scale.scene.times import parse_time
 from tests.support.scenes import scene_from_array
 
@@ -92,3 +93,10 @@ def codes_on(labels, scene=None):
     scene = scene or small_grid()
     classes = labels.read(scene, Window.whole(scene.shape)).classes
     return np.array([*labels.legend.codes, -1])[classes]
+
+
+def pair_scenes(scenes, sources, **options):
+    """As `train` and `evaluate` pair them."""
+    served, labels = pair_headers(scenes, sources, **options)
+    require_alike(served, labels)
+    return served, labels

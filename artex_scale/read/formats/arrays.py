@@ -17,7 +17,7 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import absolute, file_name, is_http, is_remote, redact
 from artex_scale.core.window import Window
 from artex_scale.geo.cf import georef_from, spatial_dimensions
-from artex_scale.read.dates import as_time, orbit_in, overpasses
+from artex_scale.read.dates import as_time, orbit_in
 from artex_scale.read.formats.gdal import check_size
 from artex_scale.read.names import polarisation, rank, stated_units
 from artex_scale.read.product import Identity, Product
@@ -156,9 +156,9 @@ def _time_axis(data: "DataArray | Dataset", grid: Sequence[Hashable]) -> Hashabl
 def _dates(data: "DataArray | Dataset", axis: Hashable) -> Iterator[Overpass]:
     """stackstac and others keep each date's STAC properties as coordinates along the time axis."""
     along = {str(name): c.values for name, c in data.coords.items() if c.dims == (axis,)}
-    steps = range(data.sizes[axis])
-    orbits = (orbit_in({name: values[step] for name, values in along.items()}) for step in steps)
-    return overpasses(_times(data[axis]), orbits)
+    for step, time in enumerate(times := _times(data[axis])):
+        orbit = orbit_in({name: values[step] for name, values in along.items()})
+        yield Overpass(time, orbit, repeat=times[:step].count(time))
 
 
 def _times(coordinate: "DataArray") -> list[datetime | None]:

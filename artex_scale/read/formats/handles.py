@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice, product
 from pathlib import Path
@@ -46,17 +46,15 @@ class Opening:
         """It is no part of a fingerprint."""
 
 
-class Name(NamedTuple):
-    """What a dataset is kept under. `urls` are the remote files that it reads."""
+@dataclass(frozen=True)
+class Name:
+    """What a dataset is kept under."""
 
     path: str
     opening: Opening
-    urls: frozenset[str]
+    #: The remote files that it reads, which are not all known until it is open.
+    urls: frozenset[str] = field(compare=False)
     credentials: int = 0
-
-    def is_as(self, other: "Name") -> bool:
-        """Whether one dataset serves both. Its `urls` are not all known until it is open."""
-        return self._replace(urls=other.urls) == other
 
 
 class _Idle(NamedTuple):
@@ -88,9 +86,9 @@ def borrow(name: Name, decodes: float = 0) -> Iterator[DatasetReader]:
     if name.urls:  # GDAL remembers the bytes of a URL until a dataset that reads it is closed
         close_idle(lambda other: other.opening != name.opening and bool(other.urls & name.urls))
     with gdal_env(name.path, name.urls, GDAL_DISABLE_READDIR_ON_OPEN=_listing(name)) as access:
-        name = name._replace(path=access.path, credentials=access.credentials)
+        name = replace(name, path=access.path, credentials=access.credentials)
         with _lock:
-            entry = next((entry for entry in _idle[::-1] if entry.name.is_as(name)), None)
+            entry = next((entry for entry in _idle[::-1] if entry.name == name), None)
             if entry:
                 _idle.remove(entry)
         dataset = entry.dataset if entry else _open(name.path)

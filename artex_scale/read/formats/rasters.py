@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 RasterSource: TypeAlias = "Location | xarray.DataArray | xarray.Dataset"
 
+_STRIP_PIXELS = 1 << 23
 _NAME_TAG = re.compile(r"CLASS_(\d{1,9})")
 
 
@@ -112,11 +113,9 @@ class Raster:
             text = vrt.read().decode(errors="replace")
         return ElementTree.fromstring(text).findall("VRTRasterBand")[self.channel.index]
 
-    def strips(self, pixels: int = 1 << 23) -> Iterator[Window]:
+    def strips(self) -> Iterator[Window]:
         """Windows of full width, which suit striped and tiled files alike."""
-        height, width = self.shape
-        rows = max(pixels // width // 512, 1) * 512
-        return (Window(top, 0, min(top + rows, height), width) for top in range(0, height, rows))
+        return self.grid.window.strips(max(_STRIP_PIXELS // self.shape[1] // 512, 1) * 512)
 
 
 def open_raster(source: RasterSource, variable: str = "classes") -> Raster:

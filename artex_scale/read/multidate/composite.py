@@ -1,7 +1,7 @@
 """What a series and a baseline share: reading many scenes on one grid, a strip at a time."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -23,13 +23,14 @@ from artex_scale.storage.spill import Spill
 log = logging.getLogger(__name__)
 
 #: The rows of a strip, which are those of most files' blocks.
-_STRIP = 512
+STRIP = 512
 
+Member = tuple[Source, Headers]
 #: Reads the headers of one of the scenes, for a model that expects this of it.
 ReadHeaders = Callable[[Source, Expectation | None], Headers]
 
 
-def open_alike(members: Sequence[tuple[Source, Headers]], read: ReadHeaders) -> list[Scene]:
+def open_alike(members: Sequence[Member], read: ReadHeaders) -> list[Scene]:
     """Scenes with the bands of the first, or of one that has fewer polarisations than another."""
     held = [headers.polarisations for _, headers in members]
     fewest = min(filter(None, held), key=len, default=frozenset())
@@ -90,11 +91,6 @@ def resampled_planes(
 
     pixels = resample(read_pixels, own, grid, window, nodata)
     return np.ascontiguousarray(np.moveaxis(pixels[..., None].view(blank.dtype), -1, 0))
-
-
-def strips(window: Window) -> Iterator[Window]:
-    """The parts of a window, cut along rows that are fixed to the grid."""
-    return window.strips(_STRIP)
 
 
 def worked_out(like: Channel, pixels: Pixels, index: int, name: str) -> Channel:

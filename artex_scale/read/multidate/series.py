@@ -23,11 +23,12 @@ from artex_scale.geo.mapgrid import map_grid
 from artex_scale.geo.resample import extent_on, same_grid
 from artex_scale.read.formats.arrays import prefetch
 from artex_scale.read.multidate.composite import (
+    STRIP,
+    Member,
     Placed,
     ReadHeaders,
     all_paths,
     open_alike,
-    strips,
     worked_out,
 )
 from artex_scale.read.names import polarisations
@@ -36,7 +37,7 @@ from artex_scale.read.sources import Source, scene_name, source_paths
 from artex_scale.scene import Acquisition, Channel, Guess, Scene
 from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.season import MOST_LACKING, Ground, Season
-from artex_scale.scene.times import Overpass, solar_day
+from artex_scale.scene.times import Overpass, has_clock, solar_day
 
 log = logging.getLogger(__name__)
 
@@ -92,14 +93,14 @@ def series_of_each_place(sources: Sequence[Source], grids: Sequence[Grid]) -> li
 def series_headers(series: Series, expects: Expectation | None, read: ReadHeaders) -> Headers:
     """Read every scene's headers, and refuse a series that misses much of the model's season."""
     of_date = expects and expects.of_one_date()
-    members: list[tuple[Source, Headers]] = []
+    members: list[Member] = []
     for source in series.sources:
         with suppress(OutsideAreaError):
             members.append((source, read(source, of_date)))
     if not members:
         read(series.sources[0], of_date)  # which says what it lies outside of
     members.sort(key=lambda member: (_days(member[1])[0], member[1].grid.source))
-    members = _with_the_same_bands(members, of_date)
+    members = _once_each(_with_the_same_bands(members, of_date))
     days = [day for _, headers in members for day in _days(headers)]
     season = _in_their_year(expects.season, days, series) if expects and expects.season else None
     if len(set(days)) < 2:
@@ -116,9 +117,7 @@ def series_headers(series: Series, expects: Expectation | None, read: ReadHeader
     return Headers(digest, open_series, grid, (Overpass(last.time),))
 
 
-def _with_the_same_bands(
-    members: list[tuple[Source, Headers]], expects: Expectation | None
-) -> list[tuple[Source, Headers]]:
+def _with_the_same_bands(members: list[Member], expects: Expectation | None) -> list[Member]:
     """Those with the model's polarisations, or else with the ones that leave the most planes."""
     held = [headers.polarisations for _, headers in members]
     wanted = max(sorted(held, key=sorted), key=lambda own: len(own) * sum(map(own.issubset, held)))
@@ -128,6 +127,15 @@ def _with_the_same_bands(
         form = "Left out of the series for lack of %s: %d scenes, such as %s."
         log.warning(form, " and ".join(sorted(wanted)), len(lacking), lacking[0])
     return kept or members
+
+
+def _once_each(members: list[Member]) -> list[Member]:
+    """The last delivery of each acquisition. Scenes that share only a bare date may be two."""
+    last: dict[object, Member] = {}
+    for number, (source, headers) in enumerate(members):
+        is_timed = all(each.time and has_clock(each.time) for each in headers.dates)
+        last[(headers.dates, headers.grid) if is_timed else number] = source, headers
+    return list(last.values())
 
 
 def _days(headers: Headers) -> list[date]:
@@ -171,7 +179,7 @@ def _covering(grids: Sequence[Grid]) -> Grid:
     first, *others = dict.fromkeys(grids)
     if others and first.crs and not isinstance(first.georef, AffineGrid):
         return map_grid([first, *others])
-    grid = first[_bounding([_place_of(other, first) for other in (first, *others)])]
+    grid = first[Window.holding([_place_of(other, first) for other in (first, *others)])]
     if grid.window.size > min(MOST_PIXELS, 1e8 + 100 * sum(each.window.size for each in grids)):
         raise ArtexError(
             f"{first.source} lies far from other scenes of its series, which is to make one map: "
@@ -190,11 +198,6 @@ def _place_of(other: Grid, grid: Grid) -> Window:
     return Window(*map(int, (*np.floor([y.min(), x.min()]), *np.ceil([y.max(), x.max()]))))
 
 
-def _bounding(windows: Sequence[Window]) -> Window:
-    tops, lefts, bottoms, rights = zip(*windows, strict=True)
-    return Window(min(tops), min(lefts), max(bottoms), max(rights))
-
-
 def _combined(
     name: str,
     scenes: Sequence[Scene],
@@ -207,7 +210,8 @@ def _combined(
     dated = sorted(zip(days, scenes, strict=True), key=lambda pair: pair[0])
     days, placed = [day for day, _ in dated], [Placed.on(grid, scene) for _, scene in dated]
     first, guesses = scenes[0], list(scenes[0].guesses)
-    area = _bounding([_place_of(s.grid[s.area], grid) for s in scenes]).intersection(grid.window)
+    areas = (_place_of(scene.grid[scene.area], grid) for scene in scenes)
+    area = Window.holding(areas).intersection(grid.window)
     patches = _spread(placed, grid, area)
     unmasked = [replace(p, scene=replace(p.scene, masks=())) for p in placed]
     season = season or Season.over(days, first.bands, first.units)
@@ -333,7 +337,7 @@ class _Steps:
         count = self.count
         is_whole = list(indexes) == list(range(count)) and out.flags.c_contiguous
         planes = out if is_whole else np.empty((count, *window.shape), np.float32)
-        for strip in strips(window):
+        for strip in window.strips(STRIP):
             start = (strip.top - window.top) * window.shape[1]
             means = _Means(planes.reshape(count, -1), start, strip.size, self.season)
             for scene, weights in zip(self.scenes, self.weights, strict=True):

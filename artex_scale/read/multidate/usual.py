@@ -20,7 +20,7 @@ from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import extent_on
 from artex_scale.read.formats.rasters import Raster
-from artex_scale.read.multidate.composite import Placed, resampled_planes, strips
+from artex_scale.read.multidate.composite import STRIP, Placed, resampled_planes
 
 State = NDArray[np.uint16]
 
@@ -91,7 +91,7 @@ class UsualLevels:
 
     def read(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
         out[:] = np.nan
-        for strip in strips(window):
+        for strip in window.strips(STRIP):
             usual = out[:, *strip.relative_to(window).slices]
             for history in self.histories:
                 if not _decode(history.state(self.bands, strip), np.array(indexes), usual):

@@ -71,8 +71,7 @@ class MatrixBands:
 
     def read(self, indexes: Sequence[int], window: Window, out: Planes) -> None:
         forms = np.array(self.forms[: max(*indexes, self.size + len(self.coherences) - 1) + 1])
-        for top in range(window.top, window.bottom, _ROWS):
-            rows = window._replace(top=top, bottom=min(top + _ROWS, window.bottom))
+        for rows in window.strips(_ROWS):
             parts = np.array(list(self._parts(rows))).reshape(-1, rows.size)
             planes = np.empty((len(forms), rows.size), np.float32)
             _combine(parts, forms, planes)

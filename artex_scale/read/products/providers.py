@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.product import Product, layer_of
 from artex_scale.read.sources import folder
 from artex_scale.scene import Backscatter, Channel, Convention, Correction
-from artex_scale.scene.units import Units
+from artex_scale.scene.units import UNITS, Units
 
 PICTURES = (".png", ".jpg", ".jpeg")
 
@@ -38,10 +38,8 @@ class Provider:
 
     name: str
     base: str
-    #: What the backscatter is stored as, or else what each value of the group `units` stands for.
-    units: Units | Mapping[str, Units]
-    #: Which coefficient it is, or else what each value of the group `backscatter` stands for.
-    backscatter: Backscatter | Mapping[str, Backscatter]
+    units: Units
+    backscatter: Backscatter
     #: The rest of the name of each file that holds no backscatter. Pictures never do.
     side_files: str = "(?!)"
     #: For each layer, what may follow the base in its file's name. `{x}` is that group of `base`.
@@ -73,12 +71,13 @@ def _jaxa_mosaic(name: str, years: str, decibels: float) -> Provider:
     )
 
 
-PROVIDERS = (
-    Provider(
+def _hyp3(units: Units, backscatter: Backscatter) -> Provider:
+    """Its names have the initial of each: `gpuned` is gamma0 as power."""
+    return Provider(
         "HyP3 RTC",
-        r"S1[A-Z]_\w\w_\d{8}T\d{6}_[A-Z]{3}_RTC\d+_G_(?P<backscatter>[gs])(?P<units>[pda])[a-z]{4}_[0-9A-Z]{4}",
-        {"p": "power", "d": "db", "a": "amplitude"},
-        {"g": "gamma0", "s": "sigma0"},
+        rf"S1[A-Z]_\w\w_\d+T\d+_[A-Z]+_RTC\d+_G_{backscatter[0]}{units[0]}[a-z]{{4}}_\w{{4}}",
+        units,
+        backscatter,
         side_files=r"_(area|dem|inc_map|ls_map|rgb|shape)",
         layers={
             "incidence": ("_inc_map",),
@@ -86,7 +85,11 @@ PROVIDERS = (
             "area": ("_area",),
             "mask": ("_ls_map",),
         },
-    ),
+    )
+
+
+PROVIDERS = (
+    *(_hyp3(units, kind) for units in UNITS if units != "grey" for kind in get_args(Backscatter)),
     Provider(
         "OPERA RTC-S1",
         r"OPERA_L2_RTC-S1(-STATIC)?_.+?_v\d+\.\d+",
@@ -166,16 +169,6 @@ class ProductName(NamedTuple):
         return self.base.string[: self.base.end()]
 
     @property
-    def units(self) -> Units:
-        units = self.provider.units
-        return units if isinstance(units, str) else units[self.base["units"].lower()]
-
-    @property
-    def backscatter(self) -> Backscatter:
-        kind = self.provider.backscatter
-        return kind if isinstance(kind, str) else kind[self.base["backscatter"].lower()]
-
-    @property
     def is_side_file(self) -> bool:
         rest = self.base.string[self.base.end() :]
         is_listed = re.fullmatch(self.provider.side_files, rest, re.IGNORECASE)
@@ -227,13 +220,13 @@ def described(product: Product, name: str, beside: Callable[[str], ProductFile |
     if _item(items, "amplitude_mapping.function") == "power":
         product = replace(product, channels=tuple(_raised(c, items) for c in product.channels))
     gain = _gain(provider, items) if provider.factor else provider.gain
-    convention = Convention(provider.name, file.units if file else "amplitude", gain)
+    convention = Convention(provider.name, provider.units, gain)
     channels = [c if layer_of(c) else replace(c, convention=convention) for c in product.channels]
     if len(channels) == 1 and not names.polarisation(channels[0].name):
         channels[0] = replace(channels[0], name=_polarisation(provider, items) or channels[0].name)
     layers = ((layer, beside(name)) for layer, name in (file.layer_files() if file else ()))
     side_layers = {layer: member.raster for layer, member in layers if member}
-    correction = Correction(file.backscatter) if file else product.correction
+    correction = Correction(provider.backscatter) if file else product.correction
     return replace(
         product, channels=tuple(channels), side_layers=side_layers, correction=correction
     )

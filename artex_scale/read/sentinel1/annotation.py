@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.window import Shape, Window
 from artex_scale.geo.georef import ControlPoint, ControlPoints
+from artex_scale.read.dates import orbit_in
 from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.formats.gdal import LONGEST_SIDE
 from artex_scale.read.formats.markup import LARGEST_XML, number, numbers, parse, text
@@ -121,15 +122,9 @@ def read_manifest(root: Element) -> Manifest:
     versions = (software.get("version", "") for software in programs)
     version = next((v for v in versions if re.fullmatch(r"[0-9]{1,3}\.[0-9]{1,3}", v)), "inf")
     files = (place.get("href", "").removeprefix("./") for place in root.iter("fileLocation"))
-    kind, track, direction = (
-        (root.findtext(f".//{{*}}{tag}") or "").strip()
-        for tag in ("productType", "relativeOrbitNumber", "pass")
-    )
-    orbit = RelativeOrbit(
-        int(track) if re.fullmatch(r"[0-9]{1,3}", track) else None,
-        direction.lower() if direction.lower() in ("ascending", "descending") else None,
-    )
-    return Manifest(kind or "GRD", float(version), (*files,), orbit)
+    tags = "productType", "relativeOrbitNumber", "pass"
+    items = {tag: (root.findtext(f".//{{*}}{tag}") or "").strip() for tag in tags}
+    return Manifest(items["productType"] or "GRD", float(version), (*files,), orbit_in(items))
 
 
 @dataclass(frozen=True)
