@@ -80,7 +80,9 @@ class Service:
         #: The files that are sound and those that are not, by name, and the passes still to come.
         self.sound, self.damaged, self.late = {}, {}, []
         #: What the output should show: each scene as it was when last mapped, and in what box.
-        self.mapped, self.withdrawn, self.asked = {}, set(), []
+        self.mapped, self.recipes = {}, {}
+        #: The names and the passes that are withdrawn, and the names that each run is given.
+        self.withdrawn, self.asked = set(), []
         #: Each period's pixels when last seen, and the periods that have had cause to change.
         self.seen, self.touched = {}, set()
         for _ in range(DRY_DAYS):
@@ -220,12 +222,14 @@ class Service:
 
     def note_run(self):
         for name in self.asked:
-            if name in self.mapped:
-                self.touched.add(self.period_of(self.mapped.pop(name)[0].day))
+            if name in self.mapped:  # its copies go with it
+                self.withdrawn.add(seen := self.mapped[name][0])
+                self.mapped = {n: each for n, each in self.mapped.items() if each[0] != seen}
+                self.touched.add(self.period_of(seen.day))
         self.withdrawn |= set(self.asked)
         for name, seen in self.sound.items():
             is_first = self.has_baseline and seen.day == FIRST_DAY
-            if name not in self.withdrawn and not is_first:
+            if self.withdrawn.isdisjoint([name, seen]) and not is_first:
                 if self.mapped.get(name) != (seen, self.strips) or self.made_with(name):
                     self.touched.add(self.period_of(seen.day))
                 # A period that is kept may show the narrowest box that its scene has had.
@@ -234,7 +238,6 @@ class Service:
 
     def made_with(self, name):
         """Whether a scene's map is to be made with another model or box than before."""
-        self.recipes = getattr(self, "recipes", {})
         earlier, self.recipes[name] = self.recipes.get(name), (self.model, self.strips)
         return earlier != self.recipes[name]
 
