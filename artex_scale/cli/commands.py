@@ -36,8 +36,9 @@ _maps_argument = click.argument("maps", metavar="MAP...", nargs=-1, required=Tru
 def classify(model: str, scenes: tuple[str, ...], as_json: bool, **given: object) -> None:
     """Map a model's classes over scenes.
 
-    A SCENE is a file, a product, a folder, a pattern, a URL or a STAC catalogue. Running the
-    command again finishes what was interrupted, and skips what is done.
+    MODEL is a file, or `water` for the built-in model of water and floods. A SCENE is a file, a
+    product, a folder, a pattern, a URL or a STAC catalogue. Running the command again finishes
+    what was interrupted, and skips what is done.
     """
     summarised(artex_scale.classify, model, scenes, as_json=as_json, **given)
 

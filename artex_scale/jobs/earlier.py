@@ -21,7 +21,7 @@ from artex_scale.read.multidate.baseline import (
 )
 from artex_scale.read.sources import absolute_source, is_location
 from artex_scale.scene import Scene
-from artex_scale.scene.expectation import Expectation
+from artex_scale.scene.expectation import CBand, Expectation
 from artex_scale.scene.fill import MARGIN
 from artex_scale.write.ledger import Ledger
 
@@ -78,10 +78,30 @@ class EarlierScenes:
         files = list(opened)
         todo, done = [each for each in files if each.scene], {*map(_key, settled)}
         yield [each for each in files if not each.scene]
+        kinds: dict[Expectation | None, list[Opened]] = {}
+        for each in todo:  # the water model takes scenes of any polarisations
+            assert each.scene
+            kinds.setdefault(self.expects and self.expects.for_bands(each.scene.bands), []).append(
+                each
+            )
+        if not kinds and not isinstance(self.expects, CBand):
+            kinds[self.expects] = []  # the baseline's own new scenes still move the state on
+        for expects, alike in kinds.items():
+            yield from self._alike_in_turn(alike, expects, done, ledger, halo, scheduler)
+
+    def _alike_in_turn(
+        self,
+        todo: list[Opened],
+        expects: Expectation | None,
+        done: set[object],
+        ledger: Ledger | None,
+        halo: int,
+        scheduler: Scheduler,
+    ) -> Iterator[list[Opened]]:
         scenes = [sighting_of(each.scene) for each in todo if each.scene]
-        if ledger and self.expects:
-            kind = fingerprint(self.spelling, self.expects.bands, self.expects.backscatter)[:8]
-            read = partial(self._read, expects=bands_only(self.expects))
+        if ledger and expects:
+            kind = fingerprint(self.spelling, expects.bands, expects.backscatter)[:8]
+            read = partial(self._read, expects=bands_only(expects))
             states = States(ledger.place(f".usual/{kind}"), read, halo + MARGIN, scheduler)
             states.withdraw(ledger.withdrawn)
             new, old = (

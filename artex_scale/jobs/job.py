@@ -76,6 +76,8 @@ class Job:
     adopts: bool = False
     #: In square metres. Smaller patches are merged, on the grid that is written.
     min_area: float = 0
+    #: What makes the stage of each scene, where those share only `stage`'s outputs and halo.
+    suited: Callable[[Scene], Stage] | None = None
 
     @property
     def recipe(self) -> str:
@@ -85,6 +87,8 @@ class Job:
         return fingerprint(REVISION, self.command, self.method, grid, self.reading.as_given())
 
     def stage_for(self, date: Scene, scheduler: Scheduler) -> Stage:
+        if self.suited:
+            return self.suited(date)
         return (
             self.stage
             if isinstance(self.stage, Stage)

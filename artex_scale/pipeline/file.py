@@ -73,6 +73,11 @@ def _located_scene(text: str, info: ValidationInfo) -> str:
     return "+".join(_located(file, info) for file in files)
 
 
+def _located_model(text: str, info: ValidationInfo) -> str:
+    path = _located(text, info)
+    return text if text == "water" and not Path(path).is_file() else path
+
+
 def _checked(option: Option, value: object, info: ValidationInfo) -> object:
     """An option's value from a file, with its paths made absolute."""
     items = value if isinstance(value, list) else [value]
@@ -205,7 +210,7 @@ class ZonalTable(Table):
 class Pipeline(Table):
     version: Literal[1] = 1
     scenes: Scenes = Field((), repr=False)
-    model: File | None = Field(None, repr=False)
+    model: Annotated[str, AfterValidator(_located_model)] | None = Field(None, repr=False)
     search: SearchTable | None = None
     read: ReadTable = ReadTable()
     train: TrainTable | None = None

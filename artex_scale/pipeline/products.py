@@ -194,7 +194,8 @@ class Products:
         def write(location: str) -> None:
             from artex_scale.report.archive import report_maps
 
-            options, model = SceneOptions(**self.pipeline.read.given()), load_model(self.model)
+            options = SceneOptions(**self.pipeline.read.given())
+            model = load_model(self.model, baseline=bool(options.baseline))
             sources = by_label(as_series(self.sources) if model.expects.season else self.sources)
             summary = replace(self.maps, periods=self.periods)
             report_maps(location, summary, sources, options, model, self.scheduler)

@@ -220,7 +220,8 @@ class _Steps:
         given = job.read.given() | job.output.given("folder", "stac", "report")
         options = checked(ClassifyOptions, given | {"chunk": self.chunk, "dry_run": self.dry_run})
         options["confidence"] |= bool(job.output.report or job.mosaic or job.summarise or job.zonal)
-        mapping = classify_job(trained := load_model(model.location), options)
+        trained = load_model(model.location, baseline=bool(options["baseline"]))
+        mapping = classify_job(trained, options)
         legend = with_unknown(trained.legend) if options["unknown"] else trained.legend
         for table in filter(None, (job.polygons, job.summarise)):
             legend.among(table.given().get("classes", ()), redact(model.location))

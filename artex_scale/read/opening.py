@@ -14,7 +14,7 @@ from artex_scale.core.stage import Planes, Progress, silent
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import Georef, Unreferenced
 from artex_scale.geo.grid import Grid
-from artex_scale.read import names
+from artex_scale.read import c_band, names
 from artex_scale.read.extras import Extras, RasterMask
 from artex_scale.read.formats.arrays import ArrayPixels
 from artex_scale.read.formats.containers import side_by_side
@@ -36,7 +36,7 @@ from artex_scale.read.sentinel1.correction import TerrainOptions, check_terrain
 from artex_scale.read.sources import Source, absolute_source
 from artex_scale.read.suitability import check_suitability, speckle_of
 from artex_scale.scene import Acquisition, Channel, Scene
-from artex_scale.scene.expectation import USUAL, Expectation
+from artex_scale.scene.expectation import USUAL, CBand, Expectation
 from artex_scale.scene.times import Overpass, time_in_name
 from artex_scale.scene.units import WORDS, Units
 
@@ -102,17 +102,23 @@ def _baseline(options: SceneOptions) -> Baseline:
 
 def _own_headers(source: Source, options: SceneOptions, expects: Expectation | None) -> Headers:
     """The headers of one scene or cube by itself."""
+    dem = options.dem if expects and expects.layers else None
     if isinstance(source, Scene):
+        expects = c_band.settled(source, expects) if isinstance(expects, CBand) else expects
         passes = tuple(Overpass(date.time, date.orbit) for date in source.dates)
-        conformed = partial(_conformed, source, expects)
-        return Headers(
-            fingerprint(source, expects),
-            conformed,
-            source.grid,
-            passes,
-            {source.name: (("", 0, source.fingerprint),)},
-        )
-    product = open_product(source, TerrainOptions.of(options, expects).apply)
+        conformed, own = partial(_conformed, source, expects), (("", 0, source.fingerprint),)
+        mark = fingerprint(source, expects)
+        headers = Headers(mark, conformed, source.grid, passes, {source.name: own})
+    else:
+        product = open_product(source, TerrainOptions.of(options, expects).apply)
+        expects = c_band.settled(product, expects) if isinstance(expects, CBand) else expects
+        headers = _product_headers(source, product, options, expects)
+    return c_band.prepared(headers, expects.bands, dem) if isinstance(expects, CBand) else headers
+
+
+def _product_headers(
+    source: Source, product: Product, options: SceneOptions, expects: Expectation | None
+) -> Headers:
     if expects and expects.has_baseline and not any(USUAL in c.name for c in product.channels):
         raise ArtexError(
             "The model sees each scene against earlier ones of the same ground: give those with "

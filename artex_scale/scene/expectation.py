@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from artex_scale.geo.georef import pixel_sides
 from artex_scale.scene import Backscatter, OwnMask, Scene
@@ -10,6 +11,7 @@ from artex_scale.scene.units import Units
 
 #: What follows the name of a band, for that of its usual state.
 USUAL = "_usual"
+CROSS_POLARISED = ("VH", "HV")
 
 
 def _rounded(value: float) -> float:
@@ -101,6 +103,10 @@ class Expectation:
             season=None,
         )
 
+    def for_bands(self, held: Iterable[str | None]) -> Self:
+        """What the model needs of a scene that has these bands, which is usually all the same."""
+        return self
+
     def medians_of(self, count: int) -> tuple[float, ...]:
         """The `medians`, if they are those of so many bands."""
         return self.medians if len(self.medians) == count else ()
@@ -108,3 +114,21 @@ class Expectation:
     def __post_init__(self) -> None:
         if not self.bands or len(self.level_range or self.bands) != len(self.bands):
             raise ValueError("the bands and their levels do not agree")
+
+
+@dataclass(frozen=True)
+class CBand(Expectation):
+    """Any calibrated C-band scene, with the polarisations that it has, and `layers` from a DEM."""
+
+    bands: tuple[str, ...] = ("VV", "VH")
+    layers: tuple[str, ...] = ("hand", "slope")
+    units: Units = "db"
+    backscatter: Backscatter | None = None
+    #: Whether only these `bands` will do, as in the baseline of a scene that has them.
+    is_settled: bool = False
+
+    def for_bands(self, held: Iterable[str | None]) -> Self:
+        choices, names = map(str.split, ("VV VH", "HH HV", "VH", "HV", "VV", "HH")), set(held)
+        bands = next((tuple(each) for each in choices if names.issuperset(each)), CBand.bands)
+        usual = tuple(band + USUAL for band in bands) * self.has_baseline
+        return self if self.is_settled else replace(self, bands=bands + usual, is_settled=True)

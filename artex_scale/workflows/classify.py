@@ -78,7 +78,7 @@ def classify(
     if output is None and (by or report):
         raise ArtexError(f"{'by' if by else 'A report'} needs files: give an output too.")
     options["confidence"] |= report is not None
-    trained = load_model(model)
+    trained = load_model(model, baseline=bool(SceneOptions(baseline=options["baseline"]).baseline))
     job = classify_job(trained, options, is_joined=bool(by))
     sources = scenes_for(scenes, output, is_joined=bool(by))
     if report is not None:
@@ -135,19 +135,17 @@ def classify_job(model: Model, options: ClassifyOptions, *, is_joined: bool = Fa
     outputs = MapOutputs(**pick(OutputOptions, options))
     outputs = replace(outputs, confidence=outputs.confidence or is_joined)  # it settles overlaps
     min_area = 0 if is_joined else options["min_area"] or 0
-    refits = model.expects.season and model.expects.season.refits
     return Job(
         "classify",
         (model.fingerprint, outputs.unknown),
-        (lambda scene, _: model.suited_to(scene).stage(outputs))
-        if refits
-        else model.stage(outputs),
+        model.stage(outputs),
         SceneOptions(**pick(ReadOptions, options)),
         GridOptions(step=options["step"]) if is_joined else pick(GridOptions, options),
         model.expects,
         _side_outputs(outputs),
         adopts=model.first_format <= 2 and not min_area,
         min_area=min_area,
+        suited=lambda scene: model.suited_to(scene).stage(outputs),
     )
 
 

@@ -18,7 +18,7 @@ from artex_scale.geo.georef import LON_LAT, AffineGrid, ControlPoints, Georef
 from artex_scale.labels import Labels, LabelSources, open_labels, pair_headers
 from artex_scale.labels.files import on_legend
 from artex_scale.labels.raster import LabelRaster
-from artex_scale.model import Model, load_model
+from artex_scale.model import Model, is_built_in, load_model
 from artex_scale.model.file import is_model_file
 from artex_scale.read import SceneOptions, open_scene
 from artex_scale.read.formats.containers import zip_members
@@ -58,7 +58,7 @@ def info(source: Source | Model, **given: Unpack[InfoOptions]) -> Facts:
     if model is None:
         scene = open_scene(source, as_it_is)
         return _as_labels(source, scene, labelling) or _scene_facts(scene)
-    expects = load_model(model).expects
+    expects = load_model(model, baseline=bool(options.baseline)).expects
     try:
         return _scene_facts(open_scene(source, options, expects=expects)) | {"suits_model": True}
     except ArtexError as error:
@@ -68,7 +68,7 @@ def info(source: Source | Model, **given: Unpack[InfoOptions]) -> Facts:
 
 def kind_of(source: object) -> str:
     """Judged from its name and first bytes, so a label raster counts as a scene here."""
-    if hasattr(source, "stage"):
+    if hasattr(source, "stage") or is_built_in(source):
         return "model"
     if not is_location(source):
         return "labels" if is_vector(source) else "scene"

@@ -78,7 +78,8 @@ def suggest(
     """
     options = checked(SuggestOptions, given)
     count, size, within = options["count"], options["size"], options["within"]
-    trained, reading = load_model(model), SceneOptions(**pick(ReadOptions, options))
+    reading = SceneOptions(**pick(ReadOptions, options))
+    trained = load_model(model, baseline=bool(reading.baseline))
     every = open_scenes(find_scenes(scenes), reading, expects=trained.expects)
     opened = scenes_of_date(every, options["label_date"])
     if output is not None:

@@ -129,7 +129,7 @@ def train(
 def _model_to_update(source: Location | Model | None) -> ArtexModel | None:
     old = None if source is None else load_model(source)
     if not isinstance(old, ArtexModel | None):
-        raise ArtexError("The caelli preset takes no update: train it afresh with all the labels.")
+        raise ArtexError(f"The {old.kind} model takes no update: train afresh with all the labels.")
     if old and not old.training:
         raise ArtexError(
             "The model to update was saved without its samples: update one that has them, "

@@ -187,7 +187,7 @@ def against_baseline(
 
     def open_scene() -> Scene:
         scene = own.open()
-        alike = bands_only(expects or Expectation.of(scene))
+        alike = bands_only((expects or Expectation.of(scene)).for_bands(scene.bands))
         tried = {k: unless_damaged(lambda s: read(s, alike).open(), s) for k, s in sources.items()}
         opened = {key: earlier for key, earlier in tried.items() if earlier}
         if not opened:

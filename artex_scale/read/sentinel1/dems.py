@@ -18,6 +18,7 @@ from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import is_remote, redact
 from artex_scale.geo.geodesy import earth_centred
 from artex_scale.geo.georef import LON_LAT, AffineGrid
+from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import Bounds
 from artex_scale.read.formats.gdal import open_file
 from artex_scale.read.product import Identity
@@ -25,6 +26,7 @@ from artex_scale.storage.contents import content_mark
 from artex_scale.storage.listing import expand
 from artex_scale.terrain import copernicus
 from artex_scale.terrain.dem import Dem, DemTile, DemTiles, PixelGrid, box_round
+from artex_scale.terrain.drainage import Drainage
 from artex_scale.terrain.orbit import length
 
 _RASTER = re.compile(r"[^.].*\.(tiff?|hgt|hgt\.zip|dt[012]|dem|img|asc|bil|nc)", re.IGNORECASE)
@@ -85,6 +87,20 @@ def open_dem(
     rows, cols = np.maximum(_ABOUT * spacing // _sides(native, *middle), 1).astype(int).tolist()
     key = fingerprint(content_mark(files), native, rows, cols)
     return Dem(tiles, native, (rows, cols), key), tuple(files)
+
+
+def open_drainage(source: str, grid: Grid) -> tuple[Drainage, tuple[Identity, ...]]:
+    """The lie of the ground under a scene, from heights about 30 m apart, and their files."""
+    if not grid.pixel_size:
+        raise ArtexError(f"{grid.source} has no CRS to place a DEM by: leave out --dem.")
+    rows, columns = (np.linspace(0, length, 5) for length in grid.shape)
+    lon, lat = grid.georef.to_world(*np.meshgrid(columns, rows), LON_LAT)
+    dem, files = open_dem(source, lon, lat, 30)
+    if isinstance(dem.tiles, _Files) and not dem.tiles.near(box_round(lon, lat)):
+        raise ArtexError(
+            f"The DEM {redact(source)} has no heights for {grid.source}: give one that covers it."
+        )
+    return Drainage(dem, tuple(_sides(dem.grid, lon[2, 2], lat[2, 2]).tolist()), grid.georef), files
 
 
 def _open_files(
