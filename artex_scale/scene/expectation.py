@@ -122,7 +122,7 @@ class CBand(Expectation):
 
     bands: tuple[str, ...] = ("VV", "VH")
     layers: tuple[str, ...] = ("hand", "slope")
-    units: Units = "db"
+    units: Units = "power"
     backscatter: Backscatter | None = None
     #: Whether only these `bands` will do, as in the baseline of a scene that has them.
     is_settled: bool = False

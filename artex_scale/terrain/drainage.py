@@ -54,6 +54,8 @@ class Drainage:
         gradient = ndimage.minimum_filter(np.hypot(*np.gradient(heights, *self.sides)), 3)
         is_hollow = mean(_SURROUNDINGS / max(self.sides)) > mean(1.0) + _DEPTH
         is_lake = ndimage.maximum_filter(ndimage.maximum_filter(heights, 3) - low < _LEVEL, 5)
-        is_lake &= ndimage.maximum_filter(heights * ~is_void, size) > heights + _DEPTH  # a summit is no lake
+        is_lake &= (
+            ndimage.maximum_filter(heights * ~is_void, size) > heights + _DEPTH
+        )  # a summit is no lake
         above = low - ndimage.minimum_filter(heights, size)
         return above * ~(is_hollow | is_lake | is_void), np.degrees(np.arctan(gradient))
