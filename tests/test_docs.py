@@ -77,6 +77,8 @@ def test_the_examples_run(page, inputs, tmp_path, monkeypatch):
         write_archives(tmp_path)
     else:
         shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
+    if page.name == "floods.md":
+        write_archives(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(LabelPage, "wait", press_save)
     monkeypatch.setattr("webbrowser.open", lambda url: None)

@@ -281,9 +281,12 @@ def _against(
     """The log-odds of dry, water, flood and dark ground."""
     in_a_gale = np.minimum(now.open_water + _DROP / now.rule.softness, usual.open_water)
     # The cross-polarised band, if there is one, is the less moved by wind.
-    is_new = np.minimum(usual.levels[-1] - now.levels[-1] - _DROP, -usual.open_water)
+    drop = usual.levels[-1] - now.levels[-1]
+    is_new = np.minimum(drop - _DROP, -usual.open_water)
+    # What has fallen further than a harvest takes it need be only nearly as dark as water.
+    is_wet = np.maximum(now.water, np.minimum(now.open_water + 1, drop - 2 * _DROP))
     is_old = np.minimum(np.maximum(np.minimum(now.water, usual.water), in_a_gale), -is_new)
-    flood = np.minimum(np.minimum(now.water, is_new), floodable)
+    flood = np.minimum(np.minimum(is_wet, is_new), floodable)
     water, ground = np.minimum(is_old, -is_ground), np.minimum(is_old, is_ground)
     return [-np.maximum(flood, is_old), water, flood, ground]
 

@@ -19,7 +19,7 @@ from rasterio.crs import CRS
 import artex_scale
 from artex_scale.core.legend import Legend
 from artex_scale.geo.georef import LON_LAT, AffineGrid
-from artex_scale.simulate import LAND, Crops, Flood, simulate
+from artex_scale.simulate import FLOOD, LAND, Crops, Flood, simulate
 from tests.support.http import serve
 from tests.support.labels import write_shapes
 from tests.support.maps import utm
@@ -90,6 +90,21 @@ def test_flood(tmp_path):
     ]
     assert [(path.stat().st_mtime_ns, path.read_bytes()) for path in kept] == before
     assert len(pandas.read_csv(tmp_path / "flood/zonal.csv")) == 7
+
+
+def test_water(tmp_path):
+    flood = Flood((240, 320))
+    for day in (days := flood.days[:4]):
+        flood.write_frames(tmp_path / "downloads", day)
+
+    summary = artex_scale.run(recipe("water", tmp_path))
+
+    assert [period.name for period in summary.periods] == list(map(str, days[1:]))
+    truth, codes = flood.truth(day), sampled(tmp_path / f"floods/mosaic/{day}.tif", flood.on(day))
+    assert ((codes == 3) == (truth == FLOOD)).mean() > 0.97
+    assert set(pyogrio.read_dataframe(tmp_path / f"floods/polygons/{day}.gpkg")["class"]) == {
+        "flood"
+    }
 
 
 def test_crops(tmp_path):
