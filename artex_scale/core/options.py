@@ -210,7 +210,8 @@ class ReadOptions(TypedDict, total=False):
     dem: Annotated[
         File | None,
         Option(
-            "Correct Sentinel-1 GRDs for terrain with these heights. By default, as in training.",
+            "Correct Sentinel-1 GRDs for terrain with these heights, which may end in =ellipsoid, "
+            "=geoid or =feet. By default, as in training.",
             metavar="FILE|FOLDER|copernicus|none",
             paths=_unless_keyword,
         ),
@@ -470,8 +471,13 @@ class DrawOptions(SeedOption, total=False):
     ]
 
 
-class SampleOptions(DrawOptions, SchedulerOptions):
+class SampleOptions(DrawOptions, SchedulerOptions, total=False):
     """The options of `sample`."""
+
+    day: Annotated[
+        str | date | None,
+        Option("Which day's map, of several.", Parsed(_day, "a date such as 2024-05-13"), "DATE"),
+    ]
 
 
 class PatchOptions(MinAreaOption, total=False):

@@ -1,5 +1,6 @@
 """From label files to `Labels` on one legend."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import LabelBlock, LabelFile, Labels, LabelSource, LabelSources
 from artex_scale.labels.classes import MAX_CLASSES, LabelClass, classes_of, find, merge
-from artex_scale.labels.finding import find_labels
+from artex_scale.labels.finding import find_labels, name_of
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import NoLabel, Unlabelled, without_unlabelled
 from artex_scale.read.formats.rasters import open_bands
@@ -23,6 +24,8 @@ from artex_scale.read.sources import is_vector
 
 if TYPE_CHECKING:
     from shapely import Geometry
+
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 def open_labels(
@@ -37,7 +40,7 @@ def open_labels(
     The classes of `known` keep their codes, and new ones join them.
     """
     found = find_labels(sources).sources
-    return on_legend(*open_files(found, field, unlabelled, known, may_name_class=len(found) > 1))
+    return on_legend(*open_files(found, field, unlabelled, known, by_class=len(found) > 1))
 
 
 def open_files(
@@ -45,12 +48,14 @@ def open_files(
     field: str | None,
     unlabelled: Unlabelled,
     known: Legend | None,
+    homes: Sequence[str] = (),
     *,
-    may_name_class: bool,
+    by_class: bool,
 ) -> tuple[list[LabelFile], Legend]:
     """The files, and a legend for them all.
 
-    With `may_name_class`, a vector file without a class field is one class, named after the file.
+    With `by_class`, a vector file without a class field is one class, named after the file. So may
+    masks be, then or if they are named after scenes, which are their `homes`.
     """
     given = NoLabel.of(unlabelled)
     files: list[LabelFile] = []
@@ -58,9 +63,11 @@ def open_files(
         if is_vector(source):
             from artex_scale.labels.vector import LabelShapes  # OGR and GEOS are slow to import
 
-            files.append(LabelShapes.of(source, field, may_name_class=may_name_class))
+            files.append(LabelShapes.of(source, field, may_name_class=by_class))
         else:
             files.append(LabelRaster.of(open_bands(source, field), field, given))
+    if by_class or any(homes):
+        files = _one_class_each(files, homes or [""] * len(files))
     files = without_unlabelled(_on_one_palette(files), given, known)
     if not any(file.classes for file in files):
         raise ArtexError(f"{files[0].source} has no labelled pixel or feature: add some labels.")
@@ -75,6 +82,31 @@ def on_legend(files: Sequence[LabelFile], legend: Legend) -> Labels:
     file = files[0] if len(files) == 1 else Combined(tuple(files))
     merged = classes_of(legend)
     return Labels(file, legend, np.array([find(e, merged) for e in file.classes], np.int16))
+
+
+def _one_class_each(files: list[LabelFile], homes: Sequence[str]) -> list[LabelFile]:
+    """Masks that mark different pixels of one scene are a class each, if their names tell which."""
+    masks = [file for file in files if isinstance(file, LabelRaster)]
+    marks = {e.name or e.code for m in masks for e in m.classes if e.name or e.code in m.codes}
+    if len(masks) < len(files) or list(map(type, marks)) != [int] or len({*homes}) == len(files):
+        return files
+    words = [_WORD.findall(name_of(mask.source)) for mask in masks]
+    shared = set(words[0]).intersection(*words).union(*map(_WORD.findall, homes))
+    names = [" ".join(word for word in own if word not in shared) for own in words]
+    scenes = ([m for m, own in zip(masks, homes, strict=True) if own == home] for home in {*homes})
+    if not all(names) or not all(map(_are_apart, scenes)):
+        return files
+    masks = [mask.without([e for e in mask.classes if e.code == 0]) for mask in masks]
+    pairs = zip(masks, names, strict=True)
+    return [replace(m, classes=(LabelClass(name=name),) * len(m.values)) for m, name in pairs]
+
+
+def _are_apart(masks: Sequence[LabelRaster]) -> bool:
+    if len({(mask.raster.shape, mask.raster.georef) for mask in masks}) > 1:
+        return False
+    step = 1 + max(masks[0].raster.shape) // 1024
+    count = sum(np.isin(mask.raster.overview(step), mask.codes) for mask in masks)
+    return bool(10 * np.sum(count > 1) <= np.sum(count > 0))
 
 
 def _on_one_palette(files: list[LabelFile]) -> list[LabelFile]:

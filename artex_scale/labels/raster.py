@@ -91,6 +91,11 @@ class LabelRaster:
     def is_on_earth(self) -> bool:
         return self.raster.georef.crs is not None
 
+    @property
+    def codes(self) -> list[int]:
+        """Those of its classes but 0, if that may stand for "not this class"."""
+        return [e.code for e in self.classes if e.code or (e.code == 0 and self.has_blanks)]
+
     def __len__(self) -> int:
         return 1
 

@@ -1,6 +1,7 @@
 """Scenes for a model that goes by physics: calibrated C-band as σ⁰, with the lie of the ground."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -30,7 +31,7 @@ _BRIGHTEST, _BRIGHTEST_ASSUMED, _DARKEST = 5, -5.5, -50
 _OR_TRAIN = "or train a model of your own with `artex label`"
 
 
-def settled(product: Product | Scene, expects: CBand) -> CBand:
+def _settled(product: Product | Scene, expects: CBand) -> CBand:
     """The expectation with a product's own polarisations. Other wavelengths are refused."""
     if isinstance(product, Scene):
         bands, tags = list(product.channels[: len(product.bands)]), {}
@@ -55,10 +56,14 @@ def settled(product: Product | Scene, expects: CBand) -> CBand:
     return replace(expects.for_bands(held), layers=())
 
 
-def prepared(headers: Headers, bands: tuple[str, ...], dem: str | None) -> Headers:
-    """The headers of a scene that is checked and made σ⁰, and with a `dem` has `CBand`'s layers."""
+def headers_of(
+    product: Product | Scene, read: Callable[[CBand], Headers], expects: CBand, dem: str | None
+) -> Headers:
+    """What `read` gives, checked and made σ⁰, and with a `dem` the layers that are expected."""
+    own = _settled(product, expects)
+    headers, bands = read(own), own.bands
     layers, files = tuple[Channel, ...](), headers.extra_files
-    if dem and dem != "none":
+    if expects.layers and dem and dem != "none":
         drainage, tiles = open_drainage(dem, headers.grid)
         layers = tuple(Channel(name, drainage, index) for index, name in enumerate(CBand.layers))
         files += tiles

@@ -6,17 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.stage import Planes, Progress, silent
-from artex_scale.core.window import Window
-from artex_scale.geo.georef import Georef, Unreferenced
-from artex_scale.geo.grid import Grid
 from artex_scale.read import c_band, names
 from artex_scale.read.extras import Extras, RasterMask
-from artex_scale.read.formats.arrays import ArrayPixels
 from artex_scale.read.formats.containers import side_by_side
 from artex_scale.read.infer import conformed, infer
 from artex_scale.read.infer.sample import sample, sample_of
@@ -35,10 +30,9 @@ from artex_scale.read.scene_options import SceneOptions
 from artex_scale.read.sentinel1.correction import TerrainOptions, check_terrain
 from artex_scale.read.sources import Source, absolute_source
 from artex_scale.read.suitability import check_suitability, speckle_of
-from artex_scale.scene import Acquisition, Channel, Scene
+from artex_scale.scene import Acquisition, Scene
 from artex_scale.scene.expectation import USUAL, CBand, Expectation
 from artex_scale.scene.times import Overpass, time_in_name
-from artex_scale.scene.units import WORDS, Units
 
 log = logging.getLogger(__name__)
 
@@ -102,18 +96,26 @@ def _baseline(options: SceneOptions) -> Baseline:
 
 def _own_headers(source: Source, options: SceneOptions, expects: Expectation | None) -> Headers:
     """The headers of one scene or cube by itself."""
-    dem = options.dem if expects and expects.layers else None
+    held: Scene | Product
     if isinstance(source, Scene):
-        expects = c_band.settled(source, expects) if isinstance(expects, CBand) else expects
-        passes = tuple(Overpass(date.time, date.orbit) for date in source.dates)
-        conformed, own = partial(_conformed, source, expects), (("", 0, source.fingerprint),)
-        mark = fingerprint(source, expects)
-        headers = Headers(mark, conformed, source.grid, passes, {source.name: own})
+        held, read = source, partial(_scene_headers, source)
     else:
-        product = open_product(source, TerrainOptions.of(options, expects).apply)
-        expects = c_band.settled(product, expects) if isinstance(expects, CBand) else expects
-        headers = _product_headers(source, product, options, expects)
-    return c_band.prepared(headers, expects.bands, dem) if isinstance(expects, CBand) else headers
+        held = open_product(source, TerrainOptions.of(options, expects).apply)
+        read = partial(_product_headers, source, held, options)
+    if isinstance(expects, CBand):
+        return c_band.headers_of(held, read, expects, options.dem)
+    return read(expects)
+
+
+def _scene_headers(scene: Scene, expects: Expectation | None) -> Headers:
+    return Headers(
+        fingerprint(scene, expects),
+        partial(_conformed, scene, expects),
+        scene.grid,
+        tuple(Overpass(date.time, date.orbit) for date in scene.dates),
+        {scene.name: (("", 0, scene.fingerprint),)},
+        polarisations=names.polarisations(scene.bands),
+    )
 
 
 def _product_headers(
@@ -137,7 +139,9 @@ def _product_headers(
     opener = partial(open_cube, dates, open_date) if dates else partial(open_date, product)
     passes = tuple(Overpass(date.time, date.orbit) for date in dates or [product])
     files = {extras.name: product.files}
-    return Headers(digest, opener, product.grid, passes, files, tuple(extras.files), extras.area)
+    headers = Headers(digest, opener, product.grid, passes, files, tuple(extras.files), extras.area)
+    bands = (*product.backscatter(), *product.alternatives)
+    return headers._replace(polarisations=names.polarisations(band.name for band in bands))
 
 
 def open_scene(
@@ -175,11 +179,6 @@ def open_scenes(
     if not scenes:
         raise passed_over[0]
     return scenes
-
-
-def source_fingerprint(source: Source, options: SceneOptions = _DEFAULTS) -> str:
-    """A digest that changes when a scene's files or options do. It reads no pixels."""
-    return read_headers(source, options).fingerprint
 
 
 def _open(extras: Extras, options: SceneOptions, expects: Expectation | None, digest: str) -> Scene:
@@ -223,7 +222,7 @@ def _amplitude(scene: Scene, stored: Planes | None = None) -> Planes:
 def _warn_of_inverted_masks(scene: Scene) -> None:
     for mask in scene.masks:
         if isinstance(mask.pixels, RasterMask) and not mask.pixels.values:
-            share = np.isnan(sample([mask], scene.shape, widen=False)).mean()
+            share = np.isnan(sample([mask], scene.grid.window, widen=False)).mean()
             if share > 0.5:
                 log.warning(
                     f"The mask leaves out {share:.0%} of {scene.source}; if it marks what to keep, "
@@ -239,30 +238,3 @@ def _conformed(scene: Scene, expects: Expectation | None) -> Scene:
         scene = replace(suited, fingerprint=fingerprint(scene, expects))
     check_suitability(scene, _amplitude(scene), expects)
     return scene
-
-
-def scene_from_array(
-    amplitude: ArrayLike,
-    *,
-    units: Units = "amplitude",
-    georef: Georef | None = None,
-    bands: tuple[str, ...] | None = None,
-    layers: dict[str, ArrayLike] | None = None,
-    name: str = "scene",
-) -> Scene:
-    """A scene in memory, from `(rows, columns)` or `(bands, rows, columns)` values in `units`."""
-    values = np.array(amplitude, copy=None, ndmin=3)
-    pixels, shape = ArrayPixels(values), (values.shape[1], values.shape[2])
-    bands = bands or tuple(map(names.unnamed, range(len(values))))
-    channels = [Channel(band, pixels, i, values.dtype.name, units) for i, band in enumerate(bands)]
-    extra = {name: np.broadcast_to(layer, shape) for name, layer in (layers or {}).items()}
-    channels += [Channel(name, ArrayPixels(layer)) for name, layer in extra.items()]
-    return Scene(
-        name=name,
-        paths=(),
-        grid=Grid(shape, georef or Unreferenced(), name),
-        area=Window.whole(shape),
-        dates=(Acquisition(tuple(channels)),),
-        fingerprint=fingerprint(values, units, georef, bands, list(extra.items())),
-        reading=f"{WORDS[units]} (as given)",
-    )

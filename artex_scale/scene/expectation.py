@@ -59,6 +59,8 @@ class Expectation:
 
     #: The steps of a series, which are then its `bands`.
     season: Season | None = None
+    #: Whether only these `bands` will do.
+    is_settled = True
 
     @classmethod
     def of(cls, scene: Scene, levels: Iterable[Sequence[float]] | None = None) -> "Expectation":
@@ -124,7 +126,6 @@ class CBand(Expectation):
     layers: tuple[str, ...] = ("hand", "slope")
     units: Units = "power"
     backscatter: Backscatter | None = None
-    #: Whether only these `bands` will do, as in the baseline of a scene that has them.
     is_settled: bool = False
 
     def for_bands(self, held: Iterable[str | None]) -> Self:

@@ -21,7 +21,7 @@ from artex_scale.labels.raster import LabelRaster
 from artex_scale.model import Model, is_built_in, load_model
 from artex_scale.model.file import is_model_file
 from artex_scale.read import SceneOptions, open_scene
-from artex_scale.read.formats.containers import zip_members
+from artex_scale.read.formats.containers import members_of
 from artex_scale.read.infer.sample import sample, sample_of
 from artex_scale.read.names import polarisation
 from artex_scale.read.sources import Source, is_location, is_vector
@@ -75,7 +75,7 @@ def kind_of(source: object) -> str:
     if file_name(source).lower().endswith(".artex") or is_model_file(source):
         return "model"
     if file_name(source).lower().endswith(".zip"):  # a product or a shapefile
-        names = [name.lower() for name in zip_members(str(source))]
+        names = [name.lower() for name in members_of(str(source))]
         is_product = any(name.endswith((".safe", ".tif", ".tiff")) for name in names)
         return "scene" if is_product else "labels"
     if file_name(source).lower().endswith(".json") and b'"stac_version"' in read_bytes(source):
@@ -144,7 +144,7 @@ def _as_labels(source: Source, scene: Scene, labelling: LabelOptions) -> Facts |
     """A raster with a few whole numbers, or with a band that --field names, is labels or a map."""
     if len(scene.channels) > 3 and not labelling["field"]:
         return None
-    values = np.unique(sample(scene.channels, scene.shape))
+    values = np.unique(sample(scene.channels, scene.grid.window))
     values = values[np.isfinite(values)]
     is_classes = len(values) <= _FEW_VALUES and not (values % 1).any()
     if any(map(polarisation, scene.bands)) or not (is_classes or labelling["field"]):

@@ -20,7 +20,7 @@ from artex_scale.read import open_scene
 from artex_scale.read.formats.shapes import read_shapes
 from artex_scale.simulate import Flood
 from tests.support.browsers import colour_on_screen
-from tests.support.labels import square, write_shapes
+from tests.support.labels import square, write_raster, write_shapes
 
 A, B, C = (Window(40, left, 80, left + 40) for left in (40, 120, 200))
 
@@ -112,6 +112,31 @@ def test_an_edit_is_shown_as_unsaved_until_it_is_saved_once(user, serve, scene, 
     away.rename(labels)
     user.sees("#file", "Every edit is saved.")
     assert classes_in(labels) == ["water"] == [name for name, _ in user.labels()]
+
+
+def test_a_few_dropped_requests_cost_no_click(user, serve, scene, tmp_path):
+    user.open(serve(scene, labels := tmp_path / "a.gpkg").url)
+    user.name("water")
+    user.waits()
+    polls = []
+    user.page.route(
+        "**/state?*", lambda route: polls.append(route) or len(polls) > 3 or route.abort()
+    )
+    user.until(lambda: len(polls) > 3)  # and the last is left unanswered
+    user.draw(A)
+    user.waits()
+    assert classes_in(labels) == ["water"]
+    polls[-1].continue_()
+
+
+def test_a_word_for_no_label_can_be_renamed_beside_numbers(user, serve, scene, tmp_path):
+    boxes = [square(30, 30, 20), square(60, 60, 20)]
+    labels = write_shapes(tmp_path / "a.gpkg", boxes, **{"class": ["2", "null"]})
+    user.open(serve(scene, labels).url)
+    user.until(lambda: user.classes() == ["2", "null"])
+    user.rename(1, "water")
+    user.waits()
+    assert classes_in(labels) == ["2", "water"]
 
 
 def test_both_lobes_of_a_crossed_polygon_are_saved(user, serve, scene, tmp_path):
@@ -364,7 +389,7 @@ def test_a_sample_is_filled_in_point_by_point_and_gives_nothing_away(
     user, serve, simulation, scene, tmp_path
 ):
     places = [(30 + 17 * n, 20 + 28 * n) for n in range(12)]
-    fields = {"class": [""] * 12, "stratum": ["secret a"] * 6 + ["secret b"] * 6}
+    fields = {"class": [""] * 12, "Stratum": ["secret a"] * 6 + ["secret b"] * 6}
     points = [shapely.Point(column + 0.5, row + 0.5) for row, column in places]
     sample = write_shapes(tmp_path / "points.gpkg", points, **fields, weight=np.arange(12) + 0.25)
     before, answers, order = read_shapes(sample), [], []
@@ -402,3 +427,20 @@ def test_a_sample_is_filled_in_point_by_point_and_gives_nothing_away(
     assert client.settled()["model"] is None
     assert not user.page.is_visible("#save")
     assert not any("secret" in each.text() for each in answers if "/features" in each.url)
+
+
+def test_a_sample_offers_its_map_s_classes_and_evaluate_reads_the_answers(
+    user, serve, simulation, scene, tmp_path
+):
+    names = dict(zip(simulation.legend.codes, simulation.legend.names, strict=True))
+    class_map = write_raster(tmp_path / "map.tif", simulation.truth, names=names, nodata=0)
+    drawn = artex.sample(class_map, sample := tmp_path / "points.gpkg", count=16)
+    user.open(serve(scene, sample).url)
+    user.until(lambda: user.classes() == sorted(names.values()))
+    for number in range(1, 17):
+        user.sees("#place", f"Point {number} of 16.")
+        row, column = (int(float(each)) for each in user.page.url.split("/")[-2:])
+        user.press(str(user.classes().index(names[simulation.truth[row, column]]) + 1))
+    user.sees("#place", "All are filled in.")
+    areas = artex.evaluate(class_map, sample).areas.area.value
+    assert areas == pytest.approx([each["area"] for each in drawn.classes])

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,10 +14,13 @@ import rasterio
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import Transformer
+from scipy.interpolate import NearestNDInterpolator
 
 from artex_scale.core.errors import ArtexError
+from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.read import SceneOptions, read_headers
 from artex_scale.read.sentinel1 import geocoded
+from artex_scale.read.sentinel1.dems import checked, open_dem
 from artex_scale.storage import retries
 from artex_scale.terrain.geoid import undulation
 from tests.support.scenes import in_tiles, opened, whole, write
@@ -271,3 +276,66 @@ def test_a_failed_download_is_an_error_and_is_not_cached(
             opened(product, dem="copernicus")
     assert "secret" not in str(error.value)
     assert not list(tmp_path.rglob("*.tif"))
+
+
+WRONG = {
+    "above the ellipsoid": (HILLS, "=ellipsoid"),
+    "in feet": (lambda *at: above_geoid(*at) / 0.3048, "=feet"),
+}
+
+
+@pytest.mark.parametrize(("cause", "case"), WRONG.items())
+def test_other_units_or_another_datum_are_refused_until_they_are_stated(
+    product, tmp_path, cause, case
+):
+    dem = write_dem(tmp_path / "dem.tif", case[0], crs="EPSG:4326")
+    with pytest.raises(ArtexError, match=f"fits if it is {cause}: say {case[1]}"):
+        opened(product, dem=dem)
+    assert abs(height_errors(product, f"{dem}{case[1]}")).max() < 1
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_a_picture_among_the_tiles_is_passed_over_by_its_name_or_refused(product, tmp_path, dtype):
+    write_dem(tmp_path / "dem.tif", above_geoid, crs="EPSG:4326")
+    shading = lambda east, north: 100 + 40 * np.cos(east / 300)  # noqa: E731
+    path = write_dem(tmp_path / "a_hillshade.tif", shading, crs="EPSG:4326", dtype=dtype)
+    assert abs(height_errors(product, tmp_path)).max() < 1
+    path.rename(tmp_path / "a.tif")
+    with pytest.raises(ArtexError, match=r"a\.tif .*raster of heights"):
+        opened(product, dem=tmp_path)
+
+
+def test_the_datum_is_told_and_the_user_has_the_last_word(product, tmp_path, caplog):
+    dem = write_dem(tmp_path / "demLat_N41.dem.wgs84", HILLS, crs="EPSG:4326")
+    finding, reason = opened(product, dem=tmp_path).guesses[-1]
+    assert finding.endswith("above the ellipsoid")
+    assert reason.endswith("checked at 12 control points")
+    assert opened(product, dem=f"{dem}=geoid").guesses[-1].finding.endswith("above the geoid")
+    assert "does not fit the product's own heights" in caplog.text
+
+
+def test_a_server_that_is_away_is_not_blamed_on_a_missing_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fsspec.implementations.http", None)
+    monkeypatch.setattr(sys.modules["fsspec.registry"], "registry", {})
+    monkeypatch.setattr(retries, "REMOTE_WAITS", ())
+    with pytest.raises(OSError, match="busy"):
+        retries.with_retries(Mock(side_effect=OSError("busy")), ["http://127.0.0.1:9/a.tif"])
+
+
+def test_real_control_points_are_above_sea_level_and_bear_out_such_a_dem(data, tmp_path):
+    """The DEM is made from the points, so it tests only what their heights are taken to mean."""
+    (safe,) = data.glob("products/s1-safe-grd-rome/*.SAFE")
+    points = np.array(opened(safe, dem="none").georef.points).T[2:]
+    lon, lat = np.meshgrid(np.arange(11, 16, 0.01), np.arange(43.5, 40, -0.01))
+    place = AffineGrid(Affine(0.01, 0, 10.995, 0, -0.01, 43.505), LON_LAT)
+    heights = NearestNDInterpolator(points[:2].T, points[2])(lon, lat).astype("f4")
+
+    def check(name, values):
+        dem, _ = open_dem(str(write(tmp_path / name, values, place)), *points[:2], 10)
+        return checked(dem, points)[0].reason
+
+    assert check("geoid.tif", heights).endswith("checked at 161 control points")
+    with pytest.raises(ArtexError, match="fits if it is above the ellipsoid"):
+        check("ellipsoid.tif", heights + undulation(lon, lat))
+    with pytest.raises(ArtexError, match="fits if it is in feet"):
+        check("feet.tif", heights / 0.3048)

@@ -25,6 +25,7 @@ from artex_scale.geo.georef import LON_LAT, Georef, Unreferenced
 from artex_scale.geo.grid import Grid
 from artex_scale.read.formats.tables import from_rows, is_table, read_table
 from artex_scale.storage import ogr
+from artex_scale.storage.files import read_bytes
 from artex_scale.storage.side_files import side_file, split_layer
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ log = logging.getLogger(__name__)
 
 #: A vector file, a table of points, a GeoDataFrame, or a DataFrame with columns of coordinates.
 ShapeSource: TypeAlias = "Location | pandas.DataFrame | pandas.Series"
+
+#: The field that holds the folder of each feature of a KML file.
+FOLDER = "folder"
 
 # Corners are rounded to this part of a pixel. That hides the rounding of a change of CRS, and
 # makes the shift to a window's corner exact.
@@ -179,16 +183,18 @@ def _from_file(location: str, wanted: str | None, source: str) -> tuple[ogr.Laye
         field: [v for layer in layers for v in layer.columns.get(field, [None] * len(layer.ids))]
         for field in dict.fromkeys(field for layer in layers for field in layer.columns)
     }
+    if len(layers) > 1:
+        columns.setdefault(FOLDER, np.repeat(names, [len(layer.ids) for layer in layers]).tolist())
     ids, crs = np.concatenate([layer.ids for layer in layers]), layers[0].crs
     assumed = driver in _ASSUME_LON_LAT and crs is not None and crs.is_geographic
     return ogr.Layer(ids, geometries, columns, crs), assumed
 
 
 def _read_shapefile(path: Path, name: str, source: str) -> ogr.Layer:
-    """Text is in the encoding that the .cpg file or the table's header names, or else UTF-8."""
+    """Text is in the encoding that the .cpg file or the table's 30th byte names, or else UTF-8."""
     main = str(path / f"{name}.shp" if path.is_dir() else path)
     table = side_file(main, ".dbf")
-    if table is None or side_file(main, ".cpg") or _names_its_code_page(Path(table)):
+    if table is None or side_file(main, ".cpg") or any(read_bytes(table, 30)[29:]):
         return ogr.read_layer(path, name)
 
     def as_utf8(value: object) -> object:
@@ -205,11 +211,6 @@ def _read_shapefile(path: Path, name: str, source: str) -> ogr.Layer:
             example,
         )
     return layer._replace(columns=columns)
-
-
-def _names_its_code_page(table: Path) -> bool:
-    with table.open("rb") as file:
-        return any(file.read(30)[29:])
 
 
 def _listed_features(path: Path) -> int:

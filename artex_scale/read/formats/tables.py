@@ -115,7 +115,17 @@ def _place_columns(header: Row) -> tuple[str, ...]:
         x, y = (_find(f"({name}){_UNIT}", header) for name in pair)
         if x and y:
             return x, y
-    return ()
+    # A survey app adds the name of its question, of which there must be only one.
+    across = _by_question("longitude", "lon|long|lng", header)
+    up = _by_question("latitude", "lat", header)
+    questions = across.keys() & up.keys()
+    return (across[min(questions)], up[min(questions)]) if len(questions) == 1 else ()
+
+
+def _by_question(full: str, short: str, header: Row) -> dict[str, str]:
+    """The names that hold one of these words, by what else they hold."""
+    word = re.compile(rf"{full}|(?<![a-z])({short})(?![a-z])", re.IGNORECASE)
+    return {word.sub("", name): name for name in header if word.search(name)}
 
 
 def _layer(header: Row, numbered: Sequence[tuple[int, Row]], source: str) -> ogr.Layer:
