@@ -83,21 +83,32 @@ class EarlierScenes:
         files = list(opened)
         todo, done = [each for each in files if each.scene], {*map(_key, settled)}
         yield [each for each in files if not each.scene]
-        dated = [each for each in todo if each.scene and each.scene.day]
         if ledger and self.expects:
-            kind = fingerprint(self.spelling, self.expects.bands, self.expects.backscatter)[:8]
-            read = partial(self._read, expects=bands_only(self.expects))
-            folder = f"{shown_folder(ledger.folder)}/.usual/{kind}"
-            states = States(folder, read, halo + MARGIN, scheduler)
-            states.withdraw(ledger.withdrawn)
-            new = [source for source in self.sources if _key(source) not in done]
-            scenes = [sighting_of(each.scene) for each in dated if each.scene]
-            states.learn_of(new, [s for s in self.sources if _key(s) in done], scenes)
-            for group in states.in_turn(scenes):
-                yield [self._from_states(dated[place], states, ledger) for place in group]
+            # The baseline's new scenes move the state on even when there is nothing to map.
+            kinds = {self.expects: list[Opened]()} if self.expects.is_settled else {}
+            for each in todo:
+                if each.scene and each.scene.day:
+                    kinds.setdefault(self.expects.for_bands(each.scene.bands), []).append(each)
+            for expects, dated in kinds.items():
+                states = self._states(expects, ledger, halo, scheduler)
+                new = [source for source in self.sources if _key(source) not in done]
+                scenes = [sighting_of(each.scene) for each in dated if each.scene]
+                states.learn_of(new, [s for s in self.sources if _key(s) in done], scenes)
+                for group in states.in_turn(scenes):
+                    yield [self._from_states(dated[place], states, ledger) for place in group]
             todo = [each for each in todo if each.scene and not each.scene.day]
         baseline = Baseline.of(self.sources if todo else [], partial(self._read, expects=None))
         yield [self._from_scenes(each, baseline) for each in todo]
+
+    def _states(
+        self, expects: Expectation, ledger: Ledger, halo: int, scheduler: Scheduler
+    ) -> States:
+        kind = fingerprint(self.spelling, expects.bands, expects.backscatter)[:8]
+        read = partial(self._read, expects=bands_only(expects))
+        folder = f"{shown_folder(ledger.folder)}/.usual/{kind}"
+        states = States(folder, read, halo + MARGIN, scheduler)
+        states.withdraw(ledger.withdrawn)
+        return states
 
     def _from_states(self, opened: Opened, states: States, ledger: Ledger) -> Opened:
         assert opened.scene

@@ -10,7 +10,7 @@ import numpy as np
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.stage import Planes, Progress, silent
-from artex_scale.read import names
+from artex_scale.read import c_band, names
 from artex_scale.read.extras import Extras, RasterMask
 from artex_scale.read.formats.containers import side_by_side
 from artex_scale.read.infer import conformed, infer
@@ -31,7 +31,7 @@ from artex_scale.read.sentinel1.correction import TerrainOptions, check_terrain
 from artex_scale.read.sources import Source, absolute_source
 from artex_scale.read.suitability import check_suitability, speckle_of
 from artex_scale.scene import Acquisition, Scene
-from artex_scale.scene.expectation import USUAL, Expectation
+from artex_scale.scene.expectation import USUAL, CBand, Expectation
 from artex_scale.scene.times import Overpass, time_in_name
 
 log = logging.getLogger(__name__)
@@ -96,18 +96,31 @@ def _baseline(options: SceneOptions) -> Baseline:
 
 def _own_headers(source: Source, options: SceneOptions, expects: Expectation | None) -> Headers:
     """The headers of one scene or cube by itself."""
+    held: Scene | Product
     if isinstance(source, Scene):
-        passes = tuple(Overpass(date.time, date.orbit) for date in source.dates)
-        conformed = partial(_conformed, source, expects)
-        return Headers(
-            fingerprint(source, expects),
-            conformed,
-            source.grid,
-            passes,
-            {source.name: (("", 0, source.fingerprint),)},
-            polarisations=names.polarisations(source.bands),
-        )
-    product = open_product(source, TerrainOptions.of(options, expects).apply)
+        held, read = source, partial(_scene_headers, source)
+    else:
+        held = open_product(source, TerrainOptions.of(options, expects).apply)
+        read = partial(_product_headers, source, held, options)
+    if isinstance(expects, CBand):
+        return c_band.headers_of(held, read, expects, options.dem)
+    return read(expects)
+
+
+def _scene_headers(scene: Scene, expects: Expectation | None) -> Headers:
+    return Headers(
+        fingerprint(scene, expects),
+        partial(_conformed, scene, expects),
+        scene.grid,
+        tuple(Overpass(date.time, date.orbit) for date in scene.dates),
+        {scene.name: (("", 0, scene.fingerprint),)},
+        polarisations=names.polarisations(scene.bands),
+    )
+
+
+def _product_headers(
+    source: Source, product: Product, options: SceneOptions, expects: Expectation | None
+) -> Headers:
     if expects and expects.has_baseline and not any(USUAL in c.name for c in product.channels):
         raise ArtexError(
             "The model sees each scene against earlier ones of the same ground: give those with "
