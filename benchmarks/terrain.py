@@ -173,7 +173,7 @@ def hills(folder: Path) -> None:
     print(f"\nOn the hills, the two passes lie {shifts(*passes, 290).max():.2f} px apart at most.")
 
 
-def write_mountains(folder: Path) -> Path:
+def write_mountains(folder: Path) -> str:
     """Tiles like the Copernicus DEM's under all of the Rome product, with 2,500 m of relief."""
     random, along = np.random.default_rng(0), np.arange(3600) / 3600
     scales = 1.6 ** np.arange(11)[:, None]
@@ -186,7 +186,7 @@ def write_mountains(folder: Path) -> Path:
         layout = {"blockxsize": 1024, "blockysize": 1024, "compress": "deflate", "predictor": 3}
         grid, path = AffineGrid(place, CRS.from_epsg(4326)), folder / f"{south}-{west}.tif"
         write(path, heights.astype("f4"), grid, tiled=True, zlevel=1, **layout)
-    return folder
+    return f"{folder}=geoid"  # or it is refused, since Rome has no such mountains
 
 
 def main() -> None:

@@ -40,6 +40,7 @@ def check_heights(tiles: Sequence[DemTile], points: NDArray, *, is_stated: bool)
             if not is_stated:
                 raise ArtexError(f"The DEM {name} {doubt}. If it is right, say ={datum}.")
             log.warning("The DEM %s does not fit the product's own heights.", name)
+            break
     count = np.isfinite(list(found.values())).any(axis=0).sum()
     how = "as given" if is_stated else "by its CRS or name, or else by custom"
     check = f"checked at {count}" if count >= _FEWEST_POINTS else "not checked, for want of"

@@ -133,4 +133,5 @@ def _compress(plane: NDArray, output: Output) -> bytes:
 
 
 def _is_noise(rows: NDArray) -> bool:
-    return len(isal_zlib.compress(rows.data, 2)) > 0.75 * rows.nbytes
+    """Whether deflate would save too little to be worth its time."""
+    return len(isal_zlib.compress(rows.data, 2)) > 0.6 * rows.nbytes

@@ -68,9 +68,10 @@ class History:
 
     def state(self, bands: int, window: Window) -> State:
         cells = Window(*(_CELL * edge for edge in window.coarsened(_CELL)))
-        state = np.zeros((bands + 1, *cells.shape), np.uint16)
-        for kept in self.kept:
-            if cells.intersection(kept.extent).size and not state[-1].all():
+        near = [kept for kept in self.kept if cells.intersection(kept.extent).size]
+        state = near[0].read(cells) if near else np.zeros((bands + 1, *cells.shape), np.uint16)
+        for kept in near[1:]:
+            if not state[-1].all():
                 _fill_in(state, kept.read(cells))
         for scenes in self.days:
             seen = None
