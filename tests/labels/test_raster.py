@@ -166,7 +166,7 @@ def test_a_raster_elsewhere_has_no_windows(tmp_path):
     path = write_raster(
         tmp_path / "a.tif", stripes(1, 2), UTM.coarsen(3).crop(Window(900, 0, 0, 0))
     )
-    assert open_labels(path).windows(small_grid(), 32) == []
+    assert open_labels(path).cells(small_grid(), 32) == []
 
 
 def test_pictures_line_up_only_at_one_size(tmp_path):

@@ -82,7 +82,7 @@ def test_files_and_cubes_give_one_map_whatever_the_tiles(model, tmp_path):
 def test_a_season_does_not_replace_its_namesake(model, tmp_path):
     for place in ("north", "south", "north"):
         if not (folder := tmp_path / place / "scenes").exists():
-            Crops((2, 2)).write_dates(folder, SPRING[::3])
+            Crops((2, 2), seed=int(place == "south")).write_dates(folder, SPRING[::3])
         (outcome,) = artex.classify(model, folder, tmp_path / "maps").scenes
     assert (outcome.status, len(list(tmp_path.glob("maps/*.tif")))) == ("skipped", 2)
 
