@@ -119,6 +119,14 @@ class Inputs:
         return path.parent
 
     @cached_property
+    def years(self) -> Path:
+        """More dates of one small place, where `dates` has as many of a larger one."""
+        for number in range(self.pixels // 512**2):
+            day = date(2015, 1, 1) + timedelta(6 * number)
+            path = self._scene(f"years/{day}.tif", (512, 512), roll=number % 3)
+        return path.parent
+
+    @cached_property
     def chips(self) -> Path:
         for number in range(self.pixels // 512**2):
             path = self._scene(f"chips/{number}.tif", (512, 512), (0, 512 * (number % 2)))
@@ -170,6 +178,9 @@ class Inputs:
     def classify(self, *options: object, scene: Path | None = None, to: str = ".tif") -> Command:
         return artex("classify", self.model, scene or self.scene, *options, "-o", self.new(to))
 
+    def flood(self, scenes: Path, *options: object) -> Command:
+        return artex("classify", "water", scenes, "--baseline", scenes, *options, "-o", self.new())
+
     def train(self, scene: Path, labels: Path, *options: object) -> Command:
         return artex("train", scene, "--labels", labels, *options, "-o", self.new(".artex"))
 
@@ -207,6 +218,12 @@ JOBS: dict[str, Callable[[Inputs], Command]] = {
     "classify --report": lambda i: i.classify("--report", i.new(".html")),
     "classify chips of 512²": lambda i: i.classify(scene=i.chips, to=""),
     "classify a series": lambda i: artex("classify", i.series_model, i.dates, "-o", i.new(".tif")),
+    "classify water": lambda i: artex("classify", "water", i.scene, "-o", i.new(".tif")),
+    "classify water lazily": lambda i: python("artex.classify('water', *given).compute()", i.scene),
+    "classify water --baseline": lambda i: i.flood(i.dates),
+    "the same, on more dates": lambda i: i.flood(i.years),
+    "classify --by day, on more dates": lambda i: i.classify("--by=day", scene=i.years, to=""),
+    "the same, into a store": lambda i: i.classify("--by=day", scene=i.years, to=".zarr"),
     "warp alone": lambda i: i.step(i.scene, "[mosaic]\ncrs = 'EPSG:3035'"),
     "mosaic alone": lambda i: i.step(i.frames, "[mosaic]"),
     "vote of dates alone": lambda i: i.step(i.dates, "[mosaic]\nby = 'all'"),
@@ -216,10 +233,13 @@ JOBS: dict[str, Callable[[Inputs], Command]] = {
         "polygons", i.map, "--min-area", 5000, "-o", i.new(".gpkg")
     ),
     "sample": lambda i: artex("sample", i.map, "-o", i.new(".gpkg")),
+    "sample in Python": lambda i: python("artex.sample(*given)", i.map, i.new(".gpkg")),
+    "polygons in Python": lambda i: python("artex.polygons(*given)", i.map, i.new(".gpkg")),
     "run, every step": lambda i: i.pipeline(i.dates, _EVERYTHING),
     "train, a few polygons": lambda i: i.train(i.scene, i.labels, "--report", i.new(".html")),
     "train, many polygons": lambda i: i.train(i.scene, i.parcels),
     "train, every pixel": lambda i: i.train(i.scene, i.truth),
+    "train --baseline": lambda i: i.train(max(i.dates.iterdir()), i.labels, "--baseline", i.dates),
     "evaluate": lambda i: artex("evaluate", i.map, "--labels", i.truth, "--report", i.new(".html")),
     "suggest": lambda i: artex("suggest", i.model, i.scene, "-o", i.new(".gpkg")),
     "summarise": lambda i: artex("summarise", i.maps, "--class", 1, "-o", i.new(".tif")),
