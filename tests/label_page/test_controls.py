@@ -145,7 +145,7 @@ def test_both_lobes_of_a_crossed_polygon_are_saved(user, serve, scene, tmp_path)
     user.click_at((40, 40), (40, 100), (100, 40), (100, 100))
     user.press("Enter")
     user.until(lambda: len(user.labels()) == 2)
-    saved = open_labels(labels).file.outlines(open_scene(scene).grid).values()
+    saved = open_labels(labels).outlines(open_scene(scene).grid).values()
     assert sum(each.area for each in saved) == pytest.approx(1800, rel=0.05)
 
 
@@ -326,7 +326,7 @@ def test_each_label_under_the_pointer_can_be_selected(user, serve, scene, tmp_pa
         user.sees("#hint", title)
     user.drag((70, 70), (80, 80), (200, 200))
     user.waits()
-    moved = open_labels(labels).file.outlines(open_scene(scene).grid)[0]
+    moved = open_labels(labels).outlines(open_scene(scene).grid)[0]
     assert moved.bounds == pytest.approx((190, 190, 210, 210), abs=1)
 
 

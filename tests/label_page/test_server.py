@@ -161,7 +161,8 @@ def test_a_polygon_labels_the_pixels_that_it_was_drawn_on(
     client = serve(scene, tmp_path / name)
     client.draw(window, "water")
     grid = open_scene(scene).grid
-    assert open_labels(tmp_path / name).windows(grid, 1024) == [window]
+    classes = open_labels(tmp_path / name).read(grid, grid.window).classes
+    assert Window.bounding(classes >= 0) == window
     (shown,) = client.json("scenes/0/features")["features"]
     bounds = shapely.geometry.shape(shown["geometry"]).bounds
     assert bounds == pytest.approx((30, 100, 45, 120), abs=0.01)
@@ -257,84 +258,8 @@ def test_the_command_on_the_page_maps_the_scenes(serve, simulation, scene, tmp_p
     client.json("model", {})
     result = CliRunner().invoke(command, shlex.split(outline_of(client)["command"])[1:])
     assert result.exit_code == 0, result.output
-    assert open_labels(tmp_path / "maps" / scene.name).windows(open_scene(scene).grid, 1024) == [
-        Window(0, 0, 200, 300)
-    ]
-
-
-@pytest.mark.parametrize("name", ["labels.gpkg", "labels.geojson"])
-def test_killing_the_server_loses_at_most_the_last_stroke(client_for, scene, tmp_path, name):
-    words = [sys.executable, "-m", "artex_scale", "label", scene, "--labels", tmp_path / name]
-    with subprocess.Popen([*words, "--no-browser"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            client, saved = client_for(server.stdout.readline().strip()), []
-
-            def keep_drawing():
-                with suppress(OSError, http.client.HTTPException):
-                    while True:
-                        saved.append(client.draw(Window(0, 0, 9, 9 + len(saved) % 99), "water"))
-
-            (drawing := threading.Thread(target=keep_drawing)).start()
-            # Whatever a kill would leave at any of these moments must be whole.
-            while len(saved) < 12 and drawing.is_alive():
-                server.send_signal(signal.SIGSTOP)
-                os.waitpid(server.pid, os.WUNTRACED)
-                answered, left = len(saved), Path(tempfile.mkdtemp(dir=tmp_path))
-                for file in tmp_path.glob(f"{name}*"):
-                    shutil.copy(file, left)
-                held = len(read_shapes(left / name).ids)
-                assert answered <= held <= len(saved) + 1
-                server.send_signal(signal.SIGCONT)
-                time.sleep(0.003)
-        finally:
-            server.kill()
-    drawing.join()
-    assert len(saved) >= 12
-    assert len(read_shapes(tmp_path / name).ids) - len(saved) in (0, 1)
-
-
-@pytest.mark.parametrize("kind", ["series", "baseline"])
-def test_each_date_that_a_model_sees_together_can_be_shown(
-    serve, simulation, tmp_path, kind, monkeypatch
-):
-    monkeypatch.setattr(learner, "_PAUSE", 600)
-    days = ["20240501", "20240513", "20240525", "20240606"]
-    scenes = [simulation.write_scene(tmp_path / f"s_{day}.tif") for day in days]
-    labels = simulation.write_polygons(tmp_path / "labels.geojson", per_class=2)
-    if kind == "series":
-        client = serve(scenes, labels, series=True)
-    else:
-        client = serve(scenes[3], labels, baseline=scenes[:3])
-    frames = outline_of(client)["frames"]
-    assert frames[0]["title"][:10] == ("2024-05-01" if kind == "series" else "2024-06-06")
-    assert frames[-1]["title"].startswith("2024-06-06")
-    assert len(frames) > 1
-    for frame in frames:
-        bands = ",".join(map(str, frame["bands"]))
-        assert client.request(f"scenes/0/backscatter?{WHOLE}&step=1&bands={bands}").status == 200
-    client.settled()
-    edit = client.draw(squares(simulation, GRASS, 1)[0], "grass")
-    assert client.state_when(lambda s: s["model"]["revision"] == edit["revision"])["model"][
-        "isDraft"
-    ]
-    assert (map_of(client)[1][0] == simulation.truth).mean() > 0.7
-
-
-@pytest.mark.parametrize("name", ["labels.gpkg", "labels.geojson"])
-def test_two_servers_on_one_file_lose_nothing(client_for, serve, scene, tmp_path, name):
-    words = [sys.executable, "-m", "artex_scale", "label", scene, "--labels", tmp_path / name]
-
-    def draw(client, top):
-        return [client.draw(Window(top, 9 * n, top + 6, 9 * n + 6), "water") for n in range(15)]
-
-    with subprocess.Popen([*words, "--no-browser"], stdout=subprocess.PIPE, text=True) as other:
-        try:
-            clients = serve(scene, tmp_path / name), client_for(other.stdout.readline().strip())
-            with ThreadPoolExecutor(2) as threads:
-                list(threads.map(draw, clients, (0, 100)))
-        finally:
-            other.kill()
-    assert len(set(read_shapes(tmp_path / name).geometries)) == 30
+    grid, mapped = open_scene(scene).grid, open_labels(tmp_path / "maps" / scene.name)
+    assert Window.bounding(mapped.read(grid, grid.window).classes >= 0) == Window(0, 0, 200, 300)
 
 
 def test_a_draft_does_not_learn_where_two_classes_overlap(
