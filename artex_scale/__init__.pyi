@@ -7,6 +7,7 @@ from .model import load_model as load_model
 from .pipeline.demo import demo as demo
 from .pipeline.run import run as run
 from .report.plots import plot as plot
+from .workflows.changes import changes as changes
 from .workflows.classify import classify as classify
 from .workflows.discover import discover as discover
 from .workflows.evaluate import evaluate as evaluate

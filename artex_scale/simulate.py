@@ -7,6 +7,7 @@ polygons. Roads 3 to 5 pixels wide and small ponds show whether a classifier kee
 import json
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -226,6 +227,7 @@ _FLOOD_BACKSCATTER = np.array([[-10, -21, -21, -19], [-17, -27, -27, -26]], np.f
 #: The share of the valley that lies under water, every six days from the flood's first.
 _FIRST_DAY, _WATER_SHARES = date(2024, 5, 13), (0.16, 0.32, 0.24, 0.13, 0)
 _RIVER_SHARE = 0.08
+_FIRST_PASS = date(2021, 1, 4)
 _ORBITS = (("descending", "051122"), ("ascending", "170341"))
 
 #: Each crop's day of fullest growth, the days for which it stands, and what it adds to VV and VH.
@@ -340,3 +342,58 @@ class Crops:
 
     def _painted(self, values: NDArray) -> NDArray:
         return values.repeat(self.side, axis=-1).repeat(self.side, axis=-2)
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Square plots, seen from two orbits in turn through rain and the seasons.
+
+    A third are fields, and a tenth are woods that lose `drop` dB after the first 420 days.
+    """
+
+    plots: Shape = (16, 16)
+    side: int = 15
+    seed: int = 0
+    drop: float = 2.5
+    #: Whether the fields are those of `Crops`, which are sown and reaped, or else follow a sine.
+    is_reaped: bool = False
+
+    def days(self, count: int) -> list[date]:
+        return [_FIRST_PASS + timedelta(6 * number) for number in range(count)]
+
+    @cached_property
+    def cleared(self) -> NDArray[np.float64]:
+        """Days since 1970, or NaN."""
+        days = (_FIRST_PASS - date(1970, 1, 1)).days + np.floor(420 + 360 * self._drawn(1))
+        return np.where(self._drawn(0) > 0.9, days, np.nan)
+
+    @cached_property
+    def _ground(self) -> list[Planes]:
+        random = np.random.default_rng([self.seed, 2])
+        return [smooth_noise(self.cleared.shape, spacing, random) for spacing in (3, 40)]
+
+    def on(self, day: date) -> Simulation:
+        number, is_field = (day - _FIRST_PASS).days // 6, self._drawn(0) < 1 / 3
+        random, (crowns, slopes) = np.random.default_rng([self.seed, 3, number]), self._ground
+        phase = 2 * np.pi * day.timetuple().tm_yday / 365
+        rain = (random.random() < 0.25) * random.uniform(1, 3)
+        wetness = rain * (1 + 0.15 * smooth_noise(is_field.shape, 150, random))
+        is_cleared = self.cleared <= (day - date(1970, 1, 1)).days
+        trees = crowns + 0.5 * np.sin(phase) - self.drop * is_cleared
+        fields = (1.5 + 2 * self._drawn(4)) * np.sin(phase + 2 * self._drawn(5)) + wetness / 2 - 4
+        varied = np.where(is_field, fields, trees) + wetness + (slopes + 0.7) * (-1) ** number
+        amplitude = speckled(np.add.outer([-7.5, -13.5], varied), 4.4, random)
+        if self.is_reaped:
+            crops = Crops(self.plots, self.side, self.seed, shift=5 * (day.year % 3 - 1))
+            amplitude = np.where(is_field, crops.on(day).amplitude, amplitude)
+        return Simulation(amplitude, is_cleared.astype(np.uint8), is_field, bands=_BANDS)
+
+    def write_dates(self, folder: Path, days: list[date]) -> list[Path]:
+        folder.mkdir(parents=True, exist_ok=True)
+        clocks = (_ORBITS[(day - _FIRST_PASS).days // 6 % 2][1] for day in days)
+        paths = (folder / f"s1_{d:%Y%m%d}T{c}.tif" for d, c in zip(days, clocks, strict=True))
+        return [self.on(day).write_scene(path) for day, path in zip(days, paths, strict=True)]
+
+    def _drawn(self, number: int) -> NDArray[np.float64]:
+        values = np.random.default_rng([self.seed, number]).random(self.plots)
+        return values.repeat(self.side, 0).repeat(self.side, 1)

@@ -22,6 +22,7 @@ COMMANDS = {
     "label": "commands",
     "train": "train",
     "classify": "commands",
+    "changes": "commands",
     "sample": "evaluate",
     "evaluate": "evaluate",
     "suggest": "commands",

@@ -44,6 +44,20 @@ def classify(model: str, scenes: tuple[str, ...], as_json: bool, **given: object
 
 
 @click.command()
+@scenes_argument
+@output_flag("x.tif or x.zarr.")
+@flags(options.ChangesOptions)
+@json_flag
+def changes(scenes: tuple[str, ...], as_json: bool, **given: object) -> None:
+    """Date lasting changes in a series, with no labels.
+
+    The bands are date, confirmed and provisional (days since 1970), and change_db. Running the
+    command again reads only the new scenes, and says what is newly confirmed.
+    """
+    summarised(artex_scale.changes, scenes, as_json=as_json, **given)
+
+
+@click.command()
 @click.argument("pipeline", metavar="PIPELINE.toml")
 @flags(options.RunOptions)
 @json_flag
@@ -256,7 +270,7 @@ def label(
 @click.argument("folder", metavar="[DIR]", default="artex-demo")
 @flags(SeedOption)
 def demo(folder: str, seed: int) -> None:
-    """Map and score a simulated scene, and a flood."""
+    """Map and score a simulated scene, a flood and a forest."""
     from artex_scale.pipeline.demo import demo
 
     with computing() as progress:
@@ -276,3 +290,16 @@ def demo(folder: str, seed: int) -> None:
         click.echo(f"  {period.name}  {area:5.1f} km² of flood, {accuracy:.1%} of pixels right")
     report, pipeline = made.pipeline.parent / "maps/report.html", command_line([made.pipeline])
     click.echo(f"Explore {report}. To run it again: artex run {pipeline}")
+
+    scenes, water = made.pipeline.with_name("scenes"), made.pipeline.with_name("water")
+    words = "classify", "water", scenes, "--baseline", scenes, "--by", "day", "-o", water
+    click.echo(f"\nThe same flood with no labels: artex {command_line(words)}")
+    for period in made.water.periods:
+        area = next(each["area_km2"] for each in period.classes if each["name"] == "flood")
+        click.echo(f"  {period.name}  {area:5.1f} km² of flood")
+    words = "changes", made.changes.with_name("scenes"), "-o", made.changes
+    click.echo(f"\nA forest's clearings, with no labels: artex {command_line(words)}")
+    click.echo(
+        f"  {made.dated:.1%} are dated within 24 days, and {made.false_alarms:.1%} of the other "
+        "ground has a date"
+    )

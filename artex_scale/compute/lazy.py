@@ -5,6 +5,7 @@ from functools import partial
 
 import dask.array
 import numpy as np
+import xarray
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 from dask.typing import Key
@@ -14,6 +15,7 @@ from artex_scale.compute.graph import Graph
 from artex_scale.compute.tiles import Made, TileMaker, add_tiles, each_tile
 from artex_scale.core.stage import Output
 from artex_scale.core.window import Window, round_up
+from artex_scale.geo.cf import coordinates
 from artex_scale.geo.coarsen import coarsen
 from artex_scale.geo.grid import Grid
 from artex_scale.maps.patches import Sieve, merged_confidence, pixel_size_of
@@ -61,6 +63,16 @@ def lazy_arrays(
         )
 
     return {output: array_of(output) for output in outputs}
+
+
+def lazy_bands(
+    name: str, maker: TileMaker, output: Output, grid: Grid, side: int
+) -> xarray.Dataset:
+    """A variable for each band of one output."""
+    planes = lazy_arrays(name, [maker], [output], grid.window, side)[output][0]
+    coords, attrs = coordinates(grid.georef, grid.shape)
+    bands = {band: (("y", "x"), planes[index], attrs) for index, band in enumerate(output.bands)}
+    return xarray.Dataset(bands, coords)
 
 
 def sieved(

@@ -162,8 +162,8 @@ def _size(text: str) -> float:
     return float(text)
 
 
-class ReadOptions(TypedDict, total=False):
-    """How scenes are read."""
+class OneDateOptions(TypedDict, total=False):
+    """How each scene is read by itself."""
 
     units: Annotated[
         str | None,
@@ -216,6 +216,11 @@ class ReadOptions(TypedDict, total=False):
             paths=_unless_keyword,
         ),
     ]
+
+
+class ReadOptions(OneDateOptions, total=False):
+    """How scenes are read."""
+
     baseline: Annotated[
         "Raster | Sequence[Raster]",
         Option(
@@ -388,6 +393,21 @@ class ReportOption(TypedDict, total=False):
 
 class DryRunOption(TypedDict, total=False):
     dry_run: Annotated[bool, flag("Show what is done and what is left, and write nothing.")]
+
+
+class ConfirmingOptions(WindowOptions, WithdrawOption, total=False):
+    confirm: Annotated[
+        int | None,
+        Option(
+            "The passes that must show a change. By default 3, or 2 that are 20 days apart.",
+            whole(1, 1000),
+            "N",
+        ),
+    ]
+
+
+class ChangesOptions(ConfirmingOptions, OneDateOptions, ComputeOptions, DryRunOption):
+    """The options of `changes`."""
 
 
 class PresetOption(TypedDict, total=False):

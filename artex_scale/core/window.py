@@ -1,6 +1,6 @@
 """Rectangles of pixels, and how a scene is cut into them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,12 @@ class Window(NamedTuple):
         """The least window that holds every true pixel."""
         rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
         return cls(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else cls(0, 0, 0, 0)
+
+    @classmethod
+    def holding(cls, windows: Iterable["Window"]) -> "Window":
+        """The least window that holds them all."""
+        tops, lefts, bottoms, rights = zip(*windows, strict=True)
+        return cls(min(tops), min(lefts), max(bottoms), max(rights))
 
     @property
     def shape(self) -> Shape:

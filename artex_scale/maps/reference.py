@@ -179,7 +179,7 @@ def dated_points(
     if seen := bands.get("observations"):
         days[_values_at(seen.read, seen.grid, shapes, 0.0, apply)[1] == 0] = np.inf
     periods = periods_of(columns, len(shapes.geometries), shapes.source, ())
-    starts, ends = (each[features] for each in periods)
+    starts, ends = periods.starts[features], periods.ends[features]
     return DatedPoints(
         starts, ends, np.where(np.isinf(days), np.nan, days).astype("M8[D]"), ~np.isinf(days)
     )

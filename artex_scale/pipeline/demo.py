@@ -1,4 +1,4 @@
-"""The whole job on a simulated scene, and on a flood of several dates, with nothing to download."""
+"""Whole jobs on a simulated scene, a flood and a forest, with nothing to download."""
 
 import logging
 from dataclasses import dataclass
@@ -6,13 +6,18 @@ from datetime import date
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location
 from artex_scale.core.stage import Progress, silent
+from artex_scale.jobs.summary import Summary
 from artex_scale.pipeline.run import RunSummary, run
+from artex_scale.read.formats.rasters import open_bands
 from artex_scale.report.plots import draw_job
-from artex_scale.simulate import Flood, simulate
+from artex_scale.simulate import Flood, Forest, simulate
+from artex_scale.workflows.changes import changes
 from artex_scale.workflows.classify import classify
 from artex_scale.workflows.evaluate import Evaluation, evaluate
 from artex_scale.workflows.train import train
@@ -20,6 +25,7 @@ from artex_scale.workflows.train import train
 log = logging.getLogger(__name__)
 
 _SHAPE = (640, 768)
+_FOREST_DATES = 135
 _MARKER = ".artex-demo"
 _FILES = (
     "scene.tif",
@@ -30,6 +36,7 @@ _FILES = (
     "report.html",
     "demo.png",
     "flood",
+    "forest",
 )
 _PIPELINE = """\
 # Add a day's scenes to scenes/ and run this again: only that day is mapped.
@@ -69,15 +76,22 @@ class Demo:
     pipeline: Path
     flood: RunSummary
     flood_accuracy: dict[date, float]
+    #: With no labels: the built-in model's maps of the flood, and the dates of clearings.
+    water: Summary
+    changes: Path
+    #: The share of the cleared ground that is dated within 24 days, and of the rest with a date.
+    dated: float
+    false_alarms: float
 
 
 @command
 def demo(folder: Location = "artex-demo", *, seed: int = 0, progress: Progress = silent) -> Demo:
     """Simulate a scene and a few polygons in `folder`, then train, classify and score.
 
-    Then do the same, as a pipeline, for a flood that two orbits see on several dates.
+    Then do the same, as a pipeline, for a flood that two orbits see on several dates. With no
+    labels, map that flood again, and date the clearings in a forest.
     """
-    *paths, flood_folder = _claim(Path(folder))
+    *paths, flood_folder, forest_folder = _claim(Path(folder))
     scene, labels, truth, model, class_map, report, picture = paths
 
     log.info("Simulating a speckled scene of %d × %d pixels, and five polygons a class.", *_SHAPE)
@@ -91,7 +105,11 @@ def demo(folder: Location = "artex-demo", *, seed: int = 0, progress: Progress =
     evaluation = cast(Evaluation, evaluate(class_map, truth, progress=progress))
     draw_job(scene, labels, class_map, evaluation.accuracy).savefig(picture)
     files = scene, labels, truth, model, class_map, report, picture
-    return Demo(evaluation, *files, *_flood(flood_folder, seed, progress))
+    flood, scenes = _flood(flood_folder, seed, progress), flood_folder / "scenes"
+    water = classify(
+        "water", scenes, flood_folder / "water", baseline=scenes, by="day", progress=progress
+    )
+    return Demo(evaluation, *files, *flood, water, *_forest(forest_folder, seed, progress))
 
 
 def _flood(
@@ -112,6 +130,16 @@ def _flood(
         truth = flood.on(day).write_truth(folder / f"truth_{day}.tif")
         accuracy[day] = cast(Evaluation, evaluate(period.files["classes"], truth)).accuracy
     return pipeline, summary, accuracy
+
+
+def _forest(folder: Path, seed: int, progress: Progress) -> tuple[Path, float, float]:
+    forest, output = Forest((8, 8), seed=seed), folder / "changes.tif"
+    log.info("Simulating a forest with fields and clearings, on %d dates.", _FOREST_DATES)
+    forest.write_dates(folder / "scenes", forest.days(_FOREST_DATES))
+    changes(folder / "scenes", output, progress=progress)
+    dates, is_stable = open_bands(output)[0].overview(1), np.isnan(forest.cleared)
+    dated = np.mean(abs(dates - forest.cleared)[~is_stable] <= 24)
+    return output, float(dated), float(np.mean(dates[is_stable] > 0))
 
 
 def _claim(folder: Path) -> list[Path]:

@@ -30,6 +30,7 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import is_remote
 from artex_scale.core.options import (
     ComputeOptions,
+    ConfirmingOptions,
     DrawOptions,
     GridOptions,
     LearningOptions,
@@ -202,6 +203,11 @@ class SummariseTable(Table):
     classes: Several[str] = Field(alias="class", min_length=1)
 
 
+@with_options(ConfirmingOptions)
+class ChangesTable(Table):
+    pass
+
+
 class ZonalTable(Table):
     zones: File
     format: Annotated[Literal["csv", "gpkg"], _any_case] = "csv"
@@ -218,6 +224,7 @@ class Pipeline(Table):
     mosaic: MosaicTable | None = None
     polygons: PolygonsTable | None = None
     summarise: SummariseTable | None = None
+    changes: ChangesTable | None = None
     zonal: ZonalTable | None = None
     sample: SampleTable | None = None
     cluster: ClusterTable = ClusterTable()
@@ -226,7 +233,9 @@ class Pipeline(Table):
     def _is_whole(self) -> Self:
         if not (self.scenes or self.search):
             raise ValueError("there are no scenes; give scenes or [search]")
-        if (self.model is None) == (self.train is None):
+        of_maps = self.mosaic, self.polygons, self.summarise, self.zonal, self.sample
+        wants_maps = any(of_maps) or self.output.given("folder") or not self.changes
+        if (self.model and self.train) or (wants_maps and not (self.model or self.train)):
             raise ValueError("give either model or [train]")
         if self.polygons and self.polygons.of == "mosaic" and not self.mosaic:
             raise ValueError("polygons of the mosaic need a [mosaic]")

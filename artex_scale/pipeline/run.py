@@ -13,6 +13,7 @@ from artex_scale.core.arguments import command
 from artex_scale.core.errors import EXPECTED, ArtexError, sentence
 from artex_scale.core.locations import Location, absolute, is_remote, redact
 from artex_scale.core.options import (
+    ChangesOptions,
     ClassifyOptions,
     RunOptions,
     checked,
@@ -42,6 +43,7 @@ from artex_scale.report.wording import held_out_score
 from artex_scale.storage.lease import exclusively
 from artex_scale.storage.outputs import Storage
 from artex_scale.storage.publish import Purpose, check_outputs
+from artex_scale.workflows.changes import write_changes
 from artex_scale.workflows.classify import classify_job
 from artex_scale.write.ledger import Ledger, read_note
 
@@ -118,22 +120,16 @@ def run(
     own = job.cluster.given()
     where = options if options["workers"] or options["scheduler"] else own
     search = [Search(**job.search.given())] if job.search else []
-    sources = scenes_for([*job.scenes, *search], job.output.folder)
+    specs: list[Source] = [*job.scenes, *search]
+    has_model = job.model or job.train
+    sources = scenes_for(specs, job.output.folder) if has_model else []
 
     with open_scheduler(where.get("workers"), where.get("scheduler")) as scheduler:
         chunk, dry_run = options["chunk"] or own.get("chunk"), options["dry_run"]
         steps = _Steps(job, scheduler, chunk, dry_run, progress)
-        if job.mosaic and not _maps_a_series(job):
-            check_dates(steps.periods, sources, steps.scenes, scheduler)
-        model = steps.model(sources)
-        is_trained = job.train and model.status != "pending"
-        score = held_out_score(load_model(model.location).assessment) if is_trained else ""
-        maps = steps.maps(model, sources)
-        done = job, Path(pipeline).stem, steps.scenes, maps, sources, model.location
-        products = Products(*done, steps.joiner(), scheduler, chunk, dry_run, progress)
-        made = products.make() if dry_run else exclusively(steps.place(".deriving"), products.make)
-    seconds, periods = round(time.monotonic() - began, 3), reported(products.periods, maps.scenes)
-    summary = RunSummary(maps.scenes, seconds, periods, (*[model] * bool(job.train), *made), score)
+        summary = steps.mapped(sources, Path(pipeline).stem) if has_model else RunSummary((), 0)
+        summary = steps.with_changes(summary, sources or specs) if job.changes else summary
+    summary = replace(summary, seconds=round(time.monotonic() - began, 3))
     if not dry_run:
         write_json(summary_file, summary.to_json(), _SUMMARY)
     return summary.require_complete()
@@ -150,7 +146,7 @@ def _is_there(source: Source) -> bool:
 
 
 class _Steps:
-    """The model and the maps."""
+    """The model, the maps and what is made of them, and the changes."""
 
     def __init__(
         self,
@@ -183,6 +179,36 @@ class _Steps:
     @property
     def _running(self) -> dict[str, Any]:
         return {"scheduler": self.scheduler, "chunk": self.chunk, "progress": self.progress}
+
+    def mapped(self, sources: list[Source], name: str) -> RunSummary:
+        job = self.job
+        if job.mosaic and not _maps_a_series(job):
+            check_dates(self.periods, sources, self.scenes, self.scheduler)
+        model = self.model(sources)
+        is_trained = job.train and model.status != "pending"
+        score = held_out_score(load_model(model.location).assessment) if is_trained else ""
+        maps = self.maps(model, sources)
+        done = job, name, self.scenes, maps, sources, model.location, self.joiner()
+        products = Products(*done, self.scheduler, self.chunk, self.dry_run, self.progress)
+        make = products.make
+        made = make() if self.dry_run else exclusively(self.place(".deriving"), make)
+        periods = reported(products.periods, maps.scenes)
+        return RunSummary(maps.scenes, 0, periods, (*[model] * bool(job.train), *made), score)
+
+    def with_changes(self, summary: RunSummary, scenes: Source) -> RunSummary:
+        assert self.job.changes
+        given = self.job.read.given("baseline") | self.job.changes.given()
+        options = checked(ChangesOptions, given | {"chunk": self.chunk, "dry_run": self.dry_run})
+        place = self.place("changes/changes.tif")
+        found = write_changes(scenes, place, options, self.scheduler, self.progress)
+        (period,), rows = found.periods, (each for each in found.scenes if each.status != "pending")
+        error = found.failed[0].error if found.failed else None
+        return replace(
+            summary,
+            scenes=summary.scenes or tuple(rows),
+            periods=(*summary.periods, period),
+            products=(*summary.products, Derived("changes", place, period.status, error)),
+        )
 
     def model(self, sources: list[Source]) -> Derived:
         """If it cannot be trained again, the model that is there goes on mapping."""

@@ -16,13 +16,12 @@ from artex_scale.core.legend import Classes
 from artex_scale.core.locations import Location, absolute, hidden_beside, redact
 from artex_scale.core.options import RunningOptions, SummariseOptions, checked, pick
 from artex_scale.core.stage import Progress, silent
-from artex_scale.geo.cf import coordinates
 from artex_scale.geo.grid import Grid
 from artex_scale.jobs.destinations import RASTER_SUFFIXES
 from artex_scale.jobs.summary import Summary, outcomes_of
 from artex_scale.maps.classmap import MapSources
 from artex_scale.maps.days import DatedMaps, Day, dated_maps, open_days, record_of, shared_grid
-from artex_scale.maps.occurrence import BANDS, OCCURRENCE, Occurrence
+from artex_scale.maps.occurrence import OCCURRENCE, Occurrence
 from artex_scale.read.formats.rasters import Raster, open_bands
 from artex_scale.storage.publish import check_outputs
 from artex_scale.write.ledger import Ledger
@@ -76,7 +75,10 @@ def summarise(
     if (options["from_"] or options["to"]) and not days[0].day:
         raise ArtexError("The maps have no dates: leave out --from and --to.")
     if output is None:
-        return _lazy(*_occurrence(days, classes, options), side)
+        from artex_scale.compute.lazy import lazy_bands
+
+        counter, grid = _occurrence(days, classes, options)
+        return lazy_bands("summarise", counter.read, OCCURRENCE, grid, side)
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
         file = write_summary(days, classes, output, options, scheduler, progress)
     return Summary(outcomes_of([file]), round(time.monotonic() - began, 3)).require_complete()
@@ -160,15 +162,3 @@ def _occurrence(
     wanted = first.legend.among(classes or [""], first.source)
     span = start or date.min, end or date.max
     return Occurrence(placed, wanted, *span, options["confirm"], earlier), grid
-
-
-def _lazy(occurrence: Occurrence, grid: Grid, side: int) -> "xarray.Dataset":
-    import xarray
-
-    from artex_scale.compute.lazy import lazy_arrays
-
-    arrays = lazy_arrays("summarise", [occurrence.read], [OCCURRENCE], grid.window, side)
-    planes = arrays[OCCURRENCE][0]
-    coords, attrs = coordinates(grid.georef, grid.shape)
-    variables = {band: (("y", "x"), planes[index], attrs) for index, band in enumerate(BANDS)}
-    return xarray.Dataset(variables, coords)

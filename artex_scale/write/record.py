@@ -43,6 +43,16 @@ class KeptPasses(TypedDict):
     passes: int
 
 
+class KeptWatch(TypedDict):
+    #: The time, name, number and digest of each, in the order that they were taken in.
+    passes: list[tuple[str, str, int, str]]
+    last_day: int
+    #: The time, orbit, direction and polarisations of the first pass of each.
+    tracks: list[tuple[str, int | None, str | None, str]]
+    area: tuple[int, int, int, int]
+    extent: tuple[int, int, int, int]
+
+
 class Record(TypedDict, total=False):
     format: int
     #: The release that wrote it.
@@ -84,6 +94,8 @@ class Record(TypedDict, total=False):
     by: Period | None
     #: In the usual state of a track.
     state: KeptPasses
+    #: In the state of `changes`.
+    watch: KeptWatch
 
     #: In a note, the size of its file, or the fingerprint for which a map of 0.2.0 stands.
     bytes: int

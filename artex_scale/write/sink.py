@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from artex_scale import __version__
 from artex_scale.core.errors import LostWorkError
+from artex_scale.core.legend import Legend
 from artex_scale.core.stage import Output
 from artex_scale.core.window import Window
 from artex_scale.geo.areas import area_unit
@@ -43,6 +44,8 @@ class Sink:
     may_resume: bool = True
     #: Whether its classes are not those that `facts` count, since patches have been merged.
     recounts: bool = False
+    #: That of `classes` which are only counted, and which no output holds.
+    counted: Legend | None = None
 
     @property
     def written_grid(self) -> Grid:
@@ -94,9 +97,13 @@ class Sink:
         with self.staging.loaded(windows) as tiles:
             yield self._joined(tiles, self.staging.fetch)
 
+    @property
+    def _legend(self) -> Legend | None:
+        return self.outputs[0].legend or self.counted
+
     @cached_property
     def _area_unit(self) -> float | None:
-        return area_unit(self.grid) if self.outputs[0].legend else None
+        return area_unit(self.grid) if self._legend else None
 
     def encode(self, window: Window, results: Mapping[str, NDArray]) -> EncodedTile:
         """Count and compress one tile of a stage's results."""
@@ -109,11 +116,10 @@ class Sink:
             o.name: list(blocks.cut(coarsen(results[o.name], o, self.step), place, o, shapes))
             for o in self.outputs
         }
-        legend = self.outputs[0].legend
-        return EncodedTile(pieces, tally(results, legend, self.grid, window, self._area_unit))
+        return EncodedTile(pieces, tally(results, self._legend, self.grid, window, self._area_unit))
 
     def _joined(self, tiles: list[EncodedTile], fetch: blocks.Fetch) -> tuple[Contents, Record]:
-        counted = statistics((t.tally for t in tiles), self.outputs[0].legend, self._area_unit)
+        counted = statistics((t.tally for t in tiles), self._legend, self._area_unit)
         figures = cast(Record, {"pixels": self.area.size, **counted})
         contents = {
             output: blocks.join([p for t in tiles for p in t.pieces[output.name]], output, fetch)

@@ -19,12 +19,14 @@ log = logging.getLogger(__name__)
 
 _WHAT = {
     "baseline": "a usual state",
+    "changes": "a map of changes",
     "classify": "a class map",
     "discover": "a map of categories",
     "features": "a raster of features",
     "ingest": "a copy of a scene",
     "mosaic": "a mosaic",
     "summarise": "a summary of maps",
+    "watch": "a state of changes",
 }
 #: The commands that may have written a record of the first form, by its main output.
 _COMMANDS = {

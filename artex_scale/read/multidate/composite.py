@@ -72,6 +72,16 @@ class Placed:
         return resampled_planes(self.scene.read_date, self.scene.grid, self.grid, window, blank)
 
 
+def place_of(other: Grid, grid: Grid) -> Window:
+    """The rows and columns of `grid` that hold `other`, which may be beyond its edges."""
+    if place := same_grid(other, grid):
+        return place
+    rows, columns = (np.linspace(0, length, 17) for length in other.shape)
+    world = other.georef.to_world(*np.meshgrid(columns, rows))
+    x, y = np.round(grid.georef.to_pixels(*world, other.crs), 3)
+    return Window(*map(int, (*np.floor([y.min(), x.min()]), *np.ceil([y.max(), x.max()]))))
+
+
 def resampled_planes(
     read: Callable[[Window], NDArray], own: Grid, grid: Grid, window: Window, blank: NDArray
 ) -> NDArray:

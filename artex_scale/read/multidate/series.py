@@ -20,13 +20,14 @@ from artex_scale.core.window import Window
 from artex_scale.geo.georef import AffineGrid
 from artex_scale.geo.grid import MOST_PIXELS, Grid
 from artex_scale.geo.mapgrid import map_grid
-from artex_scale.geo.resample import extent_on, same_grid
+from artex_scale.geo.resample import extent_on
 from artex_scale.read.formats.arrays import prefetch
 from artex_scale.read.multidate.composite import (
     Placed,
     ReadHeaders,
     all_paths,
     open_alike,
+    place_of,
     strips,
     worked_out,
 )
@@ -98,9 +99,9 @@ def series_headers(series: Series, expects: Expectation | None, read: ReadHeader
             members.append((source, read(source, of_date)))
     if not members:
         read(series.sources[0], of_date)  # which says what it lies outside of
-    members.sort(key=lambda member: (_days(member[1])[0], member[1].grid.source))
+    members.sort(key=lambda member: (days_of(member[1])[0], member[1].grid.source))
     members = _with_the_same_bands(members, of_date)
-    days = [day for _, headers in members for day in _days(headers)]
+    days = [day for _, headers in members for day in days_of(headers)]
     season = _in_their_year(expects.season, days, series) if expects and expects.season else None
     if len(set(days)) < 2:
         raise ArtexError(f"A series needs two dates or more, but {series} has only {days[0]}.")
@@ -130,7 +131,7 @@ def _with_the_same_bands(
     return kept or members
 
 
-def _days(headers: Headers) -> list[date]:
+def days_of(headers: Headers) -> list[date]:
     if not all(date.time for date in headers.dates):
         raise ArtexError(
             f"{headers.grid.source} has no date, which a series needs: put it in the file's name, "
@@ -171,28 +172,13 @@ def _covering(grids: Sequence[Grid]) -> Grid:
     first, *others = dict.fromkeys(grids)
     if others and first.crs and not isinstance(first.georef, AffineGrid):
         return map_grid([first, *others])
-    grid = first[_bounding([_place_of(other, first) for other in (first, *others)])]
+    grid = first[Window.holding([place_of(other, first) for other in (first, *others)])]
     if grid.window.size > min(MOST_PIXELS, 1e8 + 100 * sum(each.window.size for each in grids)):
         raise ArtexError(
             f"{first.source} lies far from other scenes of its series, which is to make one map: "
             "give the scenes of one place, or choose it with --bbox."
         )
     return grid
-
-
-def _place_of(other: Grid, grid: Grid) -> Window:
-    """The rows and columns of `grid` that hold `other`, which may be beyond its edges."""
-    if place := same_grid(other, grid):
-        return place
-    rows, columns = (np.linspace(0, length, 17) for length in other.shape)
-    world = other.georef.to_world(*np.meshgrid(columns, rows))
-    x, y = np.round(grid.georef.to_pixels(*world, other.crs), 3)
-    return Window(*map(int, (*np.floor([y.min(), x.min()]), *np.ceil([y.max(), x.max()]))))
-
-
-def _bounding(windows: Sequence[Window]) -> Window:
-    tops, lefts, bottoms, rights = zip(*windows, strict=True)
-    return Window(min(tops), min(lefts), max(bottoms), max(rights))
 
 
 def _combined(
@@ -207,7 +193,8 @@ def _combined(
     dated = sorted(zip(days, scenes, strict=True), key=lambda pair: pair[0])
     days, placed = [day for day, _ in dated], [Placed.on(grid, scene) for _, scene in dated]
     first, guesses = scenes[0], list(scenes[0].guesses)
-    area = _bounding([_place_of(s.grid[s.area], grid) for s in scenes]).intersection(grid.window)
+    places = [place_of(scene.grid[scene.area], grid) for scene in scenes]
+    area = Window.holding(places).intersection(grid.window)
     patches = _spread(placed, grid, area)
     unmasked = [replace(p, scene=replace(p.scene, masks=())) for p in placed]
     season = season or Season.over(days, first.bands, first.units)

@@ -1,0 +1,216 @@
+"""When each place changed for good, from a series of scenes and no labels."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from typing import TYPE_CHECKING, Unpack, cast, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from artex_scale.compute.files import File, Tiles, write_files
+from artex_scale.compute.scheduler import Scheduler, open_scheduler
+from artex_scale.core.arguments import command
+from artex_scale.core.errors import ArtexError, guarded
+from artex_scale.core.fingerprint import fingerprint
+from artex_scale.core.legend import Legend
+from artex_scale.core.locations import Location, absolute, hidden_beside, redact
+from artex_scale.core.options import ChangesOptions, OneDateOptions, checked, pick
+from artex_scale.core.stage import Output, Progress, silent
+from artex_scale.core.window import Window, round_up
+from artex_scale.geo.grid import Grid
+from artex_scale.geo.resample import resample
+from artex_scale.jobs.destinations import RASTER_SUFFIXES, files_of, without_repeats
+from artex_scale.jobs.passes import Passes
+from artex_scale.jobs.summary import Outcome, Status, Summary, outcomes_of
+from artex_scale.jobs.watching import Watching, with_pass
+from artex_scale.read import SceneOptions, Source, scene_name
+from artex_scale.read.find import find_scenes
+from artex_scale.read.formats.rasters import Raster, open_bands
+from artex_scale.read.multidate.watch import BLOCK, Watch, day_number
+from artex_scale.read.sources import absolute_source
+from artex_scale.storage.lease import exclusively
+from artex_scale.storage.publish import check_outputs
+from artex_scale.vision.changes import BANDS, FIRST_PASSES, Question
+from artex_scale.write.ledger import Ledger, mark_withdrawn
+from artex_scale.write.record import Record
+from artex_scale.write.sink import Sink
+from artex_scale.write.target import Target
+
+if TYPE_CHECKING:
+    import xarray
+
+
+_OUTPUT = Output("changes", BANDS, np.dtype(np.float32), np.nan)
+_NEWS = Legend.of({1: "newly confirmed", 2: "confirmed before", 3: "provisional"})
+#: By default a change is confirmed by so many passes, or by two that are so many days apart.
+_PASSES, _SPAN = 3, 20.0
+
+
+@overload
+def changes(
+    scenes: Source,
+    output: None = None,
+    *,
+    progress: Progress = silent,
+    **given: Unpack[ChangesOptions],
+) -> "xarray.Dataset": ...
+@overload
+def changes(
+    scenes: Source,
+    output: Location,
+    *,
+    progress: Progress = silent,
+    **given: Unpack[ChangesOptions],
+) -> Summary: ...
+@command
+def changes(
+    scenes: Source,
+    output: Location | None = None,
+    *,
+    progress: Progress = silent,
+    **given: Unpack[ChangesOptions],
+) -> "Summary | xarray.Dataset":
+    """Date the lasting changes in a series of scenes, with no labels.
+
+    The bands are `date`, `confirmed` and `provisional` (days since 1970), and `change_db`. They are
+    written to `output`, or else returned as a lazy Dataset. A rerun reads only the new scenes, and
+    its summary's one period has the area that is newly confirmed.
+    """
+    options = checked(ChangesOptions, given)
+    with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
+        if output is None:
+            return _lazy(scenes, options, scheduler)
+        return write_changes(scenes, output, options, scheduler, progress).require_complete()
+
+
+def write_changes(
+    scenes: Source,
+    output: Location,
+    options: ChangesOptions,
+    scheduler: Scheduler,
+    progress: Progress,
+) -> Summary:
+    began, target = time.monotonic(), Target(absolute(output), "changes")
+    if not target.location.lower().endswith(RASTER_SUFFIXES):
+        raise ArtexError(f"{redact(output)} cannot hold a raster: end it in .tif or .zarr.")
+    folder, asked = hidden_beside(target.location, "state"), _question(options)
+    sources = _sources(scenes, output, may_be_empty=Ledger.is_kept_in(folder))
+    reading, named = SceneOptions(**pick(OneDateOptions, options)).anchored()
+    check_outputs([(output, target.purpose)], [*named, *(f for s in sources for f in files_of(s))])
+
+    def run() -> Summary:
+        ledger, how = Ledger(folder), fingerprint(reading)
+        withdrawn = ledger.withdrawn.union(map(scene_name, options["withdraw"]))
+        wanted = [source for source in sources if scene_name(source) not in withdrawn]
+        passes = Passes.of(wanted, reading, ledger.stamps.get(how, {}), scheduler)
+        watching = Watching(ledger, passes, asked, withdrawn)
+        known = {*map(scene_name, sources), *(each.name for each in watching.held)}
+        for name in sorted(withdrawn - ledger.withdrawn - known):
+            raise ArtexError(f"There is no scene {name} to withdraw: name it as the summary does.")
+        before, (_, todo) = set(watching.held), watching.plan()
+        status: Status = "pending" if options["dry_run"] else "made"
+        news = [Outcome(name, "", "withdrawn") for name in sorted(withdrawn - ledger.withdrawn)]
+        if not options["dry_run"]:
+            for each in news:
+                mark_withdrawn(folder, each.name)
+            watching.bring_up_to_date(_side(options), scheduler, progress)
+            ledger.stamps = {how: passes.stamps}
+            ledger.save()
+        if not (watching.plan()[0] or passes.sources):
+            raise _no_scene(passes)
+        period = _publish(watching, target, options, scheduler, progress)
+        rows = passes.outcomes({each: status for each in todo if each not in before})
+        return Summary((*rows, *news), round(time.monotonic() - began, 3), (period,))
+
+    return run() if options["dry_run"] else exclusively(f"{folder}/.watching", run)
+
+
+def _sources(scenes: Source, output: Location | None, *, may_be_empty: bool) -> list[Source]:
+    found = find_scenes(scenes, output=output, may_be_empty=may_be_empty)
+    return list(map(absolute_source, without_repeats(found)))
+
+
+def _side(options: ChangesOptions) -> int:
+    return round_up(options["chunk"] or BLOCK, BLOCK)
+
+
+def _question(options: ChangesOptions) -> Question:
+    start = cast(date | None, options["from_"]) or date.min
+    end = cast(date | None, options["to"]) or date.max
+    if start > end:
+        raise ArtexError(f"--from is {start}, which is after --to: swap them.")
+    confirm, span = (options["confirm"], math.inf) if options["confirm"] else (_PASSES, _SPAN)
+    return Question(float(day_number(start)), float(day_number(end)), confirm, span)
+
+
+def _no_scene(passes: Passes) -> ArtexError:
+    causes = (failure.text for failure in passes.failures.values())
+    return ArtexError(next(causes, "No scene is left to find changes in: give some."))
+
+
+def _publish(
+    watching: Watching,
+    target: Target,
+    options: ChangesOptions,
+    scheduler: Scheduler,
+    progress: Progress,
+) -> Outcome:
+    """Write the findings of the state, unless the output has them."""
+    held, todo = watching.plan()
+    name = f"{options['from_'] or '..'}/{options['to'] or '..'}"
+    if options["dry_run"] and todo:
+        return Outcome(name, "", "pending")
+    made_of = {each.name: each.mark for each in held}
+    mark = fingerprint(watching.record["recipe"], [(each.time, each.mark) for each in held])
+    file = File(name, f"{len(made_of)} scenes", target, target.finished(mark))
+    if not (file.result or options["dry_run"]):
+        watch, days = watching.kept(), len({each.time[:10] for each in held})
+        too_few = f"Nothing is dated yet, since the first {FIRST_PASSES + 1} dates only teach."
+        facts: Record = {"made_of": made_of, "warnings": [too_few] * (days <= FIRST_PASSES + 1)}
+        grid = watch.grid[watch.area]
+        earlier = guarded(open_bands, target.location) if target.exists() else None
+        news = _News(watch, grid, earlier[0] if isinstance(earlier, list) else None)
+        sink = Sink(target, mark, grid, grid.window, (_OUTPUT,), facts, counted=_NEWS)
+        file.dates = [Tiles("changes", news, list(grid.window.tiles(_side(options))), sink)]
+        write_files([file], 1, scheduler, partial(progress, "Writing"))
+    (outcome,) = outcomes_of([file])
+    return outcome if file.is_new else replace(outcome, classes=[])
+
+
+@dataclass(frozen=True)
+class _News:
+    """A watch's findings, with `_NEWS` for what the dates of the `earlier` output lack."""
+
+    watch: Watch
+    grid: Grid
+    earlier: Raster | None
+
+    def __call__(self, tile: Window) -> dict[str, NDArray]:
+        bands = self.watch.findings(tile)["changes"]
+        is_dated, is_provisional = ~np.isnan(bands[0]), ~np.isnan(bands[2])
+        classes = is_dated + np.uint8(3) * is_provisional
+        if self.earlier and is_dated.any():
+            old = resample(self.earlier.read, self.earlier.grid, self.grid, tile, np.float32("nan"))
+            classes += is_dated & ~np.isnan(old)
+        return {"changes": bands, "classes": classes[None]}
+
+
+def _lazy(scenes: Source, options: ChangesOptions, scheduler: Scheduler) -> "xarray.Dataset":
+    from artex_scale.compute.lazy import lazy_bands
+
+    if options["withdraw"] or options["dry_run"]:
+        raise ArtexError("A withdrawal or a dry run needs files: give an output too.")
+    reading, _ = SceneOptions(**pick(OneDateOptions, options)).anchored()
+    passes = Passes.of(_sources(scenes, None, may_be_empty=False), reading, {}, scheduler)
+    for failure in passes.failures.values():
+        if failure.kind != "outside":
+            raise ArtexError(failure.text)
+    watch, asked = None, _question(options)
+    for each in sorted(passes.sources):
+        watch = with_pass(watch, passes, each, asked)
+    if not watch:
+        raise _no_scene(passes)
+    return lazy_bands("changes", watch.findings, _OUTPUT, watch.grid[watch.area], _side(options))
