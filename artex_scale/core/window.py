@@ -71,6 +71,10 @@ class Window(NamedTuple):
             self.right - outer.left,
         )
 
+    def moved(self, rows: int, columns: int) -> "Window":
+        top, left, bottom, right = self
+        return Window(top + rows, left + columns, bottom + rows, right + columns)
+
     def coarsened(self, side: int) -> "Window":
         """The cells of `side` × `side` pixels that this window touches."""
         top, left, bottom, right = self

@@ -30,6 +30,7 @@ from artex_scale.core.options import (
 from artex_scale.core.stage import Progress, silent
 from artex_scale.label_page.document import Document
 from artex_scale.label_page.session import Session
+from artex_scale.label_page.start import Start
 from artex_scale.labels.requests import check_destination
 from artex_scale.model import Model
 from artex_scale.model.file import MODEL
@@ -110,11 +111,16 @@ def label(
         return train(opened, labels, progress=progress, **learning)
 
     with ExitStack() as resources:
+        document = Document(str(labels), opened, pick(PairingOptions, options))
+        scheduler = resources.enter_context(open_scheduler(options["workers"] or CPU_COUNT))
+        drawn = document.current()
+        is_new = len(drawn.legend) < 2 and not (drawn.is_sample or options["series"])
         session = Session(
             opened,
-            Document(str(labels), opened, pick(PairingOptions, options)),
+            document,
             train_on_file,
-            resources.enter_context(open_scheduler(options["workers"] or CPU_COUNT)),
+            scheduler,
+            start=Start.of(sources, reading, opened, scheduler) if is_new else None,
             seed=options["seed"],
             saved_as=redact(output),
             command=_classify_command(output, scenes, pick(ReadOptions, options)),

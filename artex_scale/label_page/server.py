@@ -203,6 +203,10 @@ def _routes(session: Session) -> Blueprint:
             abort(400, "A new label is a polygon with a class.")
         return edit(lambda: {"key": document.add(known(new.scene), outline, name)})
 
+    @page.post("/start")
+    def adopt() -> Json:
+        return edit(lambda: session.adopt(shown()))
+
     @page.patch("/features/<key>")
     def update(key: str) -> Json:
         new = _Feature.model_validate_json(request.get_data())

@@ -20,6 +20,7 @@ from artex_scale.core.stage import Progress
 from artex_scale.core.window import Window
 from artex_scale.label_page.document import Document, Snapshot, UnavailableError
 from artex_scale.label_page.learner import Learned, Learner
+from artex_scale.label_page.start import Start
 from artex_scale.label_page.views import Drawn, View, Views
 from artex_scale.labels import day_of
 from artex_scale.labels.requests import outside
@@ -56,12 +57,13 @@ class Session:
         train: Train,
         scheduler: Scheduler,
         *,
+        start: Start | None,
         seed: int,
         saved_as: str,
         command: str,
     ) -> None:
         self.scenes, self.document = scenes, document
-        self._train, self._scheduler = train, scheduler
+        self._train, self._scheduler, self._start = train, scheduler, start
         self._saved_as, self._command, self._saved_revision = saved_as, command, -1
         self._news, self._tick, self._progress = threading.Condition(), 0, ""
         self._saving, self._searches = threading.Lock(), 0
@@ -76,6 +78,8 @@ class Session:
 
     def close(self) -> None:
         self.views.close()
+        if self._start:
+            self._start.views.close()
         self._learner.close()
 
     def _announce(self) -> None:
@@ -110,6 +114,7 @@ class Session:
             "canUndo": self.document.can_undo,
             "canRedo": self.document.can_redo,
             "model": learner.learned and _describe(learner.learned),
+            "start": self._start and (None if learner.learned else _describe_start(self._start)),
             "disputes": self._disputes(labels),
             "training": (self._progress or "Training") if learner.is_training else None,
             "problem": self.views.failures.get(number) or problem or labels.problem,
@@ -225,8 +230,20 @@ class Session:
 
     def map(self, number: int, view: View, *, refine: bool) -> tuple[Drawn, Json]:
         """The latest model's map of a view, and the facts of that model."""
+        if (start := self._start) and not self._learner.learned:
+            drawn = start.views.map(number, start.models[number], view, refine=refine)
+            return drawn, _describe_start(start)
         learned = self._learned()
         return self.views.map(number, learned.model, view, refine=refine), _describe(learned)
+
+    def adopt(self, number: int) -> Json:
+        """Add labels from the built-in map of a scene, for the user's own to correct."""
+        squares = list(self._start.squares(number)) if self._start else []
+        if not squares:
+            raise ArtexError("There is no built-in map of this scene to take labels from.")
+        for name, (top, left, bottom, right) in squares:
+            self.document.add(number, shapely.box(left, top, right, bottom), name)
+        return {}
 
     def suggestions(self, number: int) -> list[Json]:
         """Unlabelled places that would teach most. Of a large scene, each call searches a part."""
@@ -275,6 +292,16 @@ def _describe(learned: Learned) -> Json:
         "classes": facts.legend.names,
         "limit": facts.novelty_limit,
         "accuracy": scores and percent(1 - scores["balanced_error"]),
+    }
+
+
+def _describe_start(start: Start) -> Json:
+    names, colours = start.legend.names, map(to_hex, start.legend.colours)
+    return {
+        "number": 0,
+        "classes": names,
+        "colours": dict(zip(names, colours, strict=True)),
+        "limit": start.models[0].facts.novelty_limit,
     }
 
 

@@ -211,18 +211,19 @@ def _depart(
     out: Planes,
 ) -> None:
     """Bring the filters up to a day. A departure is shrunk by as much as its filter is unsure."""
-    for y, x in np.ndindex(place.bottom - place.top, place.right - place.left):
-        cell, track = cells[place.top + y, place.left + x], tracks[place.top + y, place.left + x]
-        out[y, x] = np.nan
-        if not _is_new(cell, track, levels[y, x], day):
+    for index in np.ndindex(levels.shape):
+        y, x = place.top + index[0], place.left + index[1]
+        cell, track, level = cells[y, x], tracks[y, x], f32(levels[index])
+        out[index] = np.nan
+        if not _is_new(cell, track, level, day):
             continue
         if track.last:
             renewal = f32(_RENEWAL) if track.last <= cell.renewed else f32(0)
             track.covariance[0] += f32(_WANDERING) * (day - track.last) + renewal
             expected, variance, _ = _predict(track, factors)
-            out[y, x] = (levels[y, x] - expected) / np.sqrt(variance)
+            out[index] = (level - expected) / np.sqrt(variance)
         else:
-            track.terms[_LEVEL] = levels[y, x] - factors[_RAIN]
+            track.terms[_LEVEL] = level - factors[_RAIN]
             for term in range(4):
                 track.covariance[_PAIRS[term, term]] = _PRIOR[term]
             cell.spread = cell.spread if cell.passes else _FIRST_SPREAD**2
@@ -239,17 +240,18 @@ def _learn(
     pooled: Planes,
     asked: Question,
 ) -> None:
-    for y, x in np.ndindex(place.bottom - place.top, place.right - place.left):
-        cell, track = cells[place.top + y, place.left + x], tracks[place.top + y, place.left + x]
-        if not _is_new(cell, track, levels[y, x], day):
+    for index in np.ndindex(levels.shape):
+        y, x = place.top + index[0], place.left + index[1]
+        cell, track, level = cells[y, x], tracks[y, x], f32(levels[index])
+        if not _is_new(cell, track, level, day):
             continue
         expected, variance, shared = _predict(track, factors)
-        is_held = track.last > 0 and _judge(cell, pooled[y, x], variance, day, asked)
+        is_held = track.last > 0 and _judge(cell, f32(pooled[index]), variance, day, asked)
         track.last = cell.latest = day
         trust = f32(0) if is_held else f32(1) / variance
         for term in range(4):
             gain = shared[term] * trust
-            track.terms[term] += gain * (levels[y, x] - expected)
+            track.terms[term] += gain * (level - expected)
             for other in range(term, 4):
                 track.covariance[_PAIRS[term, other]] -= gain * shared[other]
 

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 from click.testing import CliRunner
@@ -13,7 +14,10 @@ def test_the_demo_maps_well_and_its_steps_can_be_repeated(tmp_path):
     assert headline.startswith("Error")
     assert float(headline.split()[-1].rstrip("%")) < 5
     assert Image.open(folder / "demo.png").width > 1000
-    assert result.stdout.count("km² of flood") == 5
+    assert result.stdout.count("km² of flood") == 10
+    dated, false_alarms = map(float, re.findall(r"([\d.]+)%", result.stdout.splitlines()[-1]))
+    assert dated > 85
+    assert false_alarms < 4
 
     steps = [shlex.split(line)[1:] for line in result.stdout.splitlines() if "  artex " in line]
     repeated = [CliRunner().invoke(artex, step) for step in steps]

@@ -19,7 +19,7 @@ from rasterio.crs import CRS
 import artex_scale
 from artex_scale.core.legend import Legend
 from artex_scale.geo.georef import LON_LAT, AffineGrid
-from artex_scale.simulate import FLOOD, LAND, Crops, Flood, simulate
+from artex_scale.simulate import FLOOD, LAND, Crops, Flood, Forest, simulate
 from tests.support.http import serve
 from tests.support.labels import write_shapes
 from tests.support.maps import utm
@@ -105,6 +105,20 @@ def test_water(tmp_path):
     assert set(pyogrio.read_dataframe(tmp_path / f"floods/polygons/{day}.gpkg")["class"]) == {
         "flood"
     }
+
+
+def test_changes(tmp_path):
+    forest, pipeline = Forest((4, 4), seed=1), recipe("changes", tmp_path)
+    forest.write_dates(tmp_path / "archive", forest.days(140)[::3])
+
+    assert artex_scale.run(pipeline, dry_run=True).products[0].status == "pending"
+    assert "newly confirmed" in repr(artex_scale.run(pipeline))
+    shutil.rmtree(tmp_path / "archive")
+    (tmp_path / "archive").mkdir()
+
+    assert artex_scale.run(pipeline).products[0].status == "skipped"
+    with rasterio.open(tmp_path / "alerts/changes/changes.tif") as made:
+        assert (abs(made.read(1) - forest.cleared) < 40)[forest.cleared > 0].mean() > 0.7
 
 
 def test_crops(tmp_path):

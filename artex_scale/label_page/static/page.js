@@ -25,7 +25,7 @@ let suggestions = { places: [] };
 const opacities = { Map: 0.5, Confidence: 0.85, Novelty: 0.85, Scene: 0 };
 const visited = new Set(); // the keys of disputed labels
 
-const colourOf = (name) => state.classes.find((each) => each.name === name)?.colour ?? "#888888";
+const colourOf = (name) => state.classes.find((each) => each.name === name)?.colour ?? state.start?.colours[name] ?? "#888888";
 
 const leaflet = L.map("map", {
   crs: L.extend({}, L.CRS.Simple, { transformation: L.transformation(1, 0, 1, 0) }),
@@ -36,7 +36,7 @@ const ring = L.circleMarker([0, 0], { ...target.options, radius: 24 }); // a pix
 if (outline.isSample) target.on({ add: () => ring.setLatLng(target.getCenter()).addTo(leaflet), remove: () => ring.remove() });
 
 const shown = () => ({
-  number: frame.scene, scene, colourOf, model: state.model, read: state.read, layer: chosen("layer"),
+  number: frame.scene, scene, colourOf, model: state.model ?? state.start, read: state.read, layer: chosen("layer"),
   bands: byId("bands").value, despeckle: byId("despeckle").checked,
 });
 const rasters = new Rasters(leaflet, shown, showActivity, complain);
@@ -270,6 +270,7 @@ function saving() {
 
 function status() {
   const { model, training } = state;
+  if (state.start && !training) return "This is the built-in map of water. Start from it and correct it, or draw two classes of your own.";
   if (!model) return training ? `${training}…` : state.problem ? "" : "Draw polygons of two classes, and the map appears.";
   if (training) return "A quick draft is shown. Its settings are chosen again when you pause.";
   if (!model.accuracy) return "Draw two or more polygons of each class for a score.";
@@ -291,6 +292,7 @@ function showPanel() {
     save: model && !isSaving, earlier: frame !== outline.frames[0], later: frame !== outline.frames.at(-1),
   };
   for (const [id, isUsable] of Object.entries(usable)) byId(id).disabled = !isUsable;
+  byId("adopt").hidden = !state.start || unsaved > 0;
   setText("file", saving());
   byId("file").classList.toggle("error", Boolean(refusal || (unsaved && reasons.length)));
   setText("place", place());
@@ -301,10 +303,10 @@ function showPanel() {
   setText("save", isSaving ? "Training and saving…" : "Save the model");
   setText("saved-note", `Saved as ${outline.model}${isSaved ? "." : ", before your last edits."}`);
   byId("saved").hidden = !(wasSaved || isSaved) || isSaving;
-  const layer = chosen("layer").toLowerCase(), key = `${layer} ${model?.limit}`;
+  const layer = chosen("layer").toLowerCase(), { limit } = shown().model ?? {}, key = `${layer} ${limit}`;
   if (byId("key").dataset.key !== key) {
     byId("key").dataset.key = key;
-    byId("key").replaceChildren(...(["confidence", "novelty"].includes(layer) ? [scaleKey(scaleOf(layer, model?.limit))] : []));
+    byId("key").replaceChildren(...(["confidence", "novelty"].includes(layer) ? [scaleKey(scaleOf(layer, limit))] : []));
   }
   showActivity();
 }
@@ -448,6 +450,7 @@ const clicks = {
   delete: deleteLabel,
   earlier: () => step("earlier"),
   later: () => step("later"),
+  adopt: () => edit(() => ["POST", "start", {}]),
   suggested: nextSuggestion,
   disputed: nextDispute,
   previous: () => unsaved || showPoint(turn - 1),

@@ -90,8 +90,7 @@ class Watch:
 
     def state(self, tile: Window) -> dict[str, Planes]:
         """The `TileMaker` of its `cells`."""
-        top, left, _, _ = self.cells
-        cells = tile.relative_to(Window(-top, -left, 0, 0))
+        cells = tile.moved(self.cells.top, self.cells.left)
         planes = np.zeros((plane_count(len(self.tracks)), *cells.shape), np.float32)
         for block in cells.tiles(BLOCK // CELL):
             made = self._block(block, len(self.tracks))
@@ -100,7 +99,7 @@ class Watch:
 
     def findings(self, tile: Window) -> dict[str, Planes]:
         """The `TileMaker` of its `area`."""
-        window = tile.relative_to(Window(-self.area.top, -self.area.left, 0, 0))
+        window = tile.moved(self.area.top, self.area.left)
         bands = np.empty((len(BANDS), *window.shape), np.float32)
         for block in _blocks(window).tiles(BLOCK):
             cells = block.coarsened(CELL).intersection(self.cells)
