@@ -94,6 +94,23 @@ class Task:
         train, test = order[: len(self.train)], order[len(self.train) :]
         return replace(self, name=f"{self.name}, other chips", train=train, test=test)
 
+    def from_squares(self, folder: Path, seed: int) -> "Task":
+        """With three squares of 12 px a class, in four of the training scenes that have room."""
+        random, train = np.random.default_rng(seed), []
+        for index in random.permutation(len(self.train)):
+            scene, path = self.train[index]
+            truth = read(path)[0]
+            labels = np.zeros_like(truth)
+            for code in np.unique(truth[truth > 0]):
+                for square in squares_inside(truth == code, 3, 12, random):
+                    labels[square.slices] = code
+            if len(np.unique(labels)) > 2:
+                name = folder / f"squares-{len(train)}.tif"
+                train.append((scene, write(name, labels[None], like=scene, nodata=0)))
+            if len(train) == 4:
+                break
+        return replace(self, name=f"few-{self.name}", train=train)
+
     def with_bands(self, folder: Path, kind: str, seed: int) -> "Task":
         """With six more bands: of pure "speckle", or "copies" of its own under more of it."""
         scene = self.train[0][0]

@@ -99,6 +99,14 @@ class Radiometry:
         return self.background == "mean"
 
     @property
+    def is_windblown(self) -> NDArray[np.bool_]:
+        """The used bands that another can stand in for when wind roughens water: it brightens a
+        co-polarised band by several dB, and leaves a cross-polarised one under its noise.
+        """
+        crossed = np.array([_is_cross_polar(self.bands[band]) for band in self.used])
+        return ~crossed & crossed.any() & bool(self.amplitudes)
+
+    @property
     def physical_slopes(self) -> tuple[float, ...]:
         """How the levels of most surfaces change with a degree of incidence."""
         crossed = map(_is_cross_polar, self.bands)

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from artex_scale.core.settings import Settings
 from artex_scale.core.stage import MapOutputs
 from artex_scale.core.window import Window
-from artex_scale.feature.base import Features
+from artex_scale.feature.base import FeatureBlock, Features
 from artex_scale.feature.presets import features_for, sampled_features
 from artex_scale.feature.radiometry import Radiometry
 from artex_scale.model.adaptation import Adaptation
 from artex_scale.model.base import Model
 from artex_scale.model.classifier import Committee, Member
-from artex_scale.model.courses import Courses
+from artex_scale.model.courses import refit_courses
 from artex_scale.model.detail import Detail
 from artex_scale.model.file import Json
+from artex_scale.model.gaussians import Gaussians
 from artex_scale.model.mapper import Mapper, Refinement
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.training_set import TrainingSet
@@ -42,7 +43,7 @@ class ArtexModel(Model):
     novelty: Novelty
     #: The error that is expected for each unit of doubt.
     distrust_scale: float = 1.0
-    courses: Courses | None = None
+    courses: Gaussians | None = None
     #: What an update needs, and a map does not.
     training: TrainingSet | None = field(default=None, compare=False)
     #: The names of the settings that the user gave, and of those that training changed.
@@ -86,16 +87,9 @@ class ArtexModel(Model):
         if sees and sees.levels == "peak" and np.mean(scene.ground.held) >= 1 - MOST_LACKING:
             return self  # which depends on neither the timing nor the other steps
         held = np.flatnonzero(np.repeat(scene.ground.held, len(self.radiometry.bands) // len(days)))
-        blocks = (
-            self.features(patch, Window.whole(patch.shape)) for patch in scene.ground.patches()
-        )
-        ground = np.hstack(
-            [
-                b.values[:, b.valid] if b.valid is not None else b.values.reshape(len(b.values), -1)
-                for b in blocks
-            ]
-        ).T
-        courses, shift = self.courses.refitted(ground, days, held)
+        blocks = (self.features(each, Window.whole(each.shape)) for each in scene.ground.patches())
+        ground = np.vstack([_cells_with_data(block) for block in blocks])
+        courses, shift = refit_courses(self.courses, ground, days, held)
         if shift:
             finding = f"{abs(shift)} days {'later' if shift > 0 else 'earlier'}"
             log.info("%s: its season runs %s than the training's, it seems.", scene.name, finding)
@@ -125,3 +119,9 @@ class ArtexModel(Model):
             "novelty_limit": round(self.novelty.limit, 3),
             "reach": self.stage(MapOutputs()).halo,
         }
+
+
+def _cells_with_data(block: FeatureBlock) -> NDArray[np.float32]:
+    """`(n, F)` features."""
+    cells = block.values.reshape(len(block.values), -1).T
+    return cells if block.valid is None else cells[block.valid.ravel()]

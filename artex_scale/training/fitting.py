@@ -22,20 +22,39 @@ from artex_scale.training.parts import (
     fit_novelty,
 )
 from artex_scale.training.recipe import Recipe
+from artex_scale.training.selection import choose, map_impartially
 from artex_scale.training.validation import CrossValidation, has_detail
 
 _PER_CLASS = {"default": 2000, "paper": 6000}  # samples that the final networks learn
 _MOST_SAMPLES = 60_000
 
 
-def fit_model(
-    training: TrainingSet,
-    recipe: Recipe,
-    legend: Legend,
-    expects: Expectation,
-    validation: CrossValidation | None = None,
+def learn(
+    validation: CrossValidation, given: Recipe, legend: Legend, expects: Expectation
 ) -> ArtexModel:
-    """Learn from all the samples. With `validation` the model is also calibrated and scored."""
+    """Choose a recipe and fit its model, then calibrate and score it on held-out labels."""
+    training, held_out, recipe = validation.training, validation.held_out, choose(validation, given)
+    model = fit_model(training, recipe, legend, expects)
+    if not len(held_out.samples):
+        return model
+    probabilities, doubt = map_impartially(validation, given)
+    weights, confusion = held_out.weights(recipe), validation.confusion(recipe)
+    sharpness = fit_sharpness(held_out, weights, probabilities)
+    by_prior = "priors" in recipe.fixed
+    assessment = assess(training, held_out, weights, probabilities, sharpness, legend, by_prior)
+    return replace(
+        model,
+        confusion=np.where(np.isnan(confusion), model.confusion, confusion),
+        distrust_scale=error_for_doubt(1 - assessment["accuracy"], float(weights @ doubt)),
+        sharpness=sharpness,
+        assessment=assessment,
+    )
+
+
+def fit_model(
+    training: TrainingSet, recipe: Recipe, legend: Legend, expects: Expectation
+) -> ArtexModel:
+    """Learn from all the samples."""
     settings, radiometry, samples = recipe.settings, recipe.radiometry, training.samples
     sampled, features = sampled_features(settings, radiometry), features_for(settings, radiometry)
     used, planes = samples.seen_by(features, sampled), features.planes
@@ -51,19 +70,8 @@ def fit_model(
     layers = fit_layers(used, planes, training, recipe)
     committee = Committee(tuple(members), texture_limits(used.features, planes), layers)
 
-    sharpness, distrust_scale, assessment = 1.0, 1.0, None
-    confusion = np.full((len(legend), len(legend)), np.nan, np.float32)
-    if validation and len(validation.held_out.samples):
-        held_out, (probabilities, doubt) = validation.held_out, validation.mapped(recipe)
-        weights, confusion = held_out.weights(recipe), validation.confusion(recipe)
-        sharpness = fit_sharpness(held_out, weights, probabilities)
-        by_prior = "priors" in recipe.fixed
-        assessment = assess(training, held_out, weights, probabilities, sharpness, legend, by_prior)
-        distrust_scale = error_for_doubt(1 - assessment["accuracy"], float(weights @ doubt))
-    for c in np.flatnonzero(np.isnan(confusion[:, 0])):  # never held out
-        confusion[c] = committee(used.features[used.classes == c][:per_class].T).mean(axis=1)
-
-    folds = validation.held_out.all_folds if validation else deal_folds(training).folds
+    of_classes = (used.features[used.classes == c][:per_class] for c in range(len(legend)))
+    confusion = np.array([committee(each.T).mean(axis=1) for each in of_classes])
     return ArtexModel(
         settings,
         radiometry,
@@ -71,15 +79,14 @@ def fit_model(
         confusion,
         fit_adaptation(samples, sampled.planes, training, recipe) if settings.adapt else None,
         fit_detail(samples, len(legend)) if has_detail(settings, training) else None,
-        fit_novelty(planes, used.features, used.classes, folds),
-        distrust_scale,
-        fit_courses(used, planes, training) if radiometry.filling else None,
-        training,
-        recipe.fixed,
-        recipe.chosen,
+        fit_novelty(planes, used.features, used.classes, deal_folds(training).folds),
+        courses=fit_courses(used, planes, training) if radiometry.filling else None,
+        training=training,
+        fixed=recipe.fixed,
+        chosen=recipe.chosen,
         legend=legend,
         expects=replace(expects, level_range=training.level_range),
-        sharpness=sharpness,
-        assessment=assessment,
+        sharpness=1.0,
+        assessment=None,
         pixels=tuple(training.pixels.tolist()),
     )

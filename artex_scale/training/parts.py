@@ -12,11 +12,11 @@ from artex_scale.artmap.learning import MAX_CATEGORIES, teach
 from artex_scale.artmap.metric import Metric, class_moments, whitener
 from artex_scale.artmap.prediction import TAIL, XI
 from artex_scale.feature.base import RELATIVE_SHARE, FeatureSet, Plane, Role, columns_of
-from artex_scale.feature.radiometry import Radiometry
+from artex_scale.feature.radiometry import WEATHER, Radiometry
 from artex_scale.model.adaptation import Adaptation
 from artex_scale.model.classifier import Classifier, LayerOdds
-from artex_scale.model.courses import Courses
 from artex_scale.model.detail import TEMPERATURE, Detail, sharpened
+from artex_scale.model.gaussians import Gaussians
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.training_set import Samples, TrainingSet, rank_in_class
 from artex_scale.scene.expectation import USUAL
@@ -141,15 +141,13 @@ def _unseen_variation(
     return np.diag(own**2) + gain**2 * np.outer(is_absolute, is_absolute)
 
 
-def fit_courses(samples: Samples, planes: Sequence[Plane], training: TrainingSet) -> Courses:
+def fit_courses(samples: Samples, planes: Sequence[Plane], training: TrainingSet) -> Gaussians:
     """The fewer the fields for each level, the less is believed of how the levels vary together."""
     levels = samples.features[:, columns_of(planes, Role.FILLED)]
     means, covariances = class_moments(levels, samples.classes)
-    pooled, share = (
-        covariances.mean(axis=0),
-        levels.shape[1] / (levels.shape[1] + training.n_regions),
-    )
-    return Courses(means, (1 - share) * pooled + np.diag(share * pooled.diagonal() + 1e-6))
+    pooled = covariances.mean(axis=0)
+    share = len(pooled) / (len(pooled) + training.n_regions)
+    return Gaussians(means, (1 - share) * pooled + np.diag(share * pooled.diagonal() + 1e-6))
 
 
 def fit_layers(
@@ -180,20 +178,23 @@ def fit_adaptation(
     levels, quantiles = (samples.features[:, each] for each in columns)
     relative, n_bands = RELATIVE_SHARE.get(recipe.members[0].levels, 0.0), levels.shape[1]
     means, covariances = class_moments(levels - relative * quantiles[:, -n_bands:], samples.classes)
-    covariance = covariances.mean(axis=0) + _LEVEL_NOISE**2 * np.eye(n_bands)
-    weights = np.linalg.solve(covariance, means.T).T
-    offsets, background = -(weights * means).sum(axis=1) / 2, np.zeros((len(means), 2 * n_bands))
+    classes = Gaussians(means, covariances.mean(axis=0))
+    wind = WEATHER * recipe.radiometry.is_windblown * (not relative)  # a background takes it out
+    noise = np.diag(_LEVEL_NOISE**2 + wind**2)
     priors = shares = recipe.class_weights
     overviews = [patch.overview for patch in training.patches if patch.overview]
     if {"priors", "prior_strength"} & set(recipe.fixed):
         # Local shares count against these, which would undo the priors that a user asked for.
         shares = training.class_shares
     elif overviews and not training.exhaustive:
-        # Polygons say nothing of how common the classes are, but the ground round them does.
+        # Polygons show little of the classes' spread and shares, but the ground round them does.
         around = np.vstack([each.samples(relative) for each in overviews])
-        counts = np.bincount((around @ weights.T + offsets).argmax(axis=1), None, len(means)) + 1
-        priors = shares = counts / counts.sum()
-    background = np.hstack([background, -relative * weights])
+        noise += _MOST_GAIN**2
+        classes = classes.refitted(around, noise)
+        counts = np.bincount(classes.widened(noise).scores(around).argmax(axis=1), None, len(means))
+        priors = shares = (counts + 1) / (counts + 1).sum()
+    weights, offsets = classes.widened(noise).discriminant
+    background = np.hstack([np.zeros((len(means), 2 * n_bands)), -relative * weights])
     parts = weights, background, offsets + np.log(priors), shares, means
     adaptation = Adaptation(*(np.ascontiguousarray(part, np.float32) for part in parts))
     return adaptation.remembering(levels, quantiles, samples.classes)

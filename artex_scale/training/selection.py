@@ -15,7 +15,7 @@ from scipy.special import expit
 from artex_scale.core.settings import SCALES
 from artex_scale.feature.base import FeatureSet, Levels, Role, columns_of
 from artex_scale.training.recipe import Recipe
-from artex_scale.training.validation import CrossValidation
+from artex_scale.training.validation import CrossValidation, Mapped
 
 Changes = Mapping[str, object]
 
@@ -50,8 +50,8 @@ REGIMES = {
     regime.name: regime
     for regime in [
         Regime("polygons in one scene", _LONG, {**_WIDE, "scales": SCALES}, 0, 2),
-        Regime("polygons in several scenes", {**_SHORT, "adapt": True}, {}, 1, 2),
-        Regime("whole scenes", {**_SHORT, "adapt": True, "joins": 0}, {}, 0, 1),
+        Regime("polygons in several scenes", {**_SHORT, "adapt": True}, {}, 2, 2),
+        Regime("whole scenes", {**_SHORT, "adapt": True, "joins": 0}, {}, 1, 1),
         Regime("swatches", _PLATES, {"scales": SCALES, "invariant": False}, 0, 2),
         Regime("a series", {**_NONE, "scales": (), "detail": False, "joins": 0}, {}, 0, 1),
     ]
@@ -97,6 +97,17 @@ def choose(validation: CrossValidation, given: Recipe, *, without: int | None = 
     return replace(recipe, chosen=tuple(changed))
 
 
+def map_impartially(validation: CrossValidation, given: Recipe) -> Mapped:
+    """Each fold's maps by the recipe that the other folds choose, so that no score picks itself."""
+    folds = validation.held_out.folds
+    probabilities = np.empty((len(folds), len(given.priors)), np.float32)
+    doubt = np.empty(len(folds), np.float32)
+    for fold in np.unique(folds).tolist():
+        mapped, rows = validation.mapped(choose(validation, given, without=fold)), folds == fold
+        probabilities[rows], doubt[rows] = mapped.probabilities[rows], mapped.doubt[rows]
+    return Mapped(probabilities, doubt)
+
+
 def _started(given: Recipe, regime: Regime) -> Recipe:
     radiometry, n_classes = given.radiometry, len(given.priors)
     can_adapt = radiometry.background == "quantiles" and given.settings.brightness
@@ -135,7 +146,9 @@ def _with_texture(plain: Recipe, given: Recipe, regime: Regime, judge: "_Judge")
     usual = alone = textured.with_members([texture])
     is_needed = "scales" in given.fixed or not bright.levels or regime.name == "swatches"
     if judge.has_labels and not is_needed:
-        usual = replace(judge, margin=regime.texture_margin).better(plain, [alone], 1)
+        # Adaptation goes by brightness, and so can drown what texture says.
+        others = [alone, alone.changed({"adapt": False})]
+        usual = replace(judge, margin=regime.texture_margin).better(plain, others)
     if texture.scales and "invariant" not in given.fixed:  # direction fails from another heading
         usual = judge.better(usual, [alone.with_members([replace(texture, invariant=False)])], RISK)
     return usual if is_needed or usual == plain else usual.with_members([bright, *usual.members])

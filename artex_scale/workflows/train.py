@@ -40,11 +40,10 @@ from artex_scale.scene import Scene
 from artex_scale.storage.publish import check_outputs
 from artex_scale.training.caelli import learn_caelli
 from artex_scale.training.counting import LabelCounts, count_labels
-from artex_scale.training.fitting import fit_model
+from artex_scale.training.fitting import learn
 from artex_scale.training.labelled import open_labelled
 from artex_scale.training.recipe import Recipe
 from artex_scale.training.sampling import Sampler
-from artex_scale.training.selection import choose
 from artex_scale.training.updating import merge
 from artex_scale.training.validation import CrossValidation
 
@@ -113,8 +112,7 @@ def train(
             )
             local = scheduler if scheduler.is_local else None  # the samples are small, and are here
             with open_scheduler(options["workers"] or CPU_COUNT, local) as here:
-                validation = CrossValidation(training, start, here)
-                model = fit_model(training, choose(validation, start), legend, expects, validation)
+                model = learn(CrossValidation(training, start, here), start, legend, expects)
         result = model.without_samples() if options["no_samples"] else model
         if output is not None:
             result.save(output)
