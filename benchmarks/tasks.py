@@ -62,12 +62,19 @@ class Task:
         return cls(name, facts["units"], *parts)
 
     @property
+    def is_series(self) -> bool:
+        return self.name.startswith("series-")
+
+    @property
     def truth(self) -> np.ndarray:
         """All the labels of a task that has one scene."""
         return np.maximum(read(self.train[0][1]), read(self.test[0][1]))[0]
 
     def amplitudes(self, scene: Path) -> np.ndarray:
-        values = read(scene).astype(np.float32)
+        with rasterio.open(scene) as raster:
+            stored = raster.read(masked=True).astype(np.float32).filled(np.nan)
+            scales, offsets = np.float32([raster.scales, raster.offsets])[..., None, None]
+        values = stored * scales + offsets
         if self.units == "db":
             return 10 ** (values / 20)
         return np.sqrt(values.clip(0)) if self.units == "power" else values
@@ -124,13 +131,13 @@ class Task:
 
     def learn(self, **settings):
         scenes, labels = map(list, zip(*self.train, strict=True))
-        return artex.train(scenes, labels, units=self.units, **settings)
+        return artex.train(scenes, labels, units=self.units, series=self.is_series, **settings)
 
-    def score(self, model, folder: Path) -> dict:
+    def score(self, model, folder: Path, **options) -> dict:
         scenes, labels = map(list, zip(*self.test, strict=True))
         maps = [folder / f"map-{number}.tif" for number in range(len(scenes))]
         for scene, path in zip(scenes, maps, strict=True):
-            artex.classify(model, scene, path, units=self.units, confidence=True)
+            artex.classify(model, scene, path, units=self.units, confidence=True, **options)
         return artex.evaluate(maps, labels).to_json()
 
 

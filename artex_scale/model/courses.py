@@ -25,13 +25,13 @@ def refit_courses(
     """
     steps = held // (len(courses.covariance) // len(days))
     ground, rain = ground[:, held].astype(float), _RAIN**2 * np.equal.outer(steps, steps)
-    late = {shift: _later(courses, shift, days)[held] for shift in SHIFTS}
+    late = {shift: _later(courses, shift, days)[held].widened(rain) for shift in SHIFTS}
 
     def likelihood(shift: int) -> float:
-        return np.logaddexp.reduce(late[shift].widened(rain).scores(ground), axis=1).sum()
+        return np.logaddexp.reduce(late[shift].scores(ground), axis=1).sum()
 
     shift = max(SHIFTS, key=likelihood)
-    return late[shift].refitted(ground, rain), shift
+    return late[shift].refitted(ground), shift
 
 
 def _later(courses: Gaussians, shift: int, days: NDArray) -> Gaussians:

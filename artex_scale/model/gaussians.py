@@ -28,7 +28,7 @@ class Gaussians:
         covariance = self.covariance[np.ix_(columns, columns)]
         return replace(self, means=self.means[:, columns], covariance=covariance)
 
-    def widened(self, noise: NDArray) -> Self:
+    def widened(self, noise: NDArray | float) -> Self:
         return replace(self, covariance=self.covariance + noise)
 
     @property
@@ -42,7 +42,7 @@ class Gaussians:
         weights, offsets = self.discriminant
         return ground @ weights.T + offsets
 
-    def refitted(self, ground: NDArray, noise: NDArray) -> Self:
+    def refitted(self, ground: NDArray, noise: NDArray | float = 0.0) -> Self:
         """The classes label `(n, F)` ground, move towards the places that they are sure of, and
         label it again. `noise` is a covariance that they allow for while they label.
         """

@@ -13,22 +13,27 @@ from artex_scale.scores.accuracy import Confusion, Reliability
 from artex_scale.training.folds import HeldOut
 
 _SHARPNESSES = np.geomspace(1 / 16, 4, 25)
-_RELUCTANCE = 0.5
+#: The usual sharpness, and how many polygons it counts for. Smoothing averages probabilities, which
+#: leaves a map too unsure. Adaptation repeats evidence, and is for scenes that no polygon shows.
+_SMOOTHED, _ADAPTED = (2.0, 0.5), (0.5, 4.0)
 _LISTED, _ERRORS_OF_A_KIND, _ERRORS = 100, 40, 2000
 
 
-def fit_sharpness(held_out: HeldOut, weights: NDArray, probabilities: NDArray) -> float:
+def fit_sharpness(
+    held_out: HeldOut, weights: NDArray, probabilities: NDArray, *, adapts: bool
+) -> float:
     """The power of the held-out probabilities that has the best Brier score.
 
-    Polygons are no fair sample of the map, so the fewer they are, the nearer to 1 it is held.
+    Polygons are no fair sample of the map, so the fewer they are, the nearer it is to the usual.
     """
     truth = held_out.samples.classes, np.arange(len(weights))
-    reluctance = 0 if held_out.exhaustive else _RELUCTANCE / held_out.n_units
+    usual, polygons = _ADAPTED if adapts else _SMOOTHED
+    reluctance = 0 if held_out.exhaustive else polygons / held_out.n_units
 
     def score(sharpness: float) -> float:
         errors = calibrate(probabilities.T.copy(), sharpness)
         errors[truth] -= 1
-        return weights @ np.square(errors).sum(axis=0) + reluctance * np.log(sharpness) ** 2
+        return weights @ np.square(errors).sum(axis=0) + reluctance * np.log(sharpness / usual) ** 2
 
     return float(min(_SHARPNESSES, key=score))
 

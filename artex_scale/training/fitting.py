@@ -39,7 +39,7 @@ def learn(
         return model
     probabilities, doubt = map_impartially(validation, given)
     weights, confusion = held_out.weights(recipe), validation.confusion(recipe)
-    sharpness = fit_sharpness(held_out, weights, probabilities)
+    sharpness = fit_sharpness(held_out, weights, probabilities, adapts=recipe.settings.adapt)
     by_prior = "priors" in recipe.fixed
     assessment = assess(training, held_out, weights, probabilities, sharpness, legend, by_prior)
     return replace(
