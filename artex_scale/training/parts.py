@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.learning import MAX_CATEGORIES, teach
@@ -35,9 +36,9 @@ _LEVEL_NOISE = 0.05  # differences in level that are smaller than this do not la
 _FEW_BANDS = 4
 _KNOTS = 12  # the values at which a layer's odds are known
 
-_FINE_VARIANCE_FLOOR = 0.2
+_FINE_VARIANCE_FLOOR, _FINE_SHRINKAGE = 0.2, 0.3
 _FINE_TAIL = 1e-9  # more would cap the odds by which a thin thing is found
-_STANDS_OUT = 6.0  # times a class's median contrast
+_STANDS_OUT = 18.0  # times a class's median contrast
 _LEAST_ODDS = math.exp(1.5 / TEMPERATURE)
 
 _OWN_COVARIANCE = 0.7  # the rest is the classes' mean covariance
@@ -203,9 +204,10 @@ def fit_adaptation(
 def fit_detail(samples: Samples, n_classes: int) -> Detail:
     """One category for each class, with thresholds that its own pixels seldom pass."""
     samples = samples[rank_in_class(samples.classes) < max(30_000 // n_classes, 200)]
+    samples = samples[_look_as_labelled(np.split(samples.fine, 2, axis=1)[1], samples.classes)]
     (fine, around), classes = np.split(samples.fine, 2, axis=1), samples.classes
     fine = sharpened(fine, around)
-    metric = Metric.discriminant(fine, classes, shrinkage=0.03)
+    metric = Metric.discriminant(fine, classes, shrinkage=_FINE_SHRINKAGE, least=1)
     centre = metric(fine.T)
     means, covariances = class_moments(centre.T, classes)
     categories = Categories(
@@ -227,6 +229,18 @@ def fit_detail(samples: Samples, n_classes: int) -> Detail:
     usual = np.array([np.quantile(fine[classes == c], [0.1, 0.9], 0) for c in range(n_classes)])
     limits = np.array([usual[:, 0].min(axis=0), usual[:, 1].max(axis=0)], np.float32)
     return Detail(classifier, contrasts, odds, limits)
+
+
+def _look_as_labelled(levels: NDArray, classes: NDArray) -> NDArray[np.bool_]:
+    """Not the samples that look more like another class, such as a pond that labels call dry.
+
+    They would teach that a thin thing of that class is nothing unusual. Half of each class stays.
+    """
+    means, covariances = class_moments(levels, classes)
+    noise = _LEVEL_NOISE**2 * np.eye(levels.shape[1])
+    scores = Gaussians(means, covariances.mean(axis=0) + noise).scores(levels)
+    against = scores.max(axis=1) - scores[np.arange(len(classes)), classes]
+    return against <= np.take(ndimage.median(against, classes, range(len(means))), classes)
 
 
 def fit_novelty(
