@@ -149,7 +149,7 @@ def test_another_grid_is_aligned_by_coordinates(tmp_path, scene, georef):
     assert inside.mean() > 0.1
     assert (codes == expected).mean() > 0.99  # places are interpolated, to well under a pixel
     pieced = np.full(scene.shape, -1)
-    for window in labels.windows(scene, 23):
+    for window in labels.cells(scene, 23):
         pieced[window.slices] = np.array([1, 5, 11, -1])[labels.read(scene, window).classes]
     np.testing.assert_array_equal(pieced, codes)
 
@@ -166,7 +166,7 @@ def test_a_raster_elsewhere_has_no_windows(tmp_path):
     path = write_raster(
         tmp_path / "a.tif", stripes(1, 2), UTM.coarsen(3).crop(Window(900, 0, 0, 0))
     )
-    assert open_labels(path).windows(small_grid(), 32) == []
+    assert open_labels(path).cells(small_grid(), 32) == []
 
 
 def test_pictures_line_up_only_at_one_size(tmp_path):

@@ -82,7 +82,7 @@ def test_files_and_cubes_give_one_map_whatever_the_tiles(model, tmp_path):
 def test_a_season_does_not_replace_its_namesake(model, tmp_path):
     for place in ("north", "south", "north"):
         if not (folder := tmp_path / place / "scenes").exists():
-            Crops((2, 2)).write_dates(folder, SPRING[::3])
+            Crops((2, 2), seed=int(place == "south")).write_dates(folder, SPRING[::3])
         (outcome,) = artex.classify(model, folder, tmp_path / "maps").scenes
     assert (outcome.status, len(list(tmp_path.glob("maps/*.tif")))) == ("skipped", 2)
 
@@ -148,6 +148,15 @@ def test_a_date_that_lacks_a_polarisation_is_left_out_wherever_it_falls(tmp_path
     assert scene.season.bands == ("VV", "VH")
     assert f"such as {files.pop(lacking)}" in caplog.text
     assert_array_equal(whole(scene), whole(open_scene(Series(tuple(files)))))
+
+
+def test_an_acquisition_that_is_delivered_twice_counts_once(tmp_path):
+    names = [f"{day:%Y%m%d}T051122" for day in every(6, date(2024, 5, 1), 5)]
+    files = [write(tmp_path / f"{name}.tif", speckle(1, seed=n)) for n, name in enumerate(names)]
+    again = write(tmp_path / f"{names[1]}_v2.tif", speckle(1, seed=9))
+    twice = open_scene(Series((again, *files)))
+    files[1] = again
+    assert_array_equal(whole(twice), whole(open_scene(Series(tuple(files)))))
 
 
 @pytest.mark.parametrize("order", [1, -1])
