@@ -19,6 +19,7 @@ from artex_scale.artmap.prediction import Ensemble
 from artex_scale.core.jit import kernel
 
 _FLOATS = (np.float64, np.float32)
+_PER_CLASS = 64  # categories, unless more are asked for
 _BATCH = 4096  # rows at a time, so that labelling a long table holds few probabilities
 
 
@@ -30,14 +31,12 @@ class _StandardisingNetwork(BaseEstimator):
 
     gamma: float
     epochs: int
-    max_categories: int
     random_state: int | np.random.RandomState | None
     _ensemble: Ensemble
 
     def _begin(self, X: NDArray) -> None:
         check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
         check_scalar(self.epochs, "epochs", Integral, min_val=1)
-        check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
         self.mean_ = X.mean(axis=0, dtype=float)
         spread = X.std(axis=0, dtype=float, mean=self.mean_)
         self.scale_ = np.where(spread > 1e-12 * abs(self.mean_), spread, 1)  # 1 for a constant
@@ -78,8 +77,10 @@ class GaussianARTMAP(ClassifierMixin, _StandardisingNetwork):
         Passes over the data in `fit`. `partial_fit` makes one.
     vigilance : float
         The least match, from 0 to 1, with which a category may learn a sample.
-    max_categories : int
-        The most that a voter grows, though every class gets one.
+    max_categories : int or None
+        The most that a voter grows, though every class gets one. None allows 64 times the number
+        of classes. Where classes overlap, categories grow with the samples until they reach
+        this, and each one adds to the time that a sample takes.
     random_state : int, RandomState or None
         Sets the orders of the samples.
 
@@ -99,7 +100,7 @@ class GaussianARTMAP(ClassifierMixin, _StandardisingNetwork):
         voters: int = 5,
         epochs: int = 1,
         vigilance: float = 0.0,
-        max_categories: int = MAX_CATEGORIES,
+        max_categories: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.gamma = gamma
@@ -127,6 +128,8 @@ class GaussianARTMAP(ClassifierMixin, _StandardisingNetwork):
         check_classification_targets(labels)
         if afresh:
             check_scalar(self.voters, "voters", Integral, min_val=1)
+            if self.max_categories is not None:
+                check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
             self._begin(table)
             self.classes_ = labels[:0]
             self.voters_ = [Categories.empty(table.shape[1])] * self.voters
@@ -143,7 +146,7 @@ class GaussianARTMAP(ClassifierMixin, _StandardisingNetwork):
             gamma=self.gamma,
             epochs=epochs,
             vigilance=self.vigilance,
-            max_categories=self.max_categories,
+            max_categories=self.max_categories or min(_PER_CLASS * len(classes), MAX_CATEGORIES),
         )
         self.classes_ = classes
         self._ensemble = Ensemble.of(self.voters_, len(classes))
@@ -194,6 +197,7 @@ class GaussianART(ClusterMixin, _StandardisingNetwork):
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         table = validate_data(self, X, dtype=_FLOATS)
         check_scalar(self.vigilance, "vigilance", Real, min_val=0, max_val=1)
+        check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
         if self.n_clusters is not None:
             check_scalar(self.n_clusters, "n_clusters", Integral, min_val=1)
         self._begin(table)

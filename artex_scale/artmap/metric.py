@@ -87,6 +87,12 @@ def no_limits(n_features: int) -> NDArray[np.float32]:
     return np.array([[-np.inf] * n_features, [np.inf] * n_features], np.float32)
 
 
+def group_means(values: NDArray, groups: NDArray) -> NDArray[np.float64]:
+    """`(G, F)` means of `(n, F)` values, in groups that are counted from 0."""
+    sums = np.array([np.bincount(groups, column) for column in values.T])
+    return (sums / np.bincount(groups).clip(1)).T
+
+
 def class_moments(samples: NDArray, classes: NDArray) -> tuple[NDArray, NDArray]:
     """The mean and covariance of each class that is present."""
     members = [samples[classes == c].astype(float) for c in np.flatnonzero(np.bincount(classes))]

@@ -64,7 +64,7 @@ def describe(model: "Model", path: str) -> Iterator[str]:
     yield f"{path}: {len(model.legend)} classes ({', '.join(model.legend.names)})."
     facts = model.describe()
     if unused := facts.get("unused_bands"):
-        yield f"Left out {', '.join(unused)}, which add only noise to the other bands."
+        yield f"Left out {', '.join(unused)}, which add nothing to the other bands."
     if facts["preset"] == "default":
         yield f"The vote is {'; '.join(facts['committee'])}."
         if choices := [f"{name} {_shown(facts['settings'][name])}" for name in facts["chosen"]]:

@@ -5,6 +5,7 @@ features away from what was learned.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -100,11 +101,11 @@ class Radiometry:
 
     @property
     def is_windblown(self) -> NDArray[np.bool_]:
-        """The used bands that another can stand in for when wind roughens water: it brightens a
-        co-polarised band by several dB, and leaves a cross-polarised one under its noise.
+        """The bands that a used one can stand in for. Wind brightens water by several dB in a
+        co-polarised band, and leaves it under the noise in a cross-polarised one.
         """
-        crossed = np.array([_is_cross_polar(self.bands[band]) for band in self.used])
-        return ~crossed & crossed.any() & bool(self.amplitudes)
+        crossed = np.array(list(map(_is_cross_polar, self.bands)))
+        return ~crossed & crossed[list(self.used)].any() & bool(self.amplitudes)
 
     @property
     def physical_slopes(self) -> tuple[float, ...]:
@@ -129,7 +130,7 @@ class Radiometry:
 
     def under(self, brightest: NDArray) -> Self:
         """With ceilings, from each band's level in the brightest class of any training scene."""
-        ceilings = tuple((brightest + WEATHER).round(2).tolist())
+        ceilings = tuple((brightest + WEATHER * (1 + self.is_windblown)).round(2).tolist())
         return replace(self, ceilings=ceilings if self.amplitudes else None)
 
     @cached_property
@@ -183,12 +184,13 @@ def band_scatter(radiometry: Radiometry, block: Planes) -> NDArray[np.float64]:
     return np.array([between @ between.T, within @ within.T / 12])
 
 
-def band_weights(scatter: NDArray) -> tuple[float, ...]:
+def band_weights(scatter: NDArray, idle: Sequence[int] = ()) -> tuple[float, ...]:
     """Weigh the bands by what each adds to the others, from their summed `band_scatter`.
 
     Bands are taken in turn, the one with the most structure for its speckle first, and its speckle
     is regressed out of the rest. What is then left of a noisy copy has no structure, like a band of
     pure speckle. This is the minimum noise fraction transform, kept to the bands' own axes.
+    The `idle` bands are never taken.
     """
     between, within = scatter
     own_noise = within.diagonal() + 1e-12
@@ -196,6 +198,7 @@ def band_weights(scatter: NDArray) -> tuple[float, ...]:
     for _ in between:
         signal, noise = (((residuals @ each) * residuals).sum(axis=1) for each in scatter)
         ratios = np.where(weights > 0, 0, signal / (noise + 1e-3 * own_noise))
+        ratios[list(idle)] = 0
         if ratios[band := ratios.argmax()] <= _SPECKLE_RATIO:
             break
         weights[band] = (1 - _SPECKLE_RATIO / ratios[band]) / math.sqrt(own_noise[band])

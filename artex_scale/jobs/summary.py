@@ -15,8 +15,6 @@ log = logging.getLogger(__name__)
 
 #: A scene with more unfamiliar pixels than this gets a warning.
 _WORRYING_SHARE = 0.25
-#: So does one of which this much is expected to be wrong.
-_WORRYING_DISTRUST = 0.2
 
 #: `skipped` was finished already, `outside` misses the --bbox, and `pending` is for dry runs.
 Status = Literal["made", "skipped", "outside", "pending", "failed", "withdrawn"]
@@ -213,8 +211,6 @@ def _described(outcome: Outcome, record: Record) -> Outcome:
         warnings.append("Every pixel is nodata.")
     if (share := record.get("unfamiliar_share") or 0) > _WORRYING_SHARE:
         warnings.append(f"{share:.0%} of it is unlike every class: check the units, or label it.")
-    elif (distrust := record.get("distrust") or 0) > _WORRYING_DISTRUST:
-        warnings.append(f"About {distrust:.0%} of it may be wrong: look it over, or label it.")
     return replace(
         outcome,
         pixels=record["pixels"],

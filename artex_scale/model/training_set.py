@@ -156,12 +156,16 @@ class TrainingSet:
         return bool(in_mixed_scene(self.samples.classes, self.samples.scenes).any())
 
     @cached_property
-    def n_regions(self) -> int:
-        """The number of polygons and small labelled areas, and of blocks in the large ones."""
+    def regions(self) -> NDArray[np.intp]:
+        """Each sample's polygon or small labelled area, or its block of a large one, from 0."""
         samples, is_large = self.samples, self.samples.regions == 0
-        blocks = np.array([samples.scenes, samples.rows // BLOCK, samples.columns // BLOCK])
-        small, large = np.unique(samples.regions[~is_large]), np.unique(blocks[:, is_large], axis=1)
-        return len(small) + large.shape[1]
+        blocks = samples.scenes, samples.classes, samples.rows // BLOCK, samples.columns // BLOCK
+        keys = np.vstack([samples.regions, (np.array(blocks) * is_large).astype(np.uint64)])
+        return np.unique(keys, axis=1, return_inverse=True)[1]
+
+    @cached_property
+    def n_regions(self) -> int:
+        return int(self.regions.max()) + 1
 
     def fits(self, sampled: Features, radiometry: Radiometry, n_classes: int) -> bool:
         """Whether the arrays fit one another and a model's features, as a file's might not."""

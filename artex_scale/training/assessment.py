@@ -13,21 +13,21 @@ from artex_scale.scores.accuracy import Confusion, Reliability
 from artex_scale.training.folds import HeldOut
 
 _SHARPNESSES = np.geomspace(1 / 16, 4, 25)
-#: The usual sharpness, and how many polygons it counts for. Smoothing averages probabilities, which
-#: leaves a map too unsure. Adaptation repeats evidence, and is for scenes that no polygon shows.
-_SMOOTHED, _ADAPTED = (2.0, 0.5), (0.5, 4.0)
 _LISTED, _ERRORS_OF_A_KIND, _ERRORS = 100, 40, 2000
 
 
 def fit_sharpness(
-    held_out: HeldOut, weights: NDArray, probabilities: NDArray, *, adapts: bool
+    held_out: HeldOut,
+    weights: NDArray,
+    probabilities: NDArray,
+    usual: float = 1.0,
+    polygons: float = 0.5,
 ) -> float:
     """The power of the held-out probabilities that has the best Brier score.
 
-    Polygons are no fair sample of the map, so the fewer they are, the nearer it is to the usual.
+    Polygons are no fair sample of the map, so the `usual` power counts for so many `polygons`.
     """
     truth = held_out.samples.classes, np.arange(len(weights))
-    usual, polygons = _ADAPTED if adapts else _SMOOTHED
     reluctance = 0 if held_out.exhaustive else polygons / held_out.n_units
 
     def score(sharpness: float) -> float:

@@ -27,6 +27,9 @@ from artex_scale.training.validation import CrossValidation, has_detail
 
 _PER_CLASS = {"default": 2000, "paper": 6000}  # samples that the final networks learn
 _MOST_SAMPLES = 60_000
+#: The usual sharpness, and how many polygons it counts for. Smoothing averages probabilities, which
+#: leaves a map too unsure. Adaptation repeats evidence, and is for scenes that no polygon shows.
+_SMOOTHED, _ADAPTED = (2.0, 0.5), (0.5, 4.0)
 
 
 def learn(
@@ -39,7 +42,8 @@ def learn(
         return model
     probabilities, doubt = map_impartially(validation, given)
     weights, confusion = held_out.weights(recipe), validation.confusion(recipe)
-    sharpness = fit_sharpness(held_out, weights, probabilities, adapts=recipe.settings.adapt)
+    usual = _ADAPTED if recipe.settings.adapt else _SMOOTHED
+    sharpness = fit_sharpness(held_out, weights, probabilities, *usual)
     by_prior = "priors" in recipe.fixed
     assessment = assess(training, held_out, weights, probabilities, sharpness, legend, by_prior)
     return replace(

@@ -27,13 +27,13 @@ from artex_scale.training.augmentation import (
     joins,
     on_other_days,
 )
+from artex_scale.training.bands import FEW_BANDS
 from artex_scale.training.recipe import Recipe
 
 _TEMPERATURE = 1.5  # neighbouring cells share pixels, so each one overstates its evidence
 _DIMENSIONS = 4  # of a metric, at least
 _GAIN, _MOST_GAIN = 2.0, 0.25  # the spread of level is the first ÷ the polygons, up to the second
 _LEVEL_NOISE = 0.05  # differences in level that are smaller than this do not last between scenes
-_FEW_BANDS = 4
 _KNOTS = 12  # the values at which a layer's odds are known
 
 _FINE_VARIANCE_FLOOR, _FINE_SHRINKAGE = 0.2, 0.3
@@ -135,7 +135,7 @@ def _unseen_variation(
     is_level = np.array([plane.role in _BRIGHTNESS for plane in planes])
     own = _LEVEL_NOISE * is_level
     if len(training.scenes) == 1:  # where only many bands are fitted more finely than labels allow
-        own *= 0.5 * (len(radiometry.used) > _FEW_BANDS and not radiometry.steps)
+        own *= 0.5 * (len(radiometry.used) > FEW_BANDS and not radiometry.steps)
     # With one polygon a class, nothing could show that what is left besides the gain is mere noise.
     is_assumed = not training.exhaustive and training.n_regions >= 2 * len(training.pixels)
     gain = min(_GAIN / training.n_regions, _MOST_GAIN) * is_assumed
@@ -180,7 +180,8 @@ def fit_adaptation(
     relative, n_bands = RELATIVE_SHARE.get(recipe.members[0].levels, 0.0), levels.shape[1]
     means, covariances = class_moments(levels - relative * quantiles[:, -n_bands:], samples.classes)
     classes = Gaussians(means, covariances.mean(axis=0))
-    wind = WEATHER * recipe.radiometry.is_windblown * (not relative)  # a background takes it out
+    is_windblown = recipe.radiometry.is_windblown[list(recipe.radiometry.used)]
+    wind = WEATHER * is_windblown * (not relative)  # a background takes it out
     noise = np.diag(_LEVEL_NOISE**2 + wind**2)
     priors = shares = recipe.class_weights
     overviews = [patch.overview for patch in training.patches if patch.overview]

@@ -16,6 +16,7 @@ from artex_scale.core.settings import Settings
 from artex_scale.core.stage import Progress, silent
 from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Features, cells_around
+from artex_scale.feature.presets import sampled_features
 from artex_scale.feature.radar import RadarFeatures
 from artex_scale.feature.radiometry import (
     RADIUS,
@@ -31,6 +32,7 @@ from artex_scale.labels import LabelBlock, Labels
 from artex_scale.model.detail import SURROUND_HALO, surround
 from artex_scale.model.training_set import Patch, Samples, TrainingSet, rank_in_class
 from artex_scale.scene import Scene
+from artex_scale.training.bands import idle_bands
 from artex_scale.training.counting import LabelCounts, Site, hash_keys
 from artex_scale.vision.resampling import at_pixels
 
@@ -70,11 +72,20 @@ class Sampler:
     progress: Progress = silent
     old: TrainingSet | None = None
 
-    def radiometry_for(self, settings: Settings) -> Radiometry:
+    def survey(self, settings: Settings) -> tuple[Radiometry, TrainingSet]:
+        """The radiometry and the training set of a new model, without the bands that are idle."""
+        radiometry = self._radiometry_for(settings)
+        training = self.sample(features := sampled_features(settings, radiometry))
+        if radiometry.weights and (idle := idle_bands(training, features)):
+            radiometry = self._radiometry_for(settings, idle)
+            training = self.sample(sampled_features(settings, radiometry))
+        return radiometry, training
+
+    def _radiometry_for(self, settings: Settings, idle: Sequence[int] = ()) -> Radiometry:
         """What the features of these settings, or of any that training may choose, need to know."""
         if settings.preset == "paper":
             return self.radiometry
-        radiometry = self._measured(self.radiometry.correcting_incidence())
+        radiometry = self._measured(self.radiometry.correcting_incidence(), idle)
         if radiometry.steps:
             return replace(radiometry, filling=_FIELD)
         if len(radiometry.used) > _MOST_BACKGROUND_BANDS and not (
@@ -157,13 +168,13 @@ class Sampler:
             found[place, 2] = scene.day.toordinal() if scene.day else np.nan
         return found
 
-    def _measured(self, radiometry: Radiometry) -> Radiometry:
+    def _measured(self, radiometry: Radiometry, idle: Sequence[int]) -> Radiometry:
         """With the bands' weights and the typical step, as measured round the labels."""
         visits = [_Visit(site, 0, 0, -1) for site in self.counts.sites[:_RADIOMETRY_SITES]]
         measure = partial(self._map, "measure", visits=visits, halo=_RADIOMETRY_MARGIN)
         if len(radiometry.bands) > 1 and not radiometry.steps:
             scatter = np.sum(list(measure(partial(_scatter, radiometry))), axis=0)
-            radiometry = replace(radiometry, weights=band_weights(scatter))
+            radiometry = replace(radiometry, weights=band_weights(scatter, idle))
         features = SeriesFeatures(radiometry) if radiometry.steps else RadarFeatures(radiometry)
         steps = np.concatenate(list(measure(partial(_steps, features, self.labels))))
         steps = steps[steps > 0]  # saturated areas say nothing of speckle

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from artex_scale.artmap.metric import group_means
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.settings import Settings
 from artex_scale.core.stage import Planes
@@ -173,7 +174,8 @@ class CrossValidation:
         samples, refinement = self.held_out.samples[within], self._refinement(recipe, votes, fold)
         # Where there is no patch to make a map of, the mean over a block of the polygon stands in.
         squares = samples.rows // _BLOCK, samples.columns // _BLOCK
-        out = _group_means(votes[fold].samples, hash_keys(self.held_out.units[within], *squares))
+        groups = np.unique(hash_keys(self.held_out.units[within], *squares), return_inverse=True)[1]
+        out = group_means(votes[fold].samples, groups)[groups].astype(np.float32)
         out += np.float32(OPENING * bool(refinement.detail))
         evidence = votes[fold].samples.copy()
         for index, planes in votes[fold].patches.items():
@@ -194,9 +196,3 @@ class CrossValidation:
 def has_detail(settings: Settings, training: TrainingSet) -> bool:
     """Whether a model with these settings has the detail stage."""
     return settings.detail and settings.brightness and training.samples.fine.size > 0
-
-
-def _group_means(values: NDArray, keys: NDArray) -> NDArray[np.float32]:
-    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    means = np.array([np.bincount(groups, column) for column in values.T]) / sizes
-    return means.T[groups].astype(np.float32)

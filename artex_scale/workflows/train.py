@@ -97,11 +97,12 @@ def train(
         if isinstance(settings, CaelliSettings):
             model = learn_caelli(sampler, settings, expects)
         else:
-            radiometry = old.radiometry if old else sampler.radiometry_for(settings)
-            training = sampler.sample(sampled_features(settings, radiometry))
-            legend = paired[0].legend
             if old and earlier:
-                training, legend = merge(earlier, old.legend, training, sampler)
+                radiometry = old.radiometry
+                added = sampler.sample(sampled_features(settings, radiometry))
+                training, legend = merge(earlier, old.legend, added, sampler)
+            else:
+                (radiometry, training), legend = sampler.survey(settings), paired[0].legend
             start = Recipe.of(
                 training,
                 settings,
