@@ -6,17 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.learning import MAX_CATEGORIES, teach
 from artex_scale.artmap.metric import Metric, class_moments, whitener
 from artex_scale.artmap.prediction import TAIL, XI
 from artex_scale.feature.base import RELATIVE_SHARE, FeatureSet, Plane, Role, columns_of
-from artex_scale.feature.radiometry import Radiometry
+from artex_scale.feature.radiometry import WEATHER, Radiometry
 from artex_scale.model.adaptation import Adaptation
 from artex_scale.model.classifier import Classifier, LayerOdds
-from artex_scale.model.courses import Courses
 from artex_scale.model.detail import TEMPERATURE, Detail, sharpened
+from artex_scale.model.gaussians import Gaussians
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.training_set import Samples, TrainingSet, rank_in_class
 from artex_scale.scene.expectation import USUAL
@@ -26,18 +27,18 @@ from artex_scale.training.augmentation import (
     joins,
     on_other_days,
 )
+from artex_scale.training.bands import FEW_BANDS
 from artex_scale.training.recipe import Recipe
 
 _TEMPERATURE = 1.5  # neighbouring cells share pixels, so each one overstates its evidence
 _DIMENSIONS = 4  # of a metric, at least
 _GAIN, _MOST_GAIN = 2.0, 0.25  # the spread of level is the first ÷ the polygons, up to the second
 _LEVEL_NOISE = 0.05  # differences in level that are smaller than this do not last between scenes
-_FEW_BANDS = 4
 _KNOTS = 12  # the values at which a layer's odds are known
 
-_FINE_VARIANCE_FLOOR = 0.2
+_FINE_VARIANCE_FLOOR, _FINE_SHRINKAGE = 0.2, 0.3
 _FINE_TAIL = 1e-9  # more would cap the odds by which a thin thing is found
-_STANDS_OUT = 6.0  # times a class's median contrast
+_STANDS_OUT = 18.0  # times a class's median contrast
 _LEAST_ODDS = math.exp(1.5 / TEMPERATURE)
 
 _OWN_COVARIANCE = 0.7  # the rest is the classes' mean covariance
@@ -134,22 +135,20 @@ def _unseen_variation(
     is_level = np.array([plane.role in _BRIGHTNESS for plane in planes])
     own = _LEVEL_NOISE * is_level
     if len(training.scenes) == 1:  # where only many bands are fitted more finely than labels allow
-        own *= 0.5 * (len(radiometry.used) > _FEW_BANDS and not radiometry.steps)
+        own *= 0.5 * (len(radiometry.used) > FEW_BANDS and not radiometry.steps)
     # With one polygon a class, nothing could show that what is left besides the gain is mere noise.
     is_assumed = not training.exhaustive and training.n_regions >= 2 * len(training.pixels)
     gain = min(_GAIN / training.n_regions, _MOST_GAIN) * is_assumed
     return np.diag(own**2) + gain**2 * np.outer(is_absolute, is_absolute)
 
 
-def fit_courses(samples: Samples, planes: Sequence[Plane], training: TrainingSet) -> Courses:
+def fit_courses(samples: Samples, planes: Sequence[Plane], training: TrainingSet) -> Gaussians:
     """The fewer the fields for each level, the less is believed of how the levels vary together."""
     levels = samples.features[:, columns_of(planes, Role.FILLED)]
     means, covariances = class_moments(levels, samples.classes)
-    pooled, share = (
-        covariances.mean(axis=0),
-        levels.shape[1] / (levels.shape[1] + training.n_regions),
-    )
-    return Courses(means, (1 - share) * pooled + np.diag(share * pooled.diagonal() + 1e-6))
+    pooled = covariances.mean(axis=0)
+    share = len(pooled) / (len(pooled) + training.n_regions)
+    return Gaussians(means, (1 - share) * pooled + np.diag(share * pooled.diagonal() + 1e-6))
 
 
 def fit_layers(
@@ -180,20 +179,24 @@ def fit_adaptation(
     levels, quantiles = (samples.features[:, each] for each in columns)
     relative, n_bands = RELATIVE_SHARE.get(recipe.members[0].levels, 0.0), levels.shape[1]
     means, covariances = class_moments(levels - relative * quantiles[:, -n_bands:], samples.classes)
-    covariance = covariances.mean(axis=0) + _LEVEL_NOISE**2 * np.eye(n_bands)
-    weights = np.linalg.solve(covariance, means.T).T
-    offsets, background = -(weights * means).sum(axis=1) / 2, np.zeros((len(means), 2 * n_bands))
+    classes = Gaussians(means, covariances.mean(axis=0))
+    is_windblown = recipe.radiometry.is_windblown[list(recipe.radiometry.used)]
+    wind = WEATHER * is_windblown * (not relative)  # a background takes it out
+    noise = np.diag(_LEVEL_NOISE**2 + wind**2)
     priors = shares = recipe.class_weights
     overviews = [patch.overview for patch in training.patches if patch.overview]
     if {"priors", "prior_strength"} & set(recipe.fixed):
         # Local shares count against these, which would undo the priors that a user asked for.
         shares = training.class_shares
     elif overviews and not training.exhaustive:
-        # Polygons say nothing of how common the classes are, but the ground round them does.
+        # Polygons show little of the classes' spread and shares, but the ground round them does.
         around = np.vstack([each.samples(relative) for each in overviews])
-        counts = np.bincount((around @ weights.T + offsets).argmax(axis=1), None, len(means)) + 1
-        priors = shares = counts / counts.sum()
-    background = np.hstack([background, -relative * weights])
+        noise += _MOST_GAIN**2
+        classes = classes.refitted(around, noise)
+        counts = np.bincount(classes.widened(noise).scores(around).argmax(axis=1), None, len(means))
+        priors = shares = (counts + 1) / (counts + 1).sum()
+    weights, offsets = classes.widened(noise).discriminant
+    background = np.hstack([np.zeros((len(means), 2 * n_bands)), -relative * weights])
     parts = weights, background, offsets + np.log(priors), shares, means
     adaptation = Adaptation(*(np.ascontiguousarray(part, np.float32) for part in parts))
     return adaptation.remembering(levels, quantiles, samples.classes)
@@ -202,9 +205,10 @@ def fit_adaptation(
 def fit_detail(samples: Samples, n_classes: int) -> Detail:
     """One category for each class, with thresholds that its own pixels seldom pass."""
     samples = samples[rank_in_class(samples.classes) < max(30_000 // n_classes, 200)]
+    samples = samples[_look_as_labelled(np.split(samples.fine, 2, axis=1)[1], samples.classes)]
     (fine, around), classes = np.split(samples.fine, 2, axis=1), samples.classes
     fine = sharpened(fine, around)
-    metric = Metric.discriminant(fine, classes, shrinkage=0.03)
+    metric = Metric.discriminant(fine, classes, shrinkage=_FINE_SHRINKAGE, least=1)
     centre = metric(fine.T)
     means, covariances = class_moments(centre.T, classes)
     categories = Categories(
@@ -226,6 +230,18 @@ def fit_detail(samples: Samples, n_classes: int) -> Detail:
     usual = np.array([np.quantile(fine[classes == c], [0.1, 0.9], 0) for c in range(n_classes)])
     limits = np.array([usual[:, 0].min(axis=0), usual[:, 1].max(axis=0)], np.float32)
     return Detail(classifier, contrasts, odds, limits)
+
+
+def _look_as_labelled(levels: NDArray, classes: NDArray) -> NDArray[np.bool_]:
+    """Not the samples that look more like another class, such as a pond that labels call dry.
+
+    They would teach that a thin thing of that class is nothing unusual. Half of each class stays.
+    """
+    means, covariances = class_moments(levels, classes)
+    noise = _LEVEL_NOISE**2 * np.eye(levels.shape[1])
+    scores = Gaussians(means, covariances.mean(axis=0) + noise).scores(levels)
+    against = scores.max(axis=1) - scores[np.arange(len(classes)), classes]
+    return against <= np.take(ndimage.median(against, classes, range(len(means))), classes)
 
 
 def fit_novelty(

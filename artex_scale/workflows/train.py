@@ -40,11 +40,10 @@ from artex_scale.scene import Scene
 from artex_scale.storage.publish import check_outputs
 from artex_scale.training.caelli import learn_caelli
 from artex_scale.training.counting import LabelCounts, count_labels
-from artex_scale.training.fitting import fit_model
+from artex_scale.training.fitting import learn
 from artex_scale.training.labelled import open_labelled
 from artex_scale.training.recipe import Recipe
 from artex_scale.training.sampling import Sampler
-from artex_scale.training.selection import choose
 from artex_scale.training.updating import merge
 from artex_scale.training.validation import CrossValidation
 
@@ -98,11 +97,12 @@ def train(
         if isinstance(settings, CaelliSettings):
             model = learn_caelli(sampler, settings, expects)
         else:
-            radiometry = old.radiometry if old else sampler.radiometry_for(settings)
-            training = sampler.sample(sampled_features(settings, radiometry))
-            legend = paired[0].legend
             if old and earlier:
-                training, legend = merge(earlier, old.legend, training, sampler)
+                radiometry = old.radiometry
+                added = sampler.sample(sampled_features(settings, radiometry))
+                training, legend = merge(earlier, old.legend, added, sampler)
+            else:
+                (radiometry, training), legend = sampler.survey(settings), paired[0].legend
             start = Recipe.of(
                 training,
                 settings,
@@ -113,8 +113,7 @@ def train(
             )
             local = scheduler if scheduler.is_local else None  # the samples are small, and are here
             with open_scheduler(options["workers"] or CPU_COUNT, local) as here:
-                validation = CrossValidation(training, start, here)
-                model = fit_model(training, choose(validation, start), legend, expects, validation)
+                model = learn(CrossValidation(training, start, here), start, legend, expects)
         result = model.without_samples() if options["no_samples"] else model
         if output is not None:
             result.save(output)
