@@ -29,7 +29,9 @@ SHORES = {
 
 def classes(model, amplitudes: np.ndarray, task: Task) -> np.ndarray:
     scene = xarray.DataArray(amplitudes, {"band": list(model.expects.bands)}, ("band", "y", "x"))
-    return artex.classify(model, scene, units="grey" if task.units == "grey" else "amplitude").values
+    return artex.classify(
+        model, scene, units="grey" if task.units == "grey" else "amplitude"
+    ).values
 
 
 def ground(task: Task, code: int) -> np.ndarray:
@@ -75,11 +77,10 @@ def shores(data: Path, name: str) -> Iterator[list[str]]:
 def useless_layer(data: Path, name: str, folder: Path) -> Iterator[list[str]]:
     """Random hills, which lie 200 m higher under the test than under the training."""
     task, errors = Task.load(data, name), []
-    shapes = [read(labels).shape for _, labels in (task.train[0], task.test[0])]
     for seed in range(4):
         layers, random = [], np.random.default_rng(seed)
-        for height, shape, (_, labels) in zip((300, 500), shapes, task.train + task.test):
-            hills = ndimage.gaussian_filter(random.normal(size=shape), 25)
+        for height, (_, labels) in (300, task.train[0]), (500, task.test[0]):
+            hills = ndimage.gaussian_filter(random.normal(size=read(labels).shape), 25)
             hills = (height + 15 * hills / hills.std()).astype(np.float32)
             layers.append({"height": write(folder / f"{height}.tif", hills, like=labels)})
         errors.append(task.score(task.learn(layers=layers[0]), folder, layers=layers[1])["error"])

@@ -12,6 +12,8 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 OPTIONAL = {"_typeshed", "odc", "pandas", "azure"}
 #: What a declared package is built on, whose version that package decides.
 UNDERLYING = {"botocore", "pydantic_core", "werkzeug", "xstatic"}
+#: What xarray reads NetCDF with.
+ENGINES = {"h5netcdf", "h5py"}
 
 
 def names(requirements):
@@ -37,4 +39,4 @@ def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
     declared = names([*PROJECT["dependencies"], *extras["cloud"], *extras["label"]])
     used = imported()
     assert {module for module in used if not used[module] & declared} <= OPTIONAL | UNDERLYING
-    assert declared <= set().union(*used.values())
+    assert declared - ENGINES <= set().union(*used.values())

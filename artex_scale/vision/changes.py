@@ -57,8 +57,8 @@ _POOLING = Diffusion.over(2, reach=2)
 _HELD, _CLEAR = 1.0, 2.5
 #: The passes that the spread remembers, and the weight of each in the drift.
 _MEMORY, _RECENCY = 60, 0.4
-#: The upper quartile of a block's departures on an ordinary pass, in spreads.
-_RESTFUL = 1.3
+#: The share of a block's rain by which a place may have had less, or more.
+_PATCHINESS = 0.25
 #: The passes that show one change are within this factor of one another.
 _ALIKE = 3.0
 #: A cell that is this much less changed than its neighbour lies astride an edge.
@@ -109,9 +109,7 @@ class Block:
         factors = (*season, _rain(cells[place.slices], own[place.slices], levels, season))
         departures = np.empty_like(levels)
         _depart(cells, own, levels, place, f32(day), factors, departures)
-        is_known, pooled = ~np.isnan(departures), _pooled(departures)
-        unrest = _unrest(cells[place.slices]["spread"], pooled, is_known)
-        _learn(cells, own, levels, place, f32(day), factors, pooled, unrest, asked)
+        _learn(cells, own, levels, place, f32(day), factors, _pooled(departures), asked)
 
     def findings(self, asked: Question) -> Planes:
         """The `BANDS` of each pixel."""
@@ -127,25 +125,14 @@ class Block:
         return bands
 
 
-def _sampled(plane: NDArray) -> NDArray:
-    step = math.isqrt(plane.size // 2048) or 1
-    return plane[::step, ::step]
-
-
 def _rain(cells: NDArray, track: NDArray, levels: Planes, season: tuple[f32, ...]) -> f32:
     """The median departure of the steadier half of the ground, so that a harvest is no rain."""
-    cells, track, levels = map(_sampled, (cells, track, levels))
+    step = math.isqrt(levels.size // 2048) or 1
+    cells, track, levels = cells[::step, ::step], track[::step, ::step], levels[::step, ::step]
     is_known = (track["last"] > 0) & ~np.isnan(levels)
     departures = (levels - (track["terms"][..., :_RAIN] * season).sum(axis=-1))[is_known]
     spreads = cells["spread"][is_known]
     return np.median(departures[spreads <= np.median(spreads)]) if spreads.size else f32(0)
-
-
-def _unrest(spreads: Planes, pooled: Planes, is_known: NDArray) -> f32:
-    """How much more than usual a block scatters, as when rain is patchy. Clearings add nothing."""
-    spreads, pooled = (_sampled(each)[_sampled(is_known)] for each in (spreads, pooled))
-    typical = np.quantile(pooled / np.sqrt(spreads), 0.75) if spreads.size else 0
-    return f32(max(typical / _RESTFUL, 1))
 
 
 def _pooled(departures: Planes) -> Planes:
@@ -253,16 +240,16 @@ def _learn(
     day: f32,
     factors: Factors,
     pooled: Planes,
-    unrest: f32,
     asked: Question,
 ) -> None:
+    missed = f32(_PATCHINESS) * max(factors[_RAIN], f32(0))
     for index in np.ndindex(levels.shape):
         y, x = place.top + index[0], place.left + index[1]
         cell, track, level = cells[y, x], tracks[y, x], f32(levels[index])
         if not _is_new(cell, track, level, day):
             continue
         (expected, variance, shared), departure = _predict(track, factors), f32(pooled[index])
-        is_held = track.last > 0 and _judge(cell, departure, variance, unrest, day, asked)
+        is_held = track.last > 0 and _judge(cell, departure, variance, missed, day, asked)
         track.last = cell.latest = day
         trust = f32(0) if is_held else f32(1) / variance
         for term in range(4):
@@ -273,7 +260,9 @@ def _learn(
 
 
 @inline
-def _judge(cell: np.record, departure: f32, variance: f32, unrest: f32, day: f32, asked: Question) -> bool:
+def _judge(
+    cell: np.record, departure: f32, variance: f32, missed: f32, day: f32, asked: Question
+) -> bool:
     """Move a cell's run and spread on by one pass, and say whether that is to teach nothing."""
     if not cell.run:
         allowance = max(f32(_LEAST), f32(_SPREADS) * np.sqrt(cell.spread))
@@ -285,7 +274,7 @@ def _judge(cell: np.record, departure: f32, variance: f32, unrest: f32, day: f32
     surprise = cell.drift * cell.drift - cell.spread
     cell.spread += surprise * trust / (cell.weight + f32(FIRST_PASSES))
 
-    excess = departure / (cell.allowance * unrest) - f32(1)
+    excess = departure / (cell.allowance + np.sign(cell.allowance) * missed) - f32(1)
     cell.score += excess
     if cell.score <= 0 or cell.passes <= FIRST_PASSES or cell.run >= 2 * asked.confirm:
         _end_run(cell)

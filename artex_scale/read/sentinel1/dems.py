@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import pyproj
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.crs import CRS
@@ -176,6 +175,8 @@ def _open_tile(location: str, stated: str = "") -> tuple[DemTile, tuple[Identity
 @lru_cache(maxsize=64)
 def _datum(wkt: str) -> tuple[CRS, bool, float | None]:
     """A CRS without its heights, whether they are above the ellipsoid, and their unit in metres."""
+    import pyproj
+
     crs = pyproj.CRS(wkt)
     horizontal = CRS.from_wkt(crs.to_2d().to_wkt())
     if len(crs.axis_info) < 3:
