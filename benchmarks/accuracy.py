@@ -1,4 +1,4 @@
-"""The default on the eleven tasks, beside the best rival, through the commands.
+"""The default on the public tasks, beside the best rival, through the commands.
 
 python -m benchmarks.accuracy DATA [--preset paper]
 """
@@ -14,9 +14,15 @@ from tempfile import TemporaryDirectory
 from scipy.stats import spearmanr
 
 from benchmarks.experiments.display import show
-from benchmarks.rivals import BEST_RIVAL
-from benchmarks.tasks import OTHER_SCENES, SAME_SCENE, Task, geometric_mean, read
+from benchmarks.rivals import BEST_RIVAL, lightgbm_error, threshold_error
+from benchmarks.tasks import FEW_SQUARES, MANY_BANDS, OTHER_SCENES, SAME_SCENE, Task, geometric_mean, read
 
+GROUPS = {
+    "A few squares, then other scenes": FEW_SQUARES,
+    "Whole scenes, then others": OTHER_SCENES,
+    "The same scene": SAME_SCENE,
+    "Polarimetry and series": MANY_BANDS,
+}
 _RANKED = 20  # the fewest test scenes that are worth ranking
 
 
@@ -43,11 +49,12 @@ def scores(task: Task, preset: str) -> dict:
     with TemporaryDirectory() as name:
         model, maps, units = Path(name, "model.artex"), Path(name, "maps"), ("--units", task.units)
         scenes, began = [scene for scene, _ in task.train], cpu_seconds()
-        artex("train", *scenes, *each_label(task.train), *units, "--preset", preset, "-o", model)
+        options = *units, "--preset", preset, *["--series"] * task.is_series
+        artex("train", *scenes, *each_label(task.train), *options, "-o", model)
         found = {"seconds": cpu_seconds() - began, "ranking": None}
         scenes = [scene for scene, _ in task.test]
         summary = artex("classify", model, *scenes, *units, "--confidence", "--json", "-o", maps)
-        maps = [maps / scene.name for scene in scenes]
+        maps = [maps / f"{scene.stem}.tif" for scene in scenes]
         if len(maps) >= _RANKED:
             distrust = {each["name"]: each["distrust"] for each in json.loads(summary)["scenes"]}
             errors = [error_of(path, pair[1]) for path, pair in zip(maps, task.test, strict=True)]
@@ -60,15 +67,18 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds tasks/")
     parser.add_argument("--preset", default="default")
     arguments = parser.parse_args()
-    header = ["Task", "Best rival", "artex", "÷ rival", "Classes weighed equally"]
+    header = ["Task", "Threshold", "LightGBM", "Best rival", "artex", "÷ rival"]
     header += ["Calibration error", "Distrust against error", "Training, CPU s"]
-    for title, names in ("Other scenes", OTHER_SCENES), ("The same scene", SAME_SCENE):
+    for title, names in GROUPS.items():
         rows, ratios = [], []
         for name in names:
-            ours = scores(Task.load(arguments.data, name), arguments.preset)
+            task = Task.load(arguments.data, name)
+            ours = scores(task, arguments.preset)
+            is_water = task.units == "db" and not task.is_series
+            simple = [threshold_error(task), lightgbm_error(task)] if is_water else [None, None]
+            errors = *simple, BEST_RIVAL[name], ours["error"]
             ratios.append(ours["error"] / BEST_RIVAL[name])
-            row = [name, *(f"{100 * error:.2f}" for error in (BEST_RIVAL[name], ours["error"]))]
-            row += [f"{ratios[-1]:.2f}", f"{100 * ours['balanced_error']:.1f}"]
+            row = [name, *(f"{100 * x:.2f}" if x else "" for x in errors), f"{ratios[-1]:.2f}"]
             row += [f"{ours['calibration_error']:.3f}"]
             row += ["" if ours["ranking"] is None else f"{ours['ranking']:.2f}"]
             rows.append([*row, f"{ours['seconds']:.1f}"])

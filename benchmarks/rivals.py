@@ -1,4 +1,4 @@
-"""What people use today: two random forests, and Orfeo ToolBox."""
+"""What people use today: a threshold, LightGBM, two random forests, and Orfeo ToolBox."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from lightgbm import LGBMClassifier
 from scipy import ndimage, signal
 from skimage.feature import multiscale_basic_features
 from skimage.filters import gabor_kernel
@@ -13,19 +14,33 @@ from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.tasks import Task, read
 
-#: The least error of Orfeo ToolBox, two forests and two U-Nets on each task, from one run each.
+#: The least error of these rivals and two U-Nets on each task, from one run each.
 BEST_RIVAL = {
     "floods": 0.0188,
-    "floods-elsewhere": 0.0806,
+    "floods-elsewhere": 0.0747,
     "oil-scenes": 0.0569,
     "oil-palsar": 0.1001,
     "flood-pairs": 0.2241,
+    "water-events": 0.0491,
+    "few-floods-elsewhere-1": 0.0747,
+    "few-floods-elsewhere-2": 0.0747,
+    "few-oil-scenes-1": 0.0512,
+    "few-oil-scenes-2": 0.0988,
+    "few-oil-palsar-1": 0.1239,
+    "few-oil-palsar-2": 0.1253,
+    "few-flood-pairs-1": 0.3504,
+    "few-flood-pairs-2": 0.351,
+    "few-water-events-1": 0.0502,
+    "few-water-events-2": 0.0502,
     "city-1band": 0.193,
     "city-3band": 0.1312,
     "crops": 0.226,
     "mosaic-5": 0.0275,
     "mosaic-16": 0.252,
     "change-ottawa": 0.0688,
+    "polsar-crops": 0.061,
+    "series-rapeseed": 0.151,
+    "series-crops": 0.34,
 }
 _SAMPLES = 20_000
 
@@ -46,6 +61,30 @@ def gabor_features(band: np.ndarray) -> np.ndarray:
     return np.stack(planes, axis=-1)
 
 
+def moment_features(band: np.ndarray) -> np.ndarray:
+    """Local means and deviations."""
+    blurred = [ndimage.gaussian_filter([band, band**2], (0, s, s)) for s in (1, 2, 4, 8, 16)]
+    return np.dstack([x for a, b in blurred for x in (a, np.sqrt(np.maximum(b - a**2, 0)))])
+
+
+def threshold_map(cross_polarised: np.ndarray) -> np.ndarray:
+    """Water, from VH in dB."""
+    return ndimage.gaussian_filter(np.nan_to_num(cross_polarised, nan=-15), 2) < -23
+
+
+def threshold_error(task: Task) -> float:
+    wrong = []
+    for scene, labels in task.test:
+        truth, water = read(labels)[0], threshold_map(20 * np.log10(task.amplitudes(scene)[1]))
+        wrong.append((1 + water != truth)[truth > 0])
+    return float(np.concatenate(wrong).mean())
+
+
+def lightgbm_error(task: Task) -> float:
+    trees = LGBMClassifier(n_estimators=100, num_leaves=15, verbose=-1)
+    return forest_error(task, forest_features(task, moment_features), trees)
+
+
 def forest_features(task: Task, features_of) -> dict[Path, np.ndarray]:
     """The features of each of a task's scenes, on every second row and column."""
     scenes = sorted({scene for scene, _ in task.train + task.test})
@@ -57,12 +96,13 @@ def forest_features(task: Task, features_of) -> dict[Path, np.ndarray]:
     return features
 
 
-def forest_error(task: Task, features: dict[Path, np.ndarray]) -> float:
-    """50 trees of depth 12 on `forest_features`, with the probabilities blurred."""
+def forest_error(task: Task, features: dict[Path, np.ndarray], trees=None) -> float:
+    """These `trees`, or else 50 of depth 12, on `forest_features`, with the probabilities blurred."""
     labelled = [(features[scene], read(labels)[0, ::2, ::2]) for scene, labels in task.train]
     x, y = map(np.concatenate, zip(*((f[c > 0], c[c > 0]) for f, c in labelled), strict=True))
     some = np.random.default_rng(0).permutation(len(y))[:_SAMPLES]
-    forest = RandomForestClassifier(50, max_depth=12, random_state=0).fit(x[some], y[some])
+    forest = RandomForestClassifier(50, max_depth=12, random_state=0) if trees is None else trees
+    forest.fit(x[some], y[some])
 
     wrong = []
     for scene, labels in task.test:

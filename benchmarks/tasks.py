@@ -1,4 +1,4 @@
-"""Labelled tasks: the eleven public ones, and others made from them by drawing again."""
+"""Labelled tasks: the public ones, and others made from them by drawing again."""
 
 import json
 import warnings
@@ -14,9 +14,11 @@ import artex_scale as artex
 from artex_scale.simulate import squares_inside
 
 NAMES = ("city-1band", "city-3band", "crops", "floods", "mosaic-5", "mosaic-16")
-#: The tasks whose training and test share no image, and those where they share a scene.
-OTHER_SCENES = ("floods", "floods-elsewhere", "oil-scenes", "oil-palsar", "flood-pairs")
-SAME_SCENE = ("city-1band", "city-3band", "crops", "mosaic-5", "mosaic-16", "change-ottawa")
+#: The tasks whose training and test share no image, with every pixel labelled or a few squares.
+OTHER_SCENES = ["floods", "floods-elsewhere", "oil-scenes", "oil-palsar", "flood-pairs", "water-events"]
+FEW_SQUARES = [f"few-{name}-{draw}" for name in OTHER_SCENES[1:] for draw in (1, 2)]
+SAME_SCENE = ["city-1band", "city-3band", "crops", "mosaic-5", "mosaic-16", "change-ottawa"]
+MANY_BANDS = ["polsar-crops", "series-rapeseed", "series-crops"]
 _GUARD = 8  # pixels round a training square that are left out of the test
 
 warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)

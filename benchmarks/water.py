@@ -15,11 +15,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import rasterio
 import xarray
-from scipy import ndimage
 
 import artex_scale as artex
 from artex_scale.simulate import FLOOD, FLOOD_LEGEND, LAND, RIVER, SAND, Flood
 from benchmarks.experiments.display import show
+from benchmarks.rivals import threshold_map
 from benchmarks.tasks import Task, mirrored, read
 from tests.support.scenes import write
 from tests.support.valleys import BANDS, Valley
@@ -37,7 +37,7 @@ def counts(scene: Path, labels: Path) -> np.ndarray:
     for name, band in zip(BANDS, decibels, strict=True):
         alone = xarray.Dataset({name: (("y", "x"), band)})
         maps.append(artex.classify("water", alone, units="db").values == 2)
-    maps.append(ndimage.gaussian_filter(np.nan_to_num(decibels[1], nan=-15), 2) < -23)
+    maps.append(threshold_map(decibels[1]))
     truth = read(labels)[0]
     return np.array([np.bincount((2 * truth + m)[truth > 0], minlength=6)[2:] for m in maps])
 

@@ -77,7 +77,7 @@ def test_the_examples_run(page, inputs, tmp_path, monkeypatch):
         write_archives(tmp_path)
     else:
         shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
-    if page.name == "floods.md":
+    if page.name in ("floods.md", "changes.md"):
         write_archives(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(LabelPage, "wait", press_save)

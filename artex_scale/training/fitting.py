@@ -46,6 +46,7 @@ def learn(
     sharpness = fit_sharpness(held_out, weights, probabilities, *usual)
     by_prior = "priors" in recipe.fixed
     assessment = assess(training, held_out, weights, probabilities, sharpness, legend, by_prior)
+    assert model.confusion is not None
     return replace(
         model,
         confusion=np.where(np.isnan(confusion), model.confusion, confusion),
