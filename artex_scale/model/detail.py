@@ -4,9 +4,8 @@ A second classifier sees only the bands' brightness, on cells of 2 × 2 pixels. 
 so only the difference between a cell and its surround is used, in two ways:
 
 - It moves a boundary between two regions to where the brightness changes.
-- A cell that stands out from its surround, and favours another class more strongly than the
-  training pixels of the region's class ever did, takes that class. This is a detector with a
-  constant false alarm rate, and it is what keeps rivers, roads and ponds.
+- A cell that stands out from its surround far more than its region's class does in training, and
+  clearly favours another class, takes that class. This keeps rivers, roads and ponds.
 
 Most cells are too sure for the first and do not stand out, so the classifier never sees them.
 """

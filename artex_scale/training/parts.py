@@ -39,7 +39,7 @@ _KNOTS = 12  # the values at which a layer's odds are known
 _FINE_VARIANCE_FLOOR, _FINE_SHRINKAGE = 0.2, 0.3
 _FINE_TAIL = 1e-9  # more would cap the odds by which a thin thing is found
 _STANDS_OUT = 18.0  # times a class's median contrast
-_LEAST_ODDS = math.exp(1.5 / TEMPERATURE)
+_ODDS = 2.0  # of tempered votes, by which a cell that stands out must favour another class
 
 _OWN_COVARIANCE = 0.7  # the rest is the classes' mean covariance
 _TEXTURE_LENIENCY = 4.0  # edges and small things raise texture energy without being new
@@ -203,7 +203,7 @@ def fit_adaptation(
 
 
 def fit_detail(samples: Samples, n_classes: int) -> Detail:
-    """One category for each class, with thresholds that its own pixels seldom pass."""
+    """One category for each class, with a contrast that its own pixels seldom reach."""
     samples = samples[rank_in_class(samples.classes) < max(30_000 // n_classes, 200)]
     samples = samples[_look_as_labelled(np.split(samples.fine, 2, axis=1)[1], samples.classes)]
     (fine, around), classes = np.split(samples.fine, 2, axis=1), samples.classes
@@ -222,11 +222,8 @@ def fit_detail(samples: Samples, n_classes: int) -> Detail:
     )
 
     contrast = np.square(centre - metric(around.T)).sum(axis=0)
-    contrasts, odds = np.empty(n_classes, np.float32), np.empty((n_classes, n_classes), np.float32)
-    for c in range(n_classes):
-        votes = classifier(fine[classes == c].T)
-        contrasts[c] = _STANDS_OUT * np.median(contrast[classes == c])
-        odds[c] = _LEAST_ODDS * np.quantile(votes / votes[c], 0.99, axis=1).clip(1)
+    contrasts = _STANDS_OUT * np.array(ndimage.median(contrast, classes, range(n_classes)), "f4")
+    odds = np.full((n_classes, n_classes), _ODDS, np.float32)
     usual = np.array([np.quantile(fine[classes == c], [0.1, 0.9], 0) for c in range(n_classes)])
     limits = np.array([usual[:, 0].min(axis=0), usual[:, 1].max(axis=0)], np.float32)
     return Detail(classifier, contrasts, odds, limits)
