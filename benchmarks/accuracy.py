@@ -15,7 +15,15 @@ from scipy.stats import spearmanr
 
 from benchmarks.experiments.display import show
 from benchmarks.rivals import BEST_RIVAL, lightgbm_error, threshold_error
-from benchmarks.tasks import FEW_SQUARES, MANY_BANDS, OTHER_SCENES, SAME_SCENE, Task, geometric_mean, read
+from benchmarks.tasks import (
+    FEW_SQUARES,
+    MANY_BANDS,
+    OTHER_SCENES,
+    SAME_SCENE,
+    Task,
+    geometric_mean,
+    read,
+)
 
 GROUPS = {
     "A few squares, then other scenes": FEW_SQUARES,

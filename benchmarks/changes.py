@@ -64,7 +64,10 @@ def speed(work: Path, side: int) -> None:
         if count == 2:
             changes("warm.tif")
         elif count in (12, 120):
-            ours, read = changes(f"{count}.tif"), jobs.cost_of([sys.executable, "-c", _READ, scenes])
+            ours, read = (
+                changes(f"{count}.tif"),
+                jobs.cost_of([sys.executable, "-c", _READ, scenes]),
+            )
             rows.append([f"{count} scenes", ours.cpu, read.cpu, round(ours.megabytes)])
     ours = changes("120.tif")
     rows.append(["One more", ours.cpu, "", round(ours.megabytes)])

@@ -15,7 +15,14 @@ from artex_scale.simulate import squares_inside
 
 NAMES = ("city-1band", "city-3band", "crops", "floods", "mosaic-5", "mosaic-16")
 #: The tasks whose training and test share no image, with every pixel labelled or a few squares.
-OTHER_SCENES = ["floods", "floods-elsewhere", "oil-scenes", "oil-palsar", "flood-pairs", "water-events"]
+OTHER_SCENES = [
+    "floods",
+    "floods-elsewhere",
+    "oil-scenes",
+    "oil-palsar",
+    "flood-pairs",
+    "water-events",
+]
 FEW_SQUARES = [f"few-{name}-{draw}" for name in OTHER_SCENES[1:] for draw in (1, 2)]
 SAME_SCENE = ["city-1band", "city-3band", "crops", "mosaic-5", "mosaic-16", "change-ottawa"]
 MANY_BANDS = ["polsar-crops", "series-rapeseed", "series-crops"]

@@ -28,8 +28,8 @@ NEAR_MISS = 0.1  # a margin of probability this small counts as a quarter of an 
 LEAST_ERROR = 0.01  # which the best of held-out maps is taken to have
 GAIN = 1.1  # times its error is what any other choice must beat
 RISK = 2.0  # times its error is what a choice must beat, if labels cannot show how it fails
-_FEWEST_CATEGORIES = 6
-_MOST_ADAPTED_TERMS = 32  # classes × (bands + 1)
+FEWEST_CATEGORIES = 6
+MOST_ADAPTED_TERMS = 32  # classes × (bands + 1)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def choose(validation: CrossValidation, given: Recipe, *, without: int | None = 
     # A background fails where one class is all around, which labelled scenes seldom show.
     for view in views[1:]:
         other = start.with_members([FeatureSet(view, ())])
-        recipe = judge.better(recipe, [other], RISK if view and "relative" in view else GAIN)
+        recipe = judge.better(recipe, [other], is_risky="relative" in (view or ""))
     if not given.radiometry.steps:
         recipe = _with_texture(recipe, given, regime, judge)
     for layer in columns_of(validation.features.planes, Role.LAYER):
@@ -111,9 +111,9 @@ def map_impartially(validation: CrossValidation, given: Recipe) -> Mapped:
 def _started(given: Recipe, regime: Regime) -> Recipe:
     radiometry, n_classes = given.radiometry, len(given.priors)
     can_adapt = radiometry.background == "quantiles" and given.settings.brightness
-    can_adapt &= n_classes * (len(radiometry.used) + 1) <= _MOST_ADAPTED_TERMS
+    can_adapt &= n_classes * (len(radiometry.used) + 1) <= MOST_ADAPTED_TERMS
     # A class needs about one category for each other that it could border, and each costs time.
-    categories = min(given.settings.categories, max(n_classes, _FEWEST_CATEGORIES))
+    categories = min(given.settings.categories, max(n_classes, FEWEST_CATEGORIES))
     adapt = can_adapt and "adapt" in regime.start
     return given.changed({**regime.start, "categories": categories, "adapt": adapt})
 
@@ -150,7 +150,8 @@ def _with_texture(plain: Recipe, given: Recipe, regime: Regime, judge: "_Judge")
         others = [alone, alone.changed({"adapt": False})]
         usual = replace(judge, margin=regime.texture_margin).better(plain, others)
     if texture.scales and "invariant" not in given.fixed:  # direction fails from another heading
-        usual = judge.better(usual, [alone.with_members([replace(texture, invariant=False)])], RISK)
+        oriented = alone.with_members([replace(texture, invariant=False)])
+        usual = judge.better(usual, [oriented], is_risky=True)
     return usual if is_needed or usual == plain else usual.with_members([bright, *usual.members])
 
 
@@ -171,8 +172,9 @@ class _Judge:
         held_out = self.validation.held_out
         return np.unique(held_out.units[held_out.folds != self.without])
 
-    def better(self, usual: Recipe, others: Sequence[Recipe], risk: float = GAIN) -> Recipe:
-        """The best of the `others` that wins by the margin at `risk` times its error, if any."""
+    def better(self, usual: Recipe, others: Sequence[Recipe], *, is_risky: bool = False) -> Recipe:
+        """The best of the `others` that wins by the margin, if any."""
+        risk = RISK if is_risky else GAIN
 
         def worst_change(other: Recipe) -> float:
             gaps = risk * self._errors(other) - self._errors(usual)
@@ -183,10 +185,8 @@ class _Judge:
 
     def _errors(self, recipe: Recipe) -> NDArray:
         """Each unit's part in the error, softened so that near misses count too."""
-        held_out, others = (
-            self.validation.held_out,
-            self.validation.mapped(recipe).probabilities.copy(),
-        )
+        held_out = self.validation.held_out
+        others = self.validation.mapped(recipe).probabilities.copy()
         truth = np.arange(len(others)), held_out.samples.classes
         own, others[truth] = others[truth], 0
         errors = expit((others.max(axis=1) - own) / NEAR_MISS) + LEAST_ERROR
