@@ -23,6 +23,11 @@ SQUARES = {
     "crops": ((8, 5), (6, 8), (12, 3)),
     "change-ottawa": ((6, 5), (4, 8), (8, 3)),
 }
+GROUPS = {
+    "A few squares, then other scenes": [f"few-{name}" for name in OTHER_SCENES],
+    "Whole scenes, then others": OTHER_SCENES,
+    "The same scene": [*SQUARES, "mosaics"],
+}
 MOSAICS = 4, 7, 10
 SPLITS = 3
 WITH_NOISE = "city-3band", "crops"
@@ -36,7 +41,9 @@ def draws(data: Path, family: str, folder: Path, seed: int) -> Iterator[Task]:
         for i, (side, count) in enumerate(SQUARES[family]):
             yield Task.load(data, family).redrawn(folder, side=side, count=count, seed=seed + i)
     else:
-        yield from (Task.load(data, family).reshuffled(seed + i) for i in range(SPLITS))
+        for i in range(SPLITS):
+            task = Task.load(data, family.removeprefix("few-")).reshuffled(seed + i)
+            yield task.from_squares(folder, seed + i) if family.startswith("few-") else task
 
 
 def measured(data: Path, family: str, folder: Path, seed: int) -> np.ndarray:
@@ -67,7 +74,7 @@ def main() -> None:
     arguments = parser.parse_args()
     header = ["", "scikit-image + forest", "Gabor + forest", "artex", "Printed by train"]
     header += ["÷ better forest", "Worst", "Calibration error", "Worst with noise"]
-    for title, families in ("Other scenes", OTHER_SCENES), ("Same scene", (*SQUARES, "mosaics")):
+    for title, families in GROUPS.items():
         rows, every_ratio = [], []
         for family in (each for each in families if each in (arguments.only or families)):
             with TemporaryDirectory() as name:

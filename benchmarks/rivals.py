@@ -97,7 +97,7 @@ def forest_features(task: Task, features_of) -> dict[Path, np.ndarray]:
 
 
 def forest_error(task: Task, features: dict[Path, np.ndarray], trees=None) -> float:
-    """These `trees`, or else 50 of depth 12, on `forest_features`, with the probabilities blurred."""
+    """These `trees`, or else 50 of depth 12, on `forest_features`. The votes are blurred."""
     labelled = [(features[scene], read(labels)[0, ::2, ::2]) for scene, labels in task.train]
     x, y = map(np.concatenate, zip(*((f[c > 0], c[c > 0]) for f, c in labelled), strict=True))
     some = np.random.default_rng(0).permutation(len(y))[:_SAMPLES]
