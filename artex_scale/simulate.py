@@ -213,11 +213,6 @@ FLOOD_LEGEND = Legend(
     names=("land", "river", "flood", "sand"),
     colours=((205, 220, 140), (35, 60, 110), (70, 170, 230), (230, 200, 150)),
 )
-CROP_LEGEND = Legend(
-    codes=(1, 2, 3, 4),
-    names=("barley", "wheat", "maize", "beet"),
-    colours=((240, 220, 130), (215, 160, 60), (90, 160, 70), (160, 70, 130)),
-)
 
 #: Astride 12° east, where two UTM zones meet.
 _VALLEY = AffineGrid(Affine(20, 0, 260_000, 0, -20, 4_990_000), GRID.crs)
@@ -229,10 +224,6 @@ _FIRST_DAY, _WATER_SHARES = date(2024, 5, 13), (0.16, 0.32, 0.24, 0.13, 0)
 _RIVER_SHARE = 0.08
 _FIRST_PASS = date(2021, 1, 4)
 _ORBITS = (("descending", "051122"), ("ascending", "170341"))
-
-#: Each crop's day of fullest growth, the days for which it stands, and what it adds to VV and VH.
-_GROWTH = np.array([[150, 28, -4, 1.5], [172, 24, -3, 2], [205, 40, 2.5, 6], [215, 30, 2, 6.5]])
-_BARE_SOIL = np.array([-12, -20.5])
 
 
 @dataclass(frozen=True)
@@ -300,51 +291,6 @@ def _warped(plane: Planes, own: Grid, grid: Grid) -> Planes:
 
 
 @dataclass(frozen=True)
-class Crops:
-    """Square fields of two winter cereals and two summer crops, which differ mostly in timing.
-
-    Each field is sown on its own day, and rain brightens bare ground on some dates. The whole
-    season runs `shift` days late, and is `gain` dB brighter.
-    """
-
-    fields: Shape = (16, 16)
-    side: int = 10
-    seed: int = 0
-    shift: float = 0
-    gain: float = 0
-
-    @property
-    def truth(self) -> NDArray[np.uint8]:
-        return self._painted(self._kinds + 1).astype(np.uint8)
-
-    @property
-    def _kinds(self) -> NDArray[np.int64]:
-        return np.random.default_rng(self.seed).integers(len(_GROWTH), size=self.fields)
-
-    def on(self, day: date) -> Simulation:
-        own, random = (np.random.default_rng([self.seed, each]) for each in (0, day.toordinal()))
-        peak, length, *rise = np.moveaxis(_GROWTH[self._kinds], -1, 0)
-        age = day.timetuple().tm_yday - peak - self.shift - own.normal(0, 8, self.fields)
-        cover = np.exp(-0.5 * (age / (length * own.lognormal(0, 0.15, self.fields))) ** 4)
-        vigour, both = own.lognormal(0, 0.25, self.fields), (2, *self.fields)
-        soil = _BARE_SOIL[:, None, None] + own.normal(0, 1, self.fields) + own.normal(0, 0.5, both)
-        pace, phase = own.uniform(6, 15, self.fields), own.uniform(0, 7, self.fields)
-        tillage, wetness = np.sin(day.toordinal() / pace + phase), random.exponential(1.3) - 1.3
-        rain = wetness * (1 - 0.7 * cover) * random.normal(1, 0.3, self.fields)
-        growth = cover * (np.array(rise) * vigour + own.normal(0, 0.6, both))
-        decibels = soil + self.gain + growth + tillage + rain + random.normal(0, 0.4, both)
-        amplitude, truth = speckled(self._painted(decibels), 4.4, random), self.truth
-        return Simulation(amplitude, truth, np.zeros(truth.shape, bool), CROP_LEGEND, bands=_BANDS)
-
-    def write_dates(self, folder: Path, days: list[date]) -> list[Path]:
-        folder.mkdir(parents=True, exist_ok=True)
-        return [self.on(day).write_scene(folder / f"s1_{day:%Y%m%d}.tif") for day in days]
-
-    def _painted(self, values: NDArray) -> NDArray:
-        return values.repeat(self.side, axis=-1).repeat(self.side, axis=-2)
-
-
-@dataclass(frozen=True)
 class Forest:
     """Square plots, seen from two orbits in turn through rain and the seasons.
 
@@ -355,8 +301,6 @@ class Forest:
     side: int = 15
     seed: int = 0
     drop: float = 2.5
-    #: Whether the fields are those of `Crops`, which are sown and reaped, or else follow a sine.
-    is_reaped: bool = False
 
     def days(self, count: int) -> list[date]:
         return [_FIRST_PASS + timedelta(6 * number) for number in range(count)]
@@ -383,9 +327,6 @@ class Forest:
         fields = (1.5 + 2 * self._drawn(4)) * np.sin(phase + 2 * self._drawn(5)) + wetness / 2 - 4
         varied = np.where(is_field, fields, trees) + wetness + (slopes + 0.7) * (-1) ** number
         amplitude = speckled(np.add.outer([-7.5, -13.5], varied), 4.4, random)
-        if self.is_reaped:
-            crops = Crops(self.plots, self.side, self.seed, shift=5 * (day.year % 3 - 1))
-            amplitude = np.where(is_field, crops.on(day).amplitude, amplitude)
         return Simulation(amplitude, is_cleared.astype(np.uint8), is_field, bands=_BANDS)
 
     def write_dates(self, folder: Path, days: list[date]) -> list[Path]:

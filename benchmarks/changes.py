@@ -17,6 +17,7 @@ from artex_scale.simulate import GRID, Forest
 from benchmarks import jobs
 from benchmarks.experiments.display import show
 from benchmarks.tasks import mirrored, write
+from tests.support.seasons import FarmedForest
 
 _READ = """
 import sys, pathlib, rasterio
@@ -36,10 +37,13 @@ def myanmar(work: Path, data: Path) -> None:
 def forests(work: Path, first_seed: int) -> None:
     """Six of each kind, with 140 passes of which the first year's only teach."""
     rows = []
-    for name, is_reaped in {"Fields that follow a sine": False, "Sown and reaped": True}.items():
+    for name, kind in {
+        "Fields that follow a sine": Forest,
+        "Sown and reaped": FarmedForest,
+    }.items():
         shares = []
         for seed in range(first_seed, first_seed + 6):
-            forest = Forest(seed=seed, is_reaped=is_reaped)
+            forest = kind(seed=seed)
             scenes = forest.write_dates(work, days := forest.days(140))
             dates = artex.changes(scenes, from_=days[61])["date"].values
             is_stable, is_timely = np.isnan(forest.cleared), abs(dates - forest.cleared) <= 24

@@ -24,9 +24,10 @@ from sklearn.ensemble import RandomForestClassifier
 
 import artex_scale as artex
 from artex_scale.scene.times import time_in_name
-from artex_scale.simulate import FLOOD_LEGEND, GRID, Crops, Flood
+from artex_scale.simulate import FLOOD_LEGEND, GRID, Flood
 from benchmarks.jobs import cost_of
 from benchmarks.tasks import read, write
+from tests.support.seasons import Crops
 
 _STRIP = 256  # rows that the forest maps at a time
 

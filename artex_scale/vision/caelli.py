@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ _APERTURE = np.exp(-((_OFFSETS / RADIUS) ** 2))
 _APERTURE /= _APERTURE.sum()
 
 Coupling = Literal["adaptive", "none", "mass-action"]
-COUPLINGS: tuple[Coupling, ...] = get_args(Coupling)
+
 
 MASS_ACTION = 0.05  # equation 8's k
 _RUN = 256

@@ -18,12 +18,11 @@ import artex_scale as artex
 from artex_scale import ArtexError
 from artex_scale.cli import artex as cli
 from artex_scale.read.formats.gdal import RasterFile
-from artex_scale.simulate import Crops
 from tests.jobs.test_service import FIRST_DAY, FLOOD, LAND, ROWS, STRIP, Pass, models, read  # noqa: F401
 from tests.support.labels import write_shapes
 from tests.support.maps import utm
 from tests.support.s3 import s3, s3_port  # noqa: F401
-from tests.support.seasons import every
+from tests.support.seasons import Crops, every
 
 # ruff: noqa: F811
 

@@ -19,12 +19,12 @@ from rasterio.crs import CRS
 import artex_scale
 from artex_scale.core.legend import Legend
 from artex_scale.geo.georef import LON_LAT, AffineGrid
-from artex_scale.simulate import FLOOD, LAND, Crops, Flood, Forest, simulate
+from artex_scale.simulate import FLOOD, LAND, Flood, Forest, simulate
 from tests.support.http import serve
 from tests.support.labels import write_shapes
 from tests.support.maps import utm
 from tests.support.scenes import write
-from tests.support.seasons import every, write_fields
+from tests.support.seasons import Crops, every, write_fields
 from tests.support.stac import item, validated
 
 RECIPES = Path(__file__).parents[2] / "pipelines"

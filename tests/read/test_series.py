@@ -15,11 +15,10 @@ import artex_scale as artex
 from artex_scale import cli
 from artex_scale.core.errors import ArtexError
 from artex_scale.read import SceneOptions, Series, open_scene
-from artex_scale.simulate import CROP_LEGEND, Crops
 from artex_scale.training.labelled import open_labelled
 from tests.support.maps import utm
 from tests.support.scenes import speckle, whole, write
-from tests.support.seasons import as_cube, cube_of, every, write_fields
+from tests.support.seasons import CROP_LEGEND, Crops, as_cube, cube_of, every, write_fields
 
 SPRING = every(6, date(2023, 4, 5), 33)
 NEXT = Crops((12, 12), seed=1)

@@ -11,10 +11,10 @@ from affine import Affine
 
 import artex_scale as artex
 from artex_scale.geo.georef import LON_LAT, AffineGrid
-from artex_scale.simulate import Crops, Flood, simulate
+from artex_scale.simulate import Flood, simulate
 from tests.support import sentinel1, terrain
 from tests.support.labels import write_raster, write_shapes
-from tests.support.seasons import every, write_fields
+from tests.support.seasons import Crops, every, write_fields
 
 GRID = AffineGrid(Affine(1.2e-4, -2e-5, 15, -1.5e-5, -9e-5, 42), LON_LAT)
 NAMES = ("water", "town", "fields", "forest")

@@ -1,10 +1,12 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.window import Window
-from artex_scale.vision.caelli import COUPLINGS, MAX_ITERATIONS, PROFILES, Network, settle
+from artex_scale.vision.caelli import MAX_ITERATIONS, PROFILES, Coupling, Network, settle
 from tests.reference import caelli as twin
 
 
@@ -34,7 +36,7 @@ def test_detectors_sum_to_zero_and_are_odd_and_even_pairs_tuned_15_degrees_apart
         assert np.abs(np.tensordot(PROFILES, grating)).argmax() == 2 * k
 
 
-@pytest.mark.parametrize("coupling", COUPLINGS)
+@pytest.mark.parametrize("coupling", get_args(Coupling))
 def test_a_network_settled_in_blocks_matches_the_equations_on_the_whole_image(coupling):
     image = two_textures((40, 90))
     equilibrium = settled(image, side=32, coupling=coupling)

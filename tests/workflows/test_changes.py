@@ -18,6 +18,7 @@ from artex_scale.read.multidate.watch import day_number
 from artex_scale.simulate import Forest, speckled
 from tests.support.cluster import Cluster
 from tests.support.scenes import UTM, write
+from tests.support.seasons import FarmedForest
 
 DAYS = [date(2023, 1, 5) + timedelta(12 * number) for number in range(30)]
 PLOT, INSIDE = np.s_[20:44, 20:44], np.s_[23:41, 23:41]
@@ -111,9 +112,9 @@ def test_only_a_change_that_begins_in_the_window_counts(cleared):
         changes(scenes, from_=DAYS[5], to=DAYS[4])
 
 
-@pytest.mark.parametrize("is_reaped", [False, True])
-def test_fields_and_two_orbits_leave_the_clearings_plain(tmp_path, is_reaped):
-    forest = Forest((10, 10), seed=5, is_reaped=is_reaped)
+@pytest.mark.parametrize("kind", [Forest, FarmedForest])
+def test_fields_and_two_orbits_leave_the_clearings_plain(tmp_path, kind):
+    forest = kind((10, 10), seed=5)
     dates = found(forest.write_dates(tmp_path, days := forest.days(140)), from_=days[61])[0]
     is_stable = np.isnan(forest.cleared)
     assert np.isfinite(dates[is_stable]).mean() < 0.02
