@@ -54,28 +54,28 @@ def waters() -> Iterator[tuple[str, np.ndarray]]:
         yield "Ponds of 10 px", np.hypot(rows, columns) < 5
 
 
-def thin_water(data: Path, name: str) -> Iterator[list[str]]:
-    """Real water, pasted into real dry land."""
+def thin_water(data: Path, name: str) -> dict[str, list[float]]:
+    """The shares that are found of real water, pasted into real dry land."""
     floods, model = Task.load(data, "floods"), Task.load(data, name).learn()
     dry, wet = floods.amplitudes(data / "tasks/floods/Ghana_53713.tif"), ground(floods, 2)
     found: dict[str, list[float]] = {}
     for kind, water in waters():
         mapped = classes(model, np.where(water, wet, dry), floods)
         found.setdefault(kind, []).append((mapped[water] == 2).mean())
-    yield [name, *(f"{100 * np.mean(x):.0f} ({100 * min(x):.0f})" for x in found.values())]
+    return found
 
 
-def shores(data: Path, name: str) -> Iterator[list[str]]:
-    """Real land, pasted into real clean sea."""
+def shores(data: Path, name: str) -> list[float]:
+    """The shares of oil in real clean sea, with real land pasted into it."""
     task, floods = Task.load(data, name), Task.load(data, "floods")
     model, sea = task.learn(), ground(Task.load(data, "oil-scenes"), 1)
     land = floods.amplitudes(data / "tasks/floods/Ghana_53713.tif")
     oil = (classes(model, np.where(each, land, sea), task)[~each] == 2 for each in SHORES.values())
-    yield [name, *(f"{100 * each.mean():.2f}" for each in oil)]
+    return [each.mean() for each in oil]
 
 
-def useless_layer(data: Path, name: str, folder: Path) -> Iterator[list[str]]:
-    """Random hills, which lie 200 m higher under the test than under the training."""
+def useless_layer(data: Path, name: str, folder: Path) -> list[float]:
+    """The errors without and with random hills, which lie 200 m higher under the test."""
     task, errors = Task.load(data, name), []
     for seed in range(4):
         layers, random = [], np.random.default_rng(seed)
@@ -84,8 +84,7 @@ def useless_layer(data: Path, name: str, folder: Path) -> Iterator[list[str]]:
             hills = (height + 15 * hills / hills.std()).astype(np.float32)
             layers.append({"height": write(folder / f"{height}.tif", hills, like=labels)})
         errors.append(task.score(task.learn(layers=layers[0]), folder, layers=layers[1])["error"])
-    plain = task.score(task.learn(), folder)["error"]
-    yield [name, f"{100 * plain:.2f}", f"{100 * max(errors):.2f}"]
+    return [task.score(task.learn(), folder)["error"], max(errors)]
 
 
 def main() -> None:
@@ -93,15 +92,18 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds tasks/")
     data = parser.parse_args().data
     names = "floods", "water-events", "few-floods-elsewhere-1", "few-water-events-1"
-    header = ["Trained on", *dict(waters())]
-    show("% found: mean (least)", header, [r for name in names for r in thin_water(data, name)])
+    rows = [
+        [name, *(f"{np.mean(x):.0%} ({min(x):.0%})" for x in thin_water(data, name).values())]
+        for name in names
+    ]
+    show("Found: mean (least)", ["Trained on", *dict(waters())], rows)
     names = "oil-scenes", "few-oil-scenes-1", "few-oil-scenes-2"
-    rows = [row for name in names for row in shores(data, name)]
-    show("% of the clean sea that is mapped as oil", ["Trained on", *SHORES], rows)
+    rows = [[name, *(f"{x:.2%}" for x in shores(data, name))] for name in names]
+    show("Clean sea that is mapped as oil", ["Trained on", *SHORES], rows)
     with TemporaryDirectory() as folder:
         names = "series-crops", "series-rapeseed", "crops", "city-3band"
-        rows = [row for name in names for row in useless_layer(data, name, Path(folder))]
-    show("Error in %", ["Task", "No layer", "The worst of four useless layers"], rows)
+        rows = [[n, *(f"{x:.2%}" for x in useless_layer(data, n, Path(folder)))] for n in names]
+    show("Error", ["Task", "No layer", "The worst of four useless layers"], rows)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,8 @@ def measured(data: Path, family: str, folder: Path, seed: int) -> np.ndarray:
     rows, features = [], []
     for task in draws(data, family, folder, seed):
         if family == "mosaics" or not features:
-            features = [forest_features(task, kind) for kind in (skimage_features, gabor_features)]
+            whole = Task.load(data, family[4:]) if family.startswith("few-") else task
+            features = [forest_features(whole, kind) for kind in (skimage_features, gabor_features)]
         model = task.learn()
         scores = task.score(model, folder)
         row = [forest_error(task, each) for each in features]

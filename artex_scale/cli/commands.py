@@ -1,7 +1,6 @@
 """The commands that only parse, call a workflow, and print its result."""
 
 import json
-import logging
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Unpack
@@ -220,19 +219,6 @@ def suggest(
     )
 
 
-class _Once(logging.Filter):
-    """Training runs again after every edit, and would say the same each time."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self._said
-        self._said.add(record.getMessage())
-        return is_new
-
-
 @click.command()
 @scenes_argument
 @click.option(
@@ -259,8 +245,6 @@ def label(
 
     # Rasterio silences this round each call, which fails when threads overlap.
     warnings.filterwarnings("ignore", "Dataset has no geotransform")
-    for handler in logging.getLogger("artex_scale").handlers:
-        handler.addFilter(_Once())
     with progress_bars() as progress:
         page = label(scenes, labels, output, wait=False, progress=progress, **options)
     page.wait()

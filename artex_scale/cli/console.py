@@ -33,7 +33,16 @@ def failures_as_sentences() -> Iterator[None]:
 
 
 class _Messages(logging.Handler):
+    """Says each thing once, though a scene is opened for each step and trained on for each edit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() in self._said:
+            return
+        self._said.add(record.getMessage())
         level = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
         # Looked up each time, since progress bars put their own stream in its place.
         sys.stderr.write(f"{level}{redact(self.format(record))}\n")

@@ -41,6 +41,7 @@ class Regime:
     start: Changes
     textured: Changes
     #: By how many standard errors texture, and then any other answer, must make better maps.
+    #: In one scene, texture gains more than it risks, so it may even lose a little.
     texture_margin: float
     margin: float
 
@@ -49,7 +50,7 @@ _PLATES = {**_WIDE, "softness": 100, "joins": 2, "detail": False}
 REGIMES = {
     regime.name: regime
     for regime in [
-        Regime("polygons in one scene", _LONG, {**_WIDE, "scales": SCALES}, 0, 2),
+        Regime("polygons in one scene", _LONG, {**_WIDE, "scales": SCALES}, -1, 2),
         Regime("polygons in several scenes", {**_SHORT, "adapt": True}, {}, 2, 2),
         Regime("whole scenes", {**_SHORT, "adapt": True, "joins": 0}, {}, 1, 1),
         Regime("swatches", _PLATES, {"scales": SCALES, "invariant": False}, 0, 2),
