@@ -51,7 +51,7 @@ def assess(
     labelled, mapped = held_out.samples.classes, probabilities.argmax(axis=1)
     confidence = calibrate(probabilities.T.copy(), sharpness).max(axis=0)
     counted = (training.pixels / np.maximum(np.bincount(labelled, None, len(legend)), 1))[labelled]
-    disputes = _disputes(training, held_out, mapped, legend)
+    disputes = _disputes(training, held_out, probabilities, legend)
     return {
         "held_out": held_out.kind,
         "accuracy": round(float(weights @ (labelled == mapped)), 4),
@@ -87,14 +87,17 @@ def _errors(held_out: HeldOut, mapped: NDArray, legend: Legend) -> list[list[int
 
 
 def _disputes(
-    training: TrainingSet, held_out: HeldOut, mapped: NDArray, legend: Legend
+    training: TrainingSet, held_out: HeldOut, probabilities: NDArray, legend: Legend
 ) -> Iterator[Json]:
-    samples = held_out.samples
+    """The least believed come first, which settles the order of those that are wrong all over."""
+    samples, mapped = held_out.samples, probabilities.argmax(axis=1)
+    belief = probabilities[np.arange(len(mapped)), samples.classes]
     # A polygon is disputed by itself, though it may be held out with its neighbours.
     keys = np.column_stack([held_out.units, samples.scenes, samples.classes, samples.numbers])
     groups = np.unique(keys, axis=0, return_inverse=True)[1]
     order = np.argsort(groups, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+    polygons = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    for members in sorted(polygons, key=lambda members: belief[members].mean()):
         wrong = members[mapped[members] != samples.classes[members]]
         if wrong.size:
             first = wrong[0]
