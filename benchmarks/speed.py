@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
+import rasterio
 import torch
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
@@ -124,6 +125,8 @@ def our_cost(task: Task, folder: Path) -> tuple[str, Cost]:
     model, scene = task.learn(), task.test[0][0]
     model.save(folder / "model")
     big = write(folder / "big.tif", mirrored(read(scene), SIDE), like=scene, tiled=True)
+    with rasterio.open(scene) as small, rasterio.open(big, "r+") as copy:
+        copy.scales, copy.offsets, copy.nodata = small.scales, small.offsets, small.nodata
     options = "--units", task.units, "-o"
     measure(folder / "model", scene, *options, folder / f"{task.name}-compiled.tif")
     maps = (folder / f"{task.name}-{run}.tif" for run in range(RUNS))
