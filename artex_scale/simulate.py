@@ -26,6 +26,7 @@ from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import map_grid
 from artex_scale.geo.resample import resample
 from artex_scale.read.formats.rasters import legend_tags
+from artex_scale.scene.times import day_number
 
 SHADOW, ROAD, GRASS, TREES = 1, 2, 3, 4
 LEGEND = Legend(
@@ -308,8 +309,12 @@ class Forest:
     @cached_property
     def cleared(self) -> NDArray[np.float64]:
         """Days since 1970, or NaN."""
-        days = (_FIRST_PASS - date(1970, 1, 1)).days + np.floor(420 + 360 * self._drawn(1))
+        days = day_number(_FIRST_PASS) + np.floor(420 + 360 * self._drawn(1))
         return np.where(self._drawn(0) > 0.9, days, np.nan)
+
+    @cached_property
+    def is_field(self) -> NDArray[np.bool_]:
+        return self._drawn(0) < 1 / 3
 
     @cached_property
     def _ground(self) -> list[Planes]:
@@ -317,12 +322,12 @@ class Forest:
         return [smooth_noise(self.cleared.shape, spacing, random) for spacing in (3, 40)]
 
     def on(self, day: date) -> Simulation:
-        number, is_field = (day - _FIRST_PASS).days // 6, self._drawn(0) < 1 / 3
+        number, is_field = (day - _FIRST_PASS).days // 6, self.is_field
         random, (crowns, slopes) = np.random.default_rng([self.seed, 3, number]), self._ground
         phase = 2 * np.pi * day.timetuple().tm_yday / 365
         rain = (random.random() < 0.25) * random.uniform(1, 3)
         wetness = rain * (1 + 0.15 * smooth_noise(is_field.shape, 150, random))
-        is_cleared = self.cleared <= (day - date(1970, 1, 1)).days
+        is_cleared = self.cleared <= day_number(day)
         trees = crowns + 0.5 * np.sin(phase) - self.drop * is_cleared
         fields = (1.5 + 2 * self._drawn(4)) * np.sin(phase + 2 * self._drawn(5)) + wetness / 2 - 4
         varied = np.where(is_field, fields, trees) + wetness + (slopes + 0.7) * (-1) ** number

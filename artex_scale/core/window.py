@@ -80,6 +80,10 @@ class Window(NamedTuple):
         top, left, bottom, right = self
         return Window(top // side, left // side, -(-bottom // side), -(-right // side))
 
+    def refined(self, side: int) -> "Window":
+        """The pixels of this window of cells, each of `side` × `side`."""
+        return Window(*(side * edge for edge in self))
+
     def grown(self, border: int) -> "Window":
         """This window with `border` more pixels on every side."""
         top, left, bottom, right = self

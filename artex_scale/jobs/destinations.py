@@ -23,6 +23,14 @@ RASTER_SUFFIXES = (".tif", ".tiff", ".zarr")
 _SAMPLES, _SAMPLE_BYTES = 8, 1024
 
 
+def raster_target(output: Location, command: str) -> Target:
+    """For a command that writes one raster, and never a folder of them."""
+    target = Target(absolute(output), command)
+    if not target.location.lower().endswith(RASTER_SUFFIXES):
+        raise ArtexError(f"{redact(output)} cannot hold a raster: end it in .tif or .zarr.")
+    return target
+
+
 def files_of(source: Source) -> tuple[str, ...]:
     opened_from = getattr(source, "encoding", {}).get("source")  # as xarray notes it
     return (opened_from,) if opened_from else source_paths(source)

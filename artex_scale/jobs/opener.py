@@ -102,9 +102,7 @@ class Opener:
 
     def _open(self, destination: Destination) -> list[Opened]:
         headers = read_headers(destination.source, self.reading, expects=self.expects)
-        files = [*(file for own in headers.files.values() for file in own), *headers.extra_files]
-        paths = list(dict.fromkeys(name for name, _, _ in files))
-        stamp = paths, stamp_of(paths)
+        stamp = headers.paths, stamp_of(headers.paths)
         made_of = {name: content_mark(own) for name, own in headers.files.items()}
         dates = [iso(each.time) if each.time else None for each in headers.dates]
         mark = fingerprint(

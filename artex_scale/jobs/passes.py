@@ -83,8 +83,7 @@ class Passes:
 def _stamped(reading: SceneOptions, source: Source) -> list:
     headers = read_headers(source, reading)
     days_of(headers)  # which refuses a scene with no date
-    files = [*(file for own in headers.files.values() for file in own), *headers.extra_files]
-    paths, name = list(dict.fromkeys(path for path, _, _ in files)), scene_name(source)
-    stamp, mark = stamp_of(paths), content_mark(files)
+    paths, name = headers.paths, scene_name(source)
+    stamp, mark = stamp_of(paths), content_mark(headers.all_files)
     passes = [[iso(d.time), name, number, mark] for number, d in enumerate(headers.dates) if d.time]
     return [passes, paths, stamp]

@@ -22,8 +22,8 @@ from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.jobs.passes import Pass, Passes
 from artex_scale.read.formats.rasters import open_bands
-from artex_scale.read.multidate.watch import Track, Watch, day_number
-from artex_scale.scene.times import Overpass, RelativeOrbit, iso, parse_time
+from artex_scale.read.multidate.watch import Track, Watch
+from artex_scale.scene.times import Overpass, RelativeOrbit, day_number, iso, parse_time
 from artex_scale.vision.changes import CELL, Question, plane_count
 from artex_scale.write.ledger import Ledger
 from artex_scale.write.record import REVISION, KeptWatch, Record

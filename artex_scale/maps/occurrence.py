@@ -12,13 +12,13 @@ from artex_scale.core.stage import Output, Planes
 from artex_scale.core.window import Window
 from artex_scale.maps.days import Day
 from artex_scale.read.formats.rasters import Raster
+from artex_scale.scene.times import day_number
 
 BANDS = ("frequency", "observations", "first", "last", "days")
 OCCURRENCE = Output("occurrence", BANDS, np.dtype(np.float32), np.nan)
 
 #: What is counted for each pixel. `latest` is the day of its last observation.
 _COUNTS = ("hits", "observations", "first", "last", "days", "latest")
-_EPOCH = date(1970, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Occurrence:
         sure, hoped, run = planes[:6], planes[6:12], planes[-1]
         for day in self.days:
             classes = day.read(window)[0].reshape(-1)
-            number = np.float32((day.date - _EPOCH).days if day.date else np.nan)
+            number = np.float32(day_number(day.date) if day.date else np.nan)
             counted = classes if not day.date or self.start <= day.date <= self.end else classes[:0]
             if self.confirm == 1:
                 _observe(counted, self.wanted, number, sure)

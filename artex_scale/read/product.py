@@ -35,6 +35,14 @@ class Headers(NamedTuple):
     #: The polarisations that its bands are named for.
     polarisations: frozenset[str] = frozenset()
 
+    @property
+    def all_files(self) -> list[Identity]:
+        return [*(file for own in self.files.values() for file in own), *self.extra_files]
+
+    @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(path for path, _, _ in self.all_files))
+
 
 @dataclass(frozen=True)
 class Product:

@@ -80,6 +80,11 @@ def iso(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
+def day_number(day: date) -> int:
+    """Days since 1970, which is how a raster holds a date."""
+    return (day - date(1970, 1, 1)).days
+
+
 def _in_digits(text: str) -> str:
     """A text with 2024-05-13 for 13May2024."""
     return _SPELT_DAY.sub(lambda d: f"{d[3]}-{_MONTHS.index(d[2].upper()) + 1:02}-{d[1]}", text)

@@ -52,7 +52,7 @@ class Geocoded:
         if self.looks == 1 and max(window.shape) <= _PIECE:
             return self._geocode(indexes, window, out)
         for piece in _even_tiles(window, max(_PIECE // self.looks, 1)):
-            fine = Window(*(edge * self.looks for edge in piece))
+            fine = piece.refined(self.looks)
             planes = np.empty((len(indexes), *fine.shape), np.float32)
             self._geocode(indexes, fine, planes)
             for target, plane in zip(out, planes, strict=True):

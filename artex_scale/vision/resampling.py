@@ -44,7 +44,7 @@ def to_pixels(planes: Planes, window: Window, *, step: int, valid: NDArray | Non
         return Enlargement.of(planes, window, step=step).pixels()
     cells = window.coarsened(step).grown(2).intersection(Window.whole(valid.shape))
     planes, valid = planes[:, *cells.slices], valid[cells.slices]
-    window = window.relative_to(Window(*(step * edge for edge in cells)))
+    window = window.relative_to(cells.refined(step))
     values = to_pixels(planes * valid, window, step=step)
     if not valid.all():
         lost = to_pixels((~valid[None]).astype(np.float32), window, step=step)
@@ -104,7 +104,7 @@ class Enlargement(NamedTuple):
         if step == 1:
             return cls(planes[:, *window.slices].copy(), Window.whole(window.shape))
         halves = halves or under(window, tuple(length * step // 2 for length in planes.shape))
-        inner = window.relative_to(Window(*(2 * edge for edge in halves)))
+        inner = window.relative_to(halves.refined(2))
         return cls(to_pixels(planes, halves, step=step // 2), inner, 2)
 
     def pixels(self) -> Planes:

@@ -16,21 +16,22 @@ from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.legend import Legend
-from artex_scale.core.locations import Location, absolute, hidden_beside, redact
+from artex_scale.core.locations import Location, hidden_beside
 from artex_scale.core.options import ChangesOptions, OneDateOptions, checked, pick
 from artex_scale.core.stage import Output, Progress, silent
 from artex_scale.core.window import Window, round_up
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import resample
-from artex_scale.jobs.destinations import RASTER_SUFFIXES, files_of, without_repeats
+from artex_scale.jobs.destinations import files_of, raster_target, without_repeats
 from artex_scale.jobs.passes import Passes
 from artex_scale.jobs.summary import Outcome, Status, Summary, outcomes_of
 from artex_scale.jobs.watching import Watching, with_pass
 from artex_scale.read import SceneOptions, Source, scene_name
 from artex_scale.read.find import find_scenes
 from artex_scale.read.formats.rasters import Raster, open_bands
-from artex_scale.read.multidate.watch import BLOCK, Watch, day_number
+from artex_scale.read.multidate.watch import BLOCK, Watch
 from artex_scale.read.sources import absolute_source
+from artex_scale.scene.times import day_number
 from artex_scale.storage.lease import exclusively
 from artex_scale.storage.publish import check_outputs
 from artex_scale.vision.changes import BANDS, FIRST_PASSES, Question
@@ -93,9 +94,7 @@ def write_changes(
     scheduler: Scheduler,
     progress: Progress,
 ) -> Summary:
-    began, target = time.monotonic(), Target(absolute(output), "changes")
-    if not target.location.lower().endswith(RASTER_SUFFIXES):
-        raise ArtexError(f"{redact(output)} cannot hold a raster: end it in .tif or .zarr.")
+    began, target = time.monotonic(), raster_target(output, "changes")
     folder, asked = hidden_beside(target.location, "state"), _question(options)
     sources = _sources(scenes, output, may_be_empty=Ledger.is_kept_in(folder))
     reading, named = SceneOptions(**pick(OneDateOptions, options)).anchored()

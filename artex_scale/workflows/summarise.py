@@ -13,11 +13,11 @@ from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Classes
-from artex_scale.core.locations import Location, absolute, hidden_beside, redact
+from artex_scale.core.locations import Location, hidden_beside, redact
 from artex_scale.core.options import RunningOptions, SummariseOptions, checked, pick
 from artex_scale.core.stage import Progress, silent
 from artex_scale.geo.grid import Grid
-from artex_scale.jobs.destinations import RASTER_SUFFIXES
+from artex_scale.jobs.destinations import raster_target
 from artex_scale.jobs.summary import Summary, outcomes_of
 from artex_scale.maps.classmap import MapSources
 from artex_scale.maps.days import DatedMaps, Day, dated_maps, open_days, record_of, shared_grid
@@ -95,9 +95,7 @@ def write_summary(
     dry_run: bool = False,
 ) -> File:
     """The counts of all but the latest days are kept beside it, so a new day does not read them."""
-    target = Target(absolute(output), "summarise")
-    if not target.location.lower().endswith(RASTER_SUFFIXES):
-        raise ArtexError(f"{redact(output)} cannot hold a raster: end it in .tif or .zarr.")
+    target = raster_target(output, "summarise")
     check_outputs([(output, target.purpose)], [file for day in days for file in day.files])
     source = redact(next(iter(days[0].files), "the maps"))
     latest = open_days(days[-1:])[0][0]

@@ -77,8 +77,7 @@ class FarmedForest(Forest):
     def on(self, day):
         seen = super().on(day)
         crops = Crops(self.plots, self.side, self.seed, shift=5 * (day.year % 3 - 1)).on(day)
-        is_field = self._drawn(0) < 1 / 3
-        return replace(seen, amplitude=np.where(is_field, crops.amplitude, seen.amplitude))
+        return replace(seen, amplitude=np.where(self.is_field, crops.amplitude, seen.amplitude))
 
 
 def every(step, first, count):

@@ -14,7 +14,7 @@ from artex_scale.cli import artex as command
 from artex_scale.core.window import Window
 from artex_scale.jobs import passes, watching
 from artex_scale.jobs.summary import IncompleteError
-from artex_scale.read.multidate.watch import day_number
+from artex_scale.scene.times import day_number
 from artex_scale.simulate import Forest, speckled
 from tests.support.cluster import Cluster
 from tests.support.scenes import UTM, write

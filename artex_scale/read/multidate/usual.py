@@ -67,7 +67,7 @@ class History:
     days: tuple[tuple[Placed, ...], ...] = ()
 
     def state(self, bands: int, window: Window) -> State:
-        cells = Window(*(_CELL * edge for edge in window.coarsened(_CELL)))
+        cells = window.coarsened(_CELL).refined(_CELL)
         near = [kept for kept in self.kept if cells.intersection(kept.extent).size]
         state = near[0].read(cells) if near else np.zeros((bands + 1, *cells.shape), np.uint16)
         for kept in near[1:]:

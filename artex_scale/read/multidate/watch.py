@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ from artex_scale.read.multidate.composite import Placed, place_of
 from artex_scale.read.names import polarisation
 from artex_scale.scene import Scene, read_channels
 from artex_scale.scene.expectation import CROSS_POLARISED
-from artex_scale.scene.times import Overpass
+from artex_scale.scene.times import Overpass, day_number
 from artex_scale.storage.retries import with_retries
 from artex_scale.vision.changes import BANDS, CELL, Block, Question, cell_levels, plane_count
 
@@ -26,11 +25,6 @@ from artex_scale.vision.changes import BANDS, CELL, Block, Question, cell_levels
 BLOCK = 1024
 #: Felling shows most in cross-polarised bands, and rain least.
 _CROSS_WEIGHT = 6
-_EPOCH = date(1970, 1, 1)
-
-
-def day_number(day: date) -> int:
-    return (day - _EPOCH).days
 
 
 class Track(NamedTuple):
@@ -105,7 +99,7 @@ class Watch:
             cells = block.coarsened(CELL).intersection(self.cells)
             found = self._block(cells, len(self.tracks) if self.scenes else 0).findings(self.asked)
             part = block.intersection(window)
-            inner = part.relative_to(_pixels(cells, CELL))
+            inner = part.relative_to(cells.refined(CELL))
             bands[:, *part.relative_to(window).slices] = found[:, *inner.slices]
         return {"changes": bands}
 
@@ -117,7 +111,7 @@ class Watch:
             planes[: len(held), *known.relative_to(cells).slices] = held
         block = Block(planes)
         for placed, track in self.scenes:
-            if (seen := placed.extent.intersection(_pixels(cells, CELL))).size:
+            if (seen := placed.extent.intersection(cells.refined(CELL))).size:
                 assert placed.scene.day
                 place, day = seen.coarsened(CELL).relative_to(cells), day_number(placed.scene.day)
                 block.see(_levels(placed, seen), place, day, track, self.asked)
@@ -135,17 +129,13 @@ def _places(scene: Scene, grid: Grid) -> tuple[Window, Window]:
     return area, Window.holding([area, watched])
 
 
-def _pixels(squares: Window, side: int) -> Window:
-    return Window(*(edge * side for edge in squares))
-
-
 def _blocks(window: Window) -> Window:
-    return _pixels(window.coarsened(BLOCK), BLOCK)
+    return window.coarsened(BLOCK).refined(BLOCK)
 
 
 def _levels(placed: Placed, window: Window) -> Planes:
     """The `cell_levels` of the cells that a window touches. Any damage names the scene."""
-    scene, whole = placed.scene, _pixels(window.coarsened(CELL), CELL)
+    scene, whole = placed.scene, window.coarsened(CELL).refined(CELL)
     try:
         amplitude = with_retries(lambda: placed.read(window), scene.paths)
     except ArtexError as error:
