@@ -42,9 +42,7 @@ class Recipe:
         seed: int = 0,
     ) -> Self:
         """The recipe that the settings alone give, with no label held out to choose by."""
-        given = tuple(name for name in SETTINGS if name in fixed) + ("priors",) * (
-            priors is not None
-        )
+        given = tuple(name for name in SETTINGS if name in fixed) + ("priors",) * bool(priors)
         weights = np.array(priors) if priors else training.class_shares
         levels: Levels | None = "absolute" if settings.brightness else None
         member = FeatureSet(levels, settings.scales, settings.invariant)
@@ -81,6 +79,7 @@ class Recipe:
 
     @property
     def class_weights(self) -> NDArray[np.float64]:
-        """The priors that the classifiers get."""
-        weights = np.array(self.priors) ** self.settings.prior_strength
+        """The priors that the classifiers get. Those that the user gave are used as they are."""
+        strength = 1.0 if "priors" in self.fixed else self.settings.prior_strength
+        weights = np.array(self.priors) ** strength
         return weights / weights.sum()

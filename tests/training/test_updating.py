@@ -30,3 +30,10 @@ def test_another_scene_of_the_same_name_replaces_nothing():
     old = train(speckled(LEVELS, name="a"), labels(1, 2, 3, 4), workers=1)
     new = train(speckled(LEVELS, 1, name="a"), labels(1, 2, 3, 4), update=old, workers=1)
     assert new.training.pixels.tolist() == (2 * old.training.pixels).tolist()
+
+
+def test_priors_are_used_as_given_whatever_strength_the_model_had():
+    old = train(speckled(LEVELS), labels(1, 1, 2, 2), prior_strength=0.5, workers=1)
+    priors = {"1": 1, "2": 9}
+    new = train(speckled(LEVELS, 1), labels(1, 1, 2, 2), update=old, priors=priors, workers=1)
+    np.testing.assert_allclose(new.classifier.priors, [0.1, 0.9])
