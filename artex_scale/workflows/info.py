@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import Unpack, cast
 
 import numpy as np
 from rasterio.crs import CRS
 
 from artex_scale.core.arguments import command
-from artex_scale.core.errors import ArtexError
+from artex_scale.core.errors import EXPECTED, ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location, file_name, redact
 from artex_scale.core.options import InfoOptions, LabelOptions, ReadOptions, checked, pick
@@ -28,18 +29,14 @@ from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.times import iso
 from artex_scale.scene.units import DARK
+from artex_scale.scores.tables import Json, rows_of
 from artex_scale.storage.files import read_bytes
-
-if TYPE_CHECKING:
-    pass
-
-Facts = dict[str, Any]
 
 _FEW_VALUES = 32
 
 
 @command
-def info(source: Source | Model, **given: Unpack[InfoOptions]) -> Facts:
+def info(source: Source | Model, **given: Unpack[InfoOptions]) -> Json:
     """Facts that JSON can hold. Their `kind` is "scene", "labels" or "model".
 
     With a `model`, a scene is read as that model would read it, and `suits_model` is true, or else
@@ -67,22 +64,23 @@ def info(source: Source | Model, **given: Unpack[InfoOptions]) -> Facts:
 
 def kind_of(source: object) -> str:
     """Judged from its name and first bytes, so a label raster counts as a scene here."""
-    if hasattr(source, "stage") or is_built_in(source):
+    if isinstance(source, Model) or is_built_in(source):
         return "model"
-    if not is_location(source):
-        return "labels" if is_vector(source) else "scene"
-    if file_name(source).lower().endswith(".artex") or is_model_file(source):
-        return "model"
-    if file_name(source).lower().endswith(".zip"):  # a product or a shapefile
-        names = [name.lower() for name in members_of(str(source))]
-        is_product = any(name.endswith((".safe", ".tif", ".tiff")) for name in names)
-        return "scene" if is_product else "labels"
-    if file_name(source).lower().endswith(".json") and b'"stac_version"' in read_bytes(source):
-        return "scene"
+    if is_location(source):
+        name = file_name(source).lower()
+        if name.endswith(".artex") or is_model_file(source):
+            return "model"
+        with suppress(*EXPECTED):  # opening it will say what is wrong
+            if name.endswith(".zip"):  # a product or a shapefile
+                members = (member.lower() for member in members_of(str(source)))
+                is_product = any(each.endswith((".safe", ".tif", ".tiff")) for each in members)
+                return "scene" if is_product else "labels"
+            if name.endswith(".json") and b'"stac_version"' in read_bytes(source):
+                return "scene"
     return "labels" if is_vector(source) else "scene"
 
 
-def _scene_facts(scene: Scene) -> Facts:
+def _scene_facts(scene: Scene) -> Json:
     last = scene.on(-1)
     planes = last.interpret(sample_of(last, last.channels + last.masks))
     valid = np.isfinite(planes[0])
@@ -118,8 +116,8 @@ def _scene_facts(scene: Scene) -> Facts:
     }
 
 
-def _grid_facts(georef: Georef, shape: Shape) -> Facts:
-    facts: Facts = {"shape": list(shape), "crs": _crs_name(georef.crs)}
+def _grid_facts(georef: Georef, shape: Shape) -> Json:
+    facts: Json = {"shape": list(shape), "crs": _crs_name(georef.crs)}
     facts |= {"pixel_size": georef.pixel_size(shape), "bounds": None}
     if isinstance(georef, AffineGrid):
         facts["transform"] = list(georef.transform[:6])
@@ -139,7 +137,7 @@ def _crs_name(crs: CRS | None) -> str | None:
     return (crs.to_string() if crs.to_authority() else crs.to_proj4()) if crs else None
 
 
-def _as_labels(source: Source, scene: Scene, labelling: LabelOptions) -> Facts | None:
+def _as_labels(source: Source, scene: Scene, labelling: LabelOptions) -> Json | None:
     """A raster with a few whole numbers, or with a band that --field names, is labels or a map."""
     if len(scene.channels) > 3 and not labelling["field"]:
         return None
@@ -154,7 +152,7 @@ def _as_labels(source: Source, scene: Scene, labelling: LabelOptions) -> Facts |
         return _scene_facts(scene) | {"as_labels": str(error)}
 
 
-def _label_facts(labels: Labels) -> Facts:
+def _label_facts(labels: Labels) -> Json:
     """Rasters are read through. The grid or the CRS is that of the first file."""
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     unclassed, dates, place = 0, set[str](), {}
@@ -178,10 +176,8 @@ def _label_facts(labels: Labels) -> Facts:
             "crs": _crs_name(file.shapes.crs),
             "dates": sorted(dates),
         }
-    classes = [
-        entry | {unit: each[index] for unit, each in counts.items()}
-        for index, entry in enumerate(_classes(labels.legend, "", None))
-    ]
+    columns = {unit: [each[i] for i in range(len(labels.legend))] for unit, each in counts.items()}
+    classes = _classes(labels.legend, columns)
     return {"kind": "labels", "source": labels.source, "classes": classes} | place
 
 
@@ -202,17 +198,11 @@ def pairing(
     ]
 
 
-def _classes(
-    legend: Legend, unit: str, counts: Mapping[int, int] | Sequence[int] | None
-) -> list[Facts]:
-    pairs = enumerate(zip(legend.codes, legend.names, strict=True))
-    return [
-        {"code": code, "name": name} | ({unit: counts[i]} if counts else {})
-        for i, (code, name) in pairs
-    ]
+def _classes(legend: Legend, counts: Mapping[str, Sequence[int]]) -> list[Json]:
+    return rows_of({"code": legend.codes, "name": legend.names, **counts})
 
 
-def _expected(expects: Expectation) -> Facts:
+def _expected(expects: Expectation) -> Json:
     """What a model needs of each scene. For a series, the dates of its steps say the rest."""
     is_composite = expects.season or expects.has_baseline
     return asdict(expects.of_one_date() if is_composite else expects) | {
@@ -221,9 +211,10 @@ def _expected(expects: Expectation) -> Facts:
     }
 
 
-def _model_facts(source: Location | Model) -> Facts:
+def _model_facts(source: Location | Model) -> Json:
     model = load_model(source)
     facts = model.describe()
-    classes = _classes(model.legend, "pixels", facts.pop("labelled_pixels", None))
+    pixels = facts.pop("labelled_pixels", None)
+    classes = _classes(model.legend, {"pixels": pixels} if pixels else {})
     head = {"kind": "model", "source": redact(source) if is_location(source) else "the model"}
     return head | facts | {"classes": classes, "expects": _expected(model.expects)}

@@ -1,5 +1,7 @@
 import json
+import re
 
+import geopandas
 import pytest
 from click.testing import CliRunner
 
@@ -50,10 +52,16 @@ def test_the_command_says_which_scenes_suit_a_model(job, tmp_path):
     assert "two.tif has 2 bands, but the model was trained on 1 band" in result.stderr
 
 
-def test_one_bad_file_does_not_hide_the_rest(job):
-    names = ["absent.tif", "scene.tif", "labels.geojson", "truth.tif", "model.bin"]
+def test_a_field_called_stage_does_not_make_labels_a_model(job):
+    labels = geopandas.read_file(job / "labels.geojson").assign(stage="heading")
+    assert info(labels)["kind"] == "labels"
+
+
+@pytest.mark.parametrize("absent", ["absent.tif", "absent.zip", "absent.json"])
+def test_one_bad_file_does_not_hide_the_rest(job, absent):
+    names = [absent, "scene.tif", "labels.geojson", "truth.tif", "model.bin"]
     result = CliRunner().invoke(artex, ["info", *(str(job / name) for name in names)])
     assert result.exit_code == 1
-    assert "absent.tif does not exist" in result.stderr
+    assert re.search(f"{absent} (does not exist|cannot be read)", result.stderr)
     assert all(f"{name}: " in result.stdout for name in names[1:])
     assert "256 rows × 256 columns" in result.stdout
