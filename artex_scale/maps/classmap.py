@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
+from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import absolute, file_name, is_http
 from artex_scale.core.stage import SIDE_OUTPUTS, Planes
@@ -39,7 +40,7 @@ from artex_scale.write.target import read_record
 if TYPE_CHECKING:
     import xarray
 
-MapSources: TypeAlias = "RasterSource | Sequence[RasterSource] | dict[str, RasterSource]"
+MapSources: TypeAlias = "RasterSource | Iterable[RasterSource] | Mapping[str, RasterSource]"
 
 #: The periods that a map may be of, from the shortest.
 SPANS = ("day", "month", "all")
@@ -124,40 +125,38 @@ def coverage(classes: NDArray[np.int16], n_classes: int, grid: Grid, window: Win
     return np.array([pixels, np.multiply(units, unit or np.nan)])
 
 
+def listed(sources: MapSources) -> list[RasterSource]:
+    """One source or several as a list. A mapping is what `classify` gives for several scenes."""
+    if isinstance(sources, str | os.PathLike) or hasattr(sources, "dims"):
+        return [cast(RasterSource, sources)]
+    several = sources.values() if isinstance(sources, Mapping) else sources
+    found = list(several) if isinstance(several, Iterable) else [several]
+    for each in found:
+        if not (isinstance(each, str | os.PathLike) or hasattr(each, "dims")):
+            raise ArtexError(f"A {type(each).__name__} is no map: give paths or xarray objects.")
+    return found
+
+
 def open_maps(sources: MapSources) -> list[ClassMap]:
     """Maps on one legend, from GeoTIFFs, Zarr stores, folders, patterns or xarray objects.
 
     Each date of a cube is a map.
     """
-    if isinstance(sources, dict):  # as `classify` gives for several scenes
-        sources = list(sources.values())
-    is_list = isinstance(sources, Sequence) and not isinstance(sources, str)
-    given = _find_maps(cast(Sequence[RasterSource], sources if is_list else [sources]))
-    found = [(source, dates) for source in given if (dates := _dates(source))]
+    found = [(source, dates) for source in _find_maps(listed(sources)) if (dates := _dates(source))]
     if not found:
         raise ArtexError("No class map was given: name one that `artex classify` wrote.")
-    classes = {id(raster): _classes(raster) for _, dates in found for raster in dates}
+    classes = {raster: _classes(raster) for _, dates in found for raster in dates}
     legend = merge(entry for each in classes.values() for entry in each)
-    merged = classes_of(legend)
-    return [
-        ClassMap(
-            raster,
-            legend,
-            {entry.code or 0: find(entry, merged) or 0 for entry in classes[id(raster)]},
-            confidence,
-            novelty,
-            source,
-            in_cube=len(dates) > 1,
-            span=span,
-        )
-        for source, dates in found
-        for span in [_span(source, dates[0])]
-        for raster, confidence, novelty in zip(
-            dates,
-            *(_beside(source, dates, name) for name in ("confidence", "novelty")),
-            strict=True,
-        )
-    ]
+    merged, maps = classes_of(legend), []
+    for source, dates in found:
+        in_cube, span = len(dates) > 1, _span(source, dates[0])
+        sides = (_beside(source, dates, name) for name in ("confidence", "novelty"))
+        for raster, confidence, novelty in zip(dates, *sides, strict=True):
+            index_of = {entry.code or 0: find(entry, merged) or 0 for entry in classes[raster]}
+            maps.append(
+                ClassMap(raster, legend, index_of, confidence, novelty, source, in_cube, span)
+            )
+    return maps
 
 
 def span_of(name: str, record: Record) -> str:
@@ -176,11 +175,21 @@ def _span(source: object, first: Raster) -> str:
     return span_of(file_name(source), record.get("dates", [record])[0])
 
 
-def versions_of(maps: Sequence[ClassMap]) -> list[object]:
-    """What changes when any of the maps does."""
-    files = dict.fromkeys(file for each in maps for file in each.files)
-    arrays = {id(each.origin): each.origin for each in maps if not each.files}
-    return [*((store_identity if _is_store(f) else identity)(f) for f in files), *arrays.values()]
+def marks_of(days: Sequence[Sequence[ClassMap]]) -> list[str]:
+    """For the maps of each day, what changes when any of them does.
+
+    All the dates of a cube share one listing of its store, or one digest of its pixels.
+    """
+    version = cache(lambda file: (store_identity if _is_store(file) else identity)(file))
+    arrays = {id(each.origin): each.origin for maps in days for each in maps if not each.files}
+    digests = {key: fingerprint(array) for key, array in arrays.items()}
+
+    def mark(maps: Sequence[ClassMap]) -> str:
+        files = dict.fromkeys(file for each in maps for file in each.files)
+        held = [digests[id(each.origin)] for each in maps if not each.files]
+        return fingerprint([*map(version, files), *held], maps[0].day)
+
+    return list(map(mark, days))
 
 
 def _find_maps(
@@ -228,8 +237,9 @@ def _beside(source: RasterSource, dates: list[Raster], output: str) -> Sequence[
     """A variable of the same dataset, or `x.confidence.tif` beside `x.tif`, for each date."""
     try:
         if isinstance(source, str) and not _is_store(source):
-            stem, _, suffix = file_name(source).rpartition(".")
-            source = f"{stem}.{output}.{suffix}".join(source.rsplit(f"{stem}.{suffix}", 1))
+            path, mark, query = source.partition("?") if is_http(source) else (source, "", "")
+            stem, suffix = os.path.splitext(path)  # noqa: PTH122
+            source = f"{stem}.{output}{suffix}{mark}{query}"
             identity(source)
         elif hasattr(source, "dims") and not hasattr(source, "data_vars"):
             return [None] * len(dates)

@@ -18,7 +18,7 @@ from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import map_grid
 from artex_scale.geo.resample import extent_on, resample
-from artex_scale.maps.classmap import SPANS, ClassMap, MapSources, open_maps, span_of, versions_of
+from artex_scale.maps.classmap import SPANS, ClassMap, MapSources, marks_of, open_maps, span_of
 from artex_scale.read.formats.rasters import Raster
 from artex_scale.read.sources import is_location
 from artex_scale.scene.times import days_of_passes, parse_time
@@ -35,11 +35,7 @@ def shared_grid(maps: Sequence[ClassMap | Raster]) -> Grid:
     return map_grid([first, *others]) if others else first
 
 
-def by_day(maps: Sequence[ClassMap]) -> list[list[ClassMap]]:
-    """The maps of each day, from the earliest. Those without a date are taken for one mosaic.
-
-    Maps of months, or of all dates, are left out if there are maps of shorter periods.
-    """
+def _by_day(maps: Sequence[ClassMap]) -> list[list[ClassMap]]:
     shortest = min((each.span for each in maps), key=SPANS.index)
     maps = [each for each in maps if each.span == shortest]
     undated = [each for each in maps if each.day is None]
@@ -71,22 +67,19 @@ class DatedMaps(NamedTuple):
 
 
 def dated_maps(sources: MapSources, *, apart: bool = False) -> list[DatedMaps]:
-    """As `by_day`. An output of `--by` says in its ledger what it holds, and no map is opened.
+    """The maps of each day, from the earliest.
 
-    With `apart`, maps that all lack a date are each a day of their own.
+    Maps of months, or of all dates, are left out if there are maps of shorter periods. Those that
+    all lack a date are taken for one mosaic, or with `apart` each for a day of its own. An output
+    of `--by` says in its ledger what it holds, and then no map is opened.
     """
     if is_location(sources) and not is_http(sources) and (days := _from_ledger(absolute(sources))):
         return days
     maps = open_maps(sources)
-    groups = [[each] for each in maps] if apart and not any(m.day for m in maps) else by_day(maps)
+    groups = [[each] for each in maps] if apart and not any(m.day for m in maps) else _by_day(maps)
     return [
-        DatedMaps(
-            group[0].day,
-            fingerprint(versions_of(group), group[0].day),
-            [f for m in group for f in m.files],
-            group,
-        )
-        for group in groups
+        DatedMaps(group[0].day, mark, [file for each in group for file in each.files], group)
+        for group, mark in zip(groups, marks_of(groups), strict=True)
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -21,7 +21,6 @@ from artex_scale.labels import Labels
 from artex_scale.labels.classes import tidy
 from artex_scale.labels.label_dates import date_fields, periods_of
 from artex_scale.labels.vector import LabelShapes
-from artex_scale.maps.classmap import MapSources
 from artex_scale.maps.overlaps import OwnGround
 from artex_scale.read.formats.rasters import Raster, RasterSource, open_bands
 from artex_scale.read.formats.shapes import Shapes, place
@@ -148,12 +147,12 @@ def as_sample(answers: Answers, mapped_area: NDArray, legend: Legend) -> Points:
     return Points(stratum[kept], weight[kept], np.where(answered, labelled, -1)[kept], mapped[kept])
 
 
-def date_bands(maps: MapSources) -> dict[str, Raster]:
+def date_bands(maps: Sequence[RasterSource]) -> dict[str, Raster]:
     """The bands by name, if this is one raster of dates from `changes` or `summarise`."""
-    given, bands = maps if isinstance(maps, list | tuple) else [maps], {}
-    if len(given) == 1:
+    bands = {}
+    if len(maps) == 1:
         with suppress(ArtexError):  # a folder, say, or a fault that `open_maps` will name
-            bands = {band.name: band for band in open_bands(cast(RasterSource, given[0]))}
+            bands = {band.name: band for band in open_bands(maps[0])}
     return bands if bands.keys() & {"date", "first"} else {}
 
 

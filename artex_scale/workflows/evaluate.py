@@ -27,7 +27,7 @@ from artex_scale.labels import (
 )
 from artex_scale.labels.finding import find_labels
 from artex_scale.labels.vector import LabelShapes
-from artex_scale.maps.classmap import ClassMap, MapSources, open_maps
+from artex_scale.maps.classmap import ClassMap, MapSources, listed, open_maps
 from artex_scale.maps.overlaps import OwnGround, own_ground
 from artex_scale.maps.reference import (
     NoEstimateError,
@@ -206,11 +206,11 @@ def evaluate(
     A raster of dates, from `changes` or `summarise`, is compared with points that have the date of
     their change or else none. That gives a `DateEvaluation`.
     """
-    options = checked(EvaluateOptions, given)
-    if bands := date_bands(maps):
+    options, sources = checked(EvaluateOptions, given), listed(maps)
+    if bands := date_bands(sources):
         return _evaluate_dates(bands, labels, options)
     csv, report = options["csv"], options["report"]
-    found = open_maps(maps)
+    found = open_maps(sources)
     # A map that holds no sample point still counts towards each class's area.
     opened, paired = pair_headers(
         found, labels, known=found[0].legend, keep_bare=True, **pick(PairingOptions, options)

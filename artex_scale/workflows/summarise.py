@@ -8,6 +8,9 @@ from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Unpack, cast, overload
 
+import numpy as np
+from numpy.typing import NDArray
+
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.arguments import command
@@ -19,7 +22,7 @@ from artex_scale.core.stage import Progress, silent
 from artex_scale.geo.grid import Grid
 from artex_scale.jobs.destinations import raster_target
 from artex_scale.jobs.summary import Summary, outcomes_of
-from artex_scale.maps.classmap import MapSources
+from artex_scale.maps.classmap import ClassMap, MapSources
 from artex_scale.maps.days import DatedMaps, Day, dated_maps, open_days, record_of, shared_grid
 from artex_scale.maps.occurrence import OCCURRENCE, Occurrence
 from artex_scale.read.formats.rasters import Raster, open_bands
@@ -99,7 +102,7 @@ def write_summary(
     check_outputs([(output, target.purpose)], [file for day in days for file in day.files])
     source = redact(next(iter(days[0].files), "the maps"))
     latest = open_days(days[-1:])[0][0]
-    names = list(compress(latest.legend.names, latest.legend.among(classes or [""], latest.source)))
+    names = list(compress(latest.legend.names, _wanted(latest, classes)))
     counting = _Counting(days, names, options, Ledger(hidden_beside(target.location, "counts")))
     finished = target.finished(counting.record(len(days))["fingerprint"])
     if finished or dry_run:
@@ -157,6 +160,11 @@ def _occurrence(
     first, grid = groups[0][0], shared_grid([*earlier[:1], *(m for maps in groups for m in maps)])
     start, end = (cast(date | None, options[name]) for name in ("from_", "to"))
     placed = [Day.on(grid, maps) for maps in groups]
-    wanted = first.legend.among(classes or [""], first.source)
     span = start or date.min, end or date.max
-    return Occurrence(placed, wanted, *span, options["confirm"], earlier), grid
+    return Occurrence(placed, _wanted(first, classes), *span, options["confirm"], earlier), grid
+
+
+def _wanted(of: ClassMap, classes: Classes) -> NDArray[np.bool_]:
+    if classes is None or not (wanted := of.legend.among(classes, of.source)).any():
+        raise ArtexError(f"No class is to be counted: choose among {', '.join(of.legend.names)}.")
+    return wanted

@@ -16,6 +16,7 @@ from artex_scale.core.window import Window
 from artex_scale.geo.cf import coordinates
 from artex_scale.read.formats.rasters import legend_attributes
 from artex_scale.workflows import evaluate as workflow
+from tests.support.http import serve
 from tests.support.labels import UTM, square, write_raster, write_shapes
 
 NAMES = {0: "water", 7: "land"}
@@ -85,6 +86,22 @@ def test_zarr_and_lazy_results_score_as_the_geotiff_does(class_map, truth, tmp_p
         assert found.to_json()["confusion"] == expected.to_json()["confusion"]
         assert found.calibration_error == pytest.approx(expected.calibration_error)
     assert evaluate(dataset.classes, truth).reliability is None
+
+
+def test_a_map_is_never_taken_for_its_own_confidence(class_map, truth, tmp_path):
+    expected = evaluate(class_map, truth).calibration_error
+    (tmp_path / "bare").write_bytes((tmp_path / "map.tif").read_bytes())
+    assert evaluate(tmp_path / "bare", truth).reliability is None
+    for file in list(tmp_path.glob("map.*")):
+        file.rename(tmp_path / f"my {file.name}")
+    with serve(tmp_path, query="sig=a.b") as server:
+        assert evaluate(f"{server.url}/my%20map.tif?sig=a.b", truth).calibration_error == expected
+
+
+def test_maps_may_come_from_an_iterator_but_not_from_any_object(class_map, truth, tmp_path):
+    assert evaluate(tmp_path.glob("map*.tif"), truth).error == pytest.approx(2 / 80)
+    with pytest.raises(ArtexError, match="A Summary is no map"):
+        evaluate(summarise(class_map, "water", tmp_path / "summary.tif"), truth)
 
 
 def test_several_maps_are_pooled_by_class_name(class_map, truth, tmp_path):

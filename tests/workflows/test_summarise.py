@@ -1,7 +1,9 @@
 """How often, since when and for how long."""
 
+from dataclasses import replace
 from datetime import date
 from itertools import groupby
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,7 +15,9 @@ from numpy.testing import assert_array_equal
 
 import artex_scale as artex
 from artex_scale.core.errors import ArtexError
-from tests.support.maps import LEGEND, utm, write
+from artex_scale.core.legend import Legend
+from artex_scale.maps import classmap
+from tests.support.maps import CLASSES, LEGEND, utm, write
 
 NAN, (WET, DRY) = np.nan, LEGEND.codes[:2]
 DAYS = ["2024-05-01", "2024-05-07", "2024-05-11", "2024-05-21"]
@@ -63,16 +67,18 @@ def test_a_folder_of_days(maps):
     assert_array_equal(bands_of(out)["observations"], [5, 4, 5, 4, 1])
 
 
-def test_a_cube_gives_the_same_lazily(tmp_path):
+def test_a_cube_gives_the_same_lazily_and_is_listed_once(tmp_path, monkeypatch):
     values = np.uint8(HISTORY)[:, None].repeat(2, axis=1)
     attributes = {"flag_values": list(LEGEND.codes), "class_names": list(LEGEND.names)}
     coords = {"time": np.array(DAYS, "M8[ns]")}
     cube = xr.DataArray(values, coords, ("time", "y", "x"), "classes", attributes)
     cube.to_zarr(tmp_path / "a.zarr", zarr_format=2, consolidated=False)
+    monkeypatch.setattr(classmap, "store_identity", listing := Mock(wraps=classmap.store_identity))
     for source in (cube, tmp_path / "a.zarr"):
         lazy = artex.summarise(source, WET, chunk=2)
         assert lazy.frequency.chunks
         assert_expected({name: lazy[name].values[0] for name in lazy.data_vars})
+    assert listing.call_count == 1
 
 
 def test_frames_of_one_day_count_once_on_a_grid_that_covers_them(tmp_path):
@@ -84,7 +90,18 @@ def test_frames_of_one_day_count_once_on_a_grid_that_covers_them(tmp_path):
     assert_array_equal(summary.frequency, [[1, 1, 0.5, 0.5, 0.5, 0.5]])
 
 
+@pytest.mark.parametrize(("classes", "frequency"), [(0, [1, 0]), (np.array([0, 1]), [1, 1])])
+def test_classes_may_be_the_code_0_or_an_array(tmp_path, classes, frequency):
+    output = replace(CLASSES, legend=Legend.of({0: "dry", 1: "wet"}))
+    path = write(tmp_path / "20240501.tif", [[0, 1]], utm(), output)
+    artex.summarise(path, classes, tmp_path / "out.tif")
+    assert_array_equal(bands_of(tmp_path / "out.tif")["frequency"], frequency)
+    assert_array_equal(artex.summarise(path, classes).frequency[0], frequency)
+
+
 def test_what_is_refused(maps):
+    with pytest.raises(ArtexError, match="No class is to be counted"):
+        artex.summarise(maps, [])
     with pytest.raises(ArtexError, match=f"no class 'lava': choose among {LEGEND.names[0]}"):
         artex.summarise(maps, "lava")
     with pytest.raises(ArtexError, match="is also an input"):
