@@ -41,10 +41,10 @@ class _Network(NamedTuple):
 
     @classmethod
     def holding(cls, categories: Categories, n_classes: int, capacity: int) -> "_Network":
+        width = round_up(capacity, _LANES) + _LANES
+
         def columns(values: NDArray, dtype: type = np.float32) -> NDArray:
-            padded: NDArray = np.ones(
-                (*values.shape[1:], round_up(capacity, _LANES) + _LANES), dtype
-            )
+            padded: NDArray = np.ones((*values.shape[1:], width), dtype)
             padded[..., : len(values)] = values.T
             return padded
 
@@ -75,15 +75,13 @@ def learn(
     gamma: float,
     vigilance: float = 0.0,
     per_dimension: bool = False,
-    weights: ArrayLike | None = None,
     max_categories: int = MAX_CATEGORIES,
     start: Categories | None = None,
 ) -> Categories:
     """Present each of the `(n, M)` samples once, in order, with its class index.
 
     `gamma` is a new category's standard deviation, and `vigilance` the baseline ρ, or with
-    `per_dimension` its M-th root. A sample's weight scales the credit that it gives. `start` holds
-    earlier learning, and is left unchanged.
+    `per_dimension` its M-th root. `start` holds earlier learning, and is left unchanged.
 
     Once there are `max_categories`, a sample that asks for another is learned by the best match
     in its class. Room is kept for a first category of every class, past the limit if need be.
@@ -91,23 +89,22 @@ def learn(
     """
     samples = np.require(samples, np.float32, ["C", "W"])
     classes = np.require(classes, np.int32, ["C", "W"])
-    weights = np.ones(len(classes)) if weights is None else np.require(weights, float, ["C", "W"])
     known = Categories.empty(samples.shape[1]) if start is None else start.by_class()
-    if samples.shape != (len(classes), known.dimensions) or weights.shape != classes.shape:
-        raise ValueError("samples, classes, weights and start must agree in size")
+    if samples.shape != (len(classes), known.dimensions):
+        raise ValueError("samples, classes and start must agree in size")
     if not np.isfinite(samples).all() or (classes < 0).any():
         raise ValueError("samples must be finite, and classes must not be negative")
     if not (gamma > 0 and 0 <= vigilance <= 1):
         raise ValueError("gamma must be positive, and vigilance between 0 and 1")
 
     n_classes = 1 + max(classes.max(initial=0), known.classes.max(initial=0))
-    newcomers = len(np.setdiff1d(np.flatnonzero(np.bincount(classes, weights)), known.classes))
+    newcomers = len(np.setdiff1d(np.flatnonzero(np.bincount(classes)), known.classes))
     spare = min(max(max_categories - len(known) - newcomers, 0), len(samples))
     network = _Network.holding(known, n_classes, len(known) + newcomers + spare)
     farthest = -2 * math.log(vigilance) if vigilance else math.inf
     if per_dimension:
         farthest *= known.dimensions
-    _present(network, samples, classes, weights, f32(gamma**2), f32(farthest), spare)
+    _present(network, samples, classes, f32(gamma**2), f32(farthest), spare)
     return network.categories()
 
 
@@ -116,29 +113,26 @@ def _present(
     net: _Network,
     samples: NDArray,
     classes: NDArray,
-    weights: NDArray,
     first_variance: np.float32,
     farthest: np.float32,
     spare: int,
 ) -> None:
     for s in range(len(samples)):
-        sample, label, weight = samples[s], classes[s], weights[s]
-        if not weight > 0:
-            continue
+        sample, label = samples[s], classes[s]
         first, end = net.bounds[label], net.bounds[label + 1]
         if first == end:
-            _commit(net, sample, label, weight, first_variance)
+            _commit(net, sample, label, first_variance)
             continue
         _match(net, sample)
         if _search(net, label, farthest):
-            _adapt(net, sample, first, end, weight)
+            _adapt(net, sample, first, end)
         elif spare > 0:
-            _commit(net, sample, label, weight, first_variance)
+            _commit(net, sample, label, first_variance)
             spare -= 1
         else:
             best = first + np.argmin(net.distances[first:end])
             net.inputs[best] = 1
-            _adapt(net, sample, best, best + 1, weight)
+            _adapt(net, sample, best, best + 1)
 
 
 @inline
@@ -211,9 +205,9 @@ def _total(values: NDArray) -> np.float32:
 
 
 @inline
-def _adapt(net: _Network, sample: NDArray, first: int, end: int, weight: float) -> None:
+def _adapt(net: _Network, sample: NDArray, first: int, end: int) -> None:
     """Equations 18 and 20 to 22: columns `first` to `end` learn in proportion to their inputs."""
-    credit_per_input = weight / _total(net.inputs[first:end])
+    credit_per_input = 1.0 / _total(net.inputs[first:end])
     # Unsigned indices spare the loops numba's test for wrap-around, which stops vectorisation.
     start, stop = np.uint64(first), np.uint64(first + _padded(end - first))
     for j in range(start, stop):
@@ -233,18 +227,15 @@ def _adapt(net: _Network, sample: NDArray, first: int, end: int, weight: float) 
 
 
 @inline
-def _commit(
-    net: _Network, sample: NDArray, label: int, weight: float, variance: np.float32
-) -> None:
+def _commit(net: _Network, sample: NDArray, label: int, variance: np.float32) -> None:
     """Centre a new category on the sample, at the end of its class's ensemble."""
     column, size = net.bounds[label + 1], net.bounds[-1]
     for i in range(len(sample)):
         _insert(net.means[i], size, column, sample[i])
         _insert(net.variances[i], size, column, variance)
         _insert(net.precisions[i], size, column, f32(1) / variance)
-    _insert(net.counts, size, column, weight)
-    log_height = f32(math.log(weight) - 0.5 * len(sample) * math.log(variance))
-    _insert(net.log_heights, size, column, log_height)
+    _insert(net.counts, size, column, 1.0)
+    _insert(net.log_heights, size, column, f32(-0.5 * len(sample) * math.log(variance)))
     for c in range(label + 1, len(net.bounds)):
         net.bounds[c] += 1
 

@@ -57,11 +57,6 @@ def test_the_limit_keeps_room_for_a_class_that_arrives_last(limit, size):
     assert_allclose(np.bincount(categories.classes, categories.counts), np.bincount(classes))
 
 
-def test_weights_scale_credit_and_zero_leaves_a_sample_out():
-    categories = learn([[0], [100], [4]], [0, 1, 0], gamma=1, weights=[1, 0, 3])
-    assert (categories.means.tolist(), categories.counts.tolist()) == ([[3]], [4])
-
-
 def test_hundreds_of_dimensions_do_not_underflow():
     samples, classes = blobs(200, 600, 3)
     categories = learn(samples, classes, gamma=4)
