@@ -51,6 +51,7 @@ def assess(
     labelled, mapped = held_out.samples.classes, probabilities.argmax(axis=1)
     confidence = calibrate(probabilities.T.copy(), sharpness).max(axis=0)
     counted = (training.pixels / np.maximum(np.bincount(labelled, None, len(legend)), 1))[labelled]
+    reliability = Reliability.of(confidence, labelled == mapped, counted)
     disputes = _disputes(training, held_out, probabilities, legend)
     return {
         "held_out": held_out.kind,
@@ -58,9 +59,7 @@ def assess(
         "weighed": "prior" if by_prior else "area" if training.exhaustive else "equal",
         "covers_boundaries": training.exhaustive,
         "confusion": Confusion.of(labelled, mapped, len(legend)).counts.tolist(),
-        "reliability": Reliability.of(confidence, labelled == mapped, counted)
-        .sums.round(3)
-        .tolist(),
+        "reliability": reliability.sums.round(3).tolist(),
         "polygons": sorted(disputes, key=lambda each: -each["disagreement"])[:_LISTED],
         "errors": _errors(held_out, mapped, legend),
     }
@@ -71,19 +70,10 @@ def _errors(held_out: HeldOut, mapped: NDArray, legend: Legend) -> list[list[int
     samples = held_out.samples
     wrong = np.flatnonzero(mapped != samples.classes)
     ranks = rank_in_class(samples.classes[wrong] * len(legend) + mapped[wrong])
-    listed = wrong[np.argsort(ranks, kind="stable")][
-        : min((ranks < _ERRORS_OF_A_KIND).sum(), _ERRORS)
-    ]
-    return [
-        [
-            int(samples.scenes[i]),
-            int(samples.rows[i]),
-            int(samples.columns[i]),
-            legend.codes[samples.classes[i]],
-            legend.codes[mapped[i]],
-        ]
-        for i in listed
-    ]
+    count = min((ranks < _ERRORS_OF_A_KIND).sum(), _ERRORS)
+    codes = np.take(legend.codes, [samples.classes, mapped])
+    table = np.column_stack([samples.scenes, samples.rows, samples.columns, *codes])
+    return table[wrong[np.argsort(ranks, kind="stable")[:count]]].tolist()
 
 
 def _disputes(

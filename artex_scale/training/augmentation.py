@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from artex_scale.artmap.metric import group_means
 from artex_scale.feature.base import Plane, Role, columns_of
 from artex_scale.feature.radiometry import DB_PER_LEVEL, Radiometry
 from artex_scale.model.training_set import Samples, in_mixed_scene
@@ -80,12 +81,12 @@ def across_the_swath(
     expected = np.subtract(radiometry.physical_slopes, radiometry.slopes or 0)
     for c in np.unique(samples.classes):
         members = np.flatnonzero(samples.classes == c)
-        sites = _sites(samples[members])
-        site_angles, moves = _means(angles[members], sites), (features[:, angle] - angles)[members]
+        own, moves = samples[members], (features[:, angle] - angles)[members]
+        keys = hash_keys(own.scenes, own.rows // _SITE, own.columns // _SITE)
+        of_sites = group_means(own.features, np.unique(keys, return_inverse=True)[1]).T
         for filled in columns_of(planes, Role.FILLED):
             band = planes[filled].band
-            levels = _means(samples.features[members, filled], sites)
-            slope = _slope(site_angles, levels, expected.item(band or 0))
+            slope = _slope(of_sites[angle], of_sites[filled], expected.item(band or 0))
             for column in columns_of(planes, Role.LEVEL, Role.FILLED):
                 if planes[column].band == band:
                     features[members, column] += slope * moves
@@ -103,15 +104,6 @@ def on_other_days(
     for column in columns_of(planes, Role.LEVEL, Role.FILLED):
         features[:, column] += gains[:, int(bands[planes[column].band or 0].endswith(USUAL))]
     return features
-
-
-def _sites(samples: Samples) -> NDArray[np.intp]:
-    keys = hash_keys(samples.scenes, samples.rows // _SITE, samples.columns // _SITE)
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def _means(values: NDArray, groups: NDArray) -> NDArray:
-    return np.bincount(groups, values) / np.bincount(groups)
 
 
 def _slope(angles: NDArray, levels: NDArray, expected: float) -> float:

@@ -42,10 +42,8 @@ def learn_caelli(sampler: Sampler, settings: CaelliSettings, expects: Expectatio
     if len(held_out.samples):
         probabilities = np.empty((len(held_out.samples), len(legend)), np.float32)
         for fold in np.unique(held_out.folds):
-            classifier, within = (
-                centroids(held_out.all_folds != fold).classifier,
-                held_out.folds == fold,
-            )
+            within = held_out.folds == fold
+            classifier = centroids(held_out.all_folds != fold).classifier
             probabilities[within] = classifier(held_out.samples.features[within].T).T
         weights = held_out.weights()
         sharpness = fit_sharpness(held_out, weights, probabilities)

@@ -124,7 +124,7 @@ def _count(labels: Sequence[Labels], scene: Scene, cell: Site) -> _Count | None:
     classes = own.read(scene.grid, cell.window).classes
     if not (inner := Window.bounding(classes >= 0)).size:
         return None
-    extent = Window(*np.add(inner, cell.window[:2] * 2).tolist())
+    extent = inner.moved(cell.window.top, cell.window.left)
     bands = read_block(scene, extent)[: len(scene.bands)]
     # Bin 0 takes the pixels that have no label or no data.
     bins = np.where(np.isnan(bands[0]), 0, classes[inner.slices] + 1)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.legend import Legend
 from artex_scale.feature.presets import features_for, sampled_features
 from artex_scale.model import ArtexModel
@@ -22,7 +23,7 @@ from artex_scale.training.parts import (
     fit_novelty,
 )
 from artex_scale.training.recipe import Recipe
-from artex_scale.training.selection import choose, map_impartially
+from artex_scale.training.selection import choose_recipe, map_impartially
 from artex_scale.training.validation import CrossValidation, has_detail
 
 _PER_CLASS = {"default": 2000, "paper": 6000}  # samples that the final networks learn
@@ -32,11 +33,12 @@ _MOST_SAMPLES = 60_000
 _SMOOTHED, _ADAPTED = (2.0, 0.5), (0.5, 4.0)
 
 
-def learn(
-    validation: CrossValidation, given: Recipe, legend: Legend, expects: Expectation
+def learn_artex(
+    training: TrainingSet, given: Recipe, legend: Legend, expects: Expectation, scheduler: Scheduler
 ) -> ArtexModel:
     """Choose a recipe and fit its model, then calibrate and score it on held-out labels."""
-    training, held_out, recipe = validation.training, validation.held_out, choose(validation, given)
+    validation = CrossValidation(training, given, scheduler)
+    held_out, recipe = validation.held_out, choose_recipe(validation, given)
     model = fit_model(training, recipe, legend, expects)
     if not len(held_out.samples):
         return model
@@ -92,6 +94,5 @@ def fit_model(
         legend=legend,
         expects=replace(expects, level_range=training.level_range),
         sharpness=1.0,
-        assessment=None,
         pixels=tuple(training.pixels.tolist()),
     )

@@ -9,6 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from artex_scale.artmap.metric import group_means
 from artex_scale.model.training_set import BLOCK, Samples, TrainingSet, rank_in_class
 from artex_scale.training.counting import hash_keys
 from artex_scale.training.recipe import Recipe
@@ -108,12 +109,9 @@ def _events(training: TrainingSet) -> NDArray[np.intp]:
     """
     if training.whereabouts is None:
         return np.arange(len(training.scenes))
-    (longitudes, latitudes), days = (
-        np.radians(training.whereabouts.T[:2]),
-        training.whereabouts[:, 2],
-    )
+    longitudes, latitudes = np.radians(training.whereabouts.T[:2])
     on_globe = np.cos(latitudes) * [np.cos(longitudes), np.sin(longitudes), np.tan(latitudes)]
-    points = np.nan_to_num(np.column_stack([*on_globe, days]), nan=-2)
+    points = np.nan_to_num(np.column_stack([*on_globe, training.whereabouts[:, 2]]), nan=-2)
     unknown = np.isnan(training.whereabouts).all(axis=1)
     points[unknown, -1] -= 1 + np.arange(unknown.sum())
     return _linked(points, REGION / _EARTH)
@@ -131,12 +129,7 @@ def _neighbourhoods(samples: Samples, n_classes: int) -> NDArray[np.uint64]:
     if that leaves the class enough groups.
     """
     _, first, regions = np.unique(samples.regions, return_index=True, return_inverse=True)
-    centres = np.column_stack(
-        [
-            np.bincount(regions, axis) / np.bincount(regions)
-            for axis in (samples.rows, samples.columns)
-        ]
-    )
+    centres = group_means(np.column_stack([samples.rows, samples.columns]), regions)
     apart = _NEAR * 2 * (samples.scenes[first] * n_classes + samples.classes[first]).astype(float)
     groups = _linked(np.column_stack([centres, apart]), _NEAR)[regions]
     enough = _spread(groups, samples.classes, n_classes) >= 3

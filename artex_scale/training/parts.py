@@ -21,12 +21,7 @@ from artex_scale.model.gaussians import Gaussians
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.training_set import Samples, TrainingSet, rank_in_class
 from artex_scale.scene.expectation import USUAL
-from artex_scale.training.augmentation import (
-    across_the_swath,
-    jittered,
-    joins,
-    on_other_days,
-)
+from artex_scale.training.augmentation import across_the_swath, jittered, joins, on_other_days
 from artex_scale.training.bands import FEW_BANDS
 from artex_scale.training.recipe import Recipe
 
@@ -106,15 +101,8 @@ def fit_classifier(
         vigilance=settings.vigilance,
         max_categories=min(settings.categories * n_classes, MAX_CATEGORIES),
     )
-    classifier = Classifier(
-        metric.after(view),
-        tuple(networks),
-        recipe.class_weights,
-        settings.variance_floor,
-    )
-    if is_paper:
-        return replace(classifier, xi=XI)
-    return replace(classifier, temperature=_TEMPERATURE, tail=TAIL)
+    parts = metric.after(view), tuple(networks), recipe.class_weights, settings.variance_floor
+    return Classifier(*parts, xi=XI) if is_paper else Classifier(*parts, _TEMPERATURE, tail=TAIL)
 
 
 def _each_class(classes: NDArray, n_classes: int, count: int) -> NDArray[np.intp]:
@@ -158,9 +146,7 @@ def fit_layers(
     over all of it, so that no value rules a class out.
     """
     found, n_classes = [], len(recipe.priors)
-    for column in (
-        i for i, p in enumerate(planes) if p.role is Role.LAYER and p.name in recipe.layers
-    ):
+    for column in (c for c in columns_of(planes, Role.LAYER) if planes[c].name in recipe.layers):
         layer = samples.features[:, column]
         knots = np.unique(np.quantile(layer, np.linspace(0, 1, _KNOTS)).astype(np.float32))
         near = [np.interp(layer, knots, knot) for knot in np.eye(len(knots))]

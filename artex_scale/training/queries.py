@@ -103,7 +103,7 @@ def _box_means(planes: NDArray, side: int, *, stride: int) -> NDArray:
     return planes
 
 
-def choose(squares: Squares, count: int, size: int) -> list[int]:
+def choose_squares(squares: Squares, count: int, size: int) -> list[int]:
     """Up to `count` squares that differ and do not touch, the most useful first."""
     if not len(squares.worth):
         return []

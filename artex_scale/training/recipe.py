@@ -27,7 +27,7 @@ class Recipe:
     fixed: tuple[str, ...] = ()
     #: The layers that get a say, apart from the incidence angle.
     layers: tuple[str, ...] = ()
-    #: The names of the settings that `choose` changed.
+    #: The names of the settings that `choose_recipe` changed.
     chosen: tuple[str, ...] = ()
 
     @classmethod

@@ -1,10 +1,10 @@
 """Features where there are labels, and nowhere else, kept in a sample of bounded size."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import PurePosixPath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,8 +36,6 @@ from artex_scale.training.bands import idle_bands
 from artex_scale.training.counting import LabelCounts, Site, hash_keys
 from artex_scale.vision.resampling import at_pixels
 
-Result = TypeVar("Result")
-
 PATCH_VALUES = 8_000_000  # features of cells, in all the patches together
 _PATCH_MARGIN = 64
 _SMALL_AREA = 88  # pixels across; every site that holds a part of such an area sees all of it
@@ -55,6 +53,7 @@ def samples_per_class(n_classes: int) -> int:
 
 class _Visit(NamedTuple):
     site: Site
+    block: Window  # which holds all that the features of its patch need
     number: int  # of the scene in the training set
     source: int  # the same for scenes that share their polygons
     patch: int  # or -1 if none is wanted
@@ -110,7 +109,8 @@ class Sampler:
         files = {name: i for i, name in enumerate(self.old.label_files if self.old else ())}
         done, total = 0, sum(visit.site.window.size for visit in visits)
         function = partial(_sample, features, self.labels, self.seed, counts.pixels < _SCARCE)
-        results = self._map("sample", function, visits, _PATCH_MARGIN + features.halo)
+        tasks = [(self.scenes[visit.site.scene], visit.block, visit) for visit in visits]
+        results = self.scheduler.map_windows("sample", function, tasks)
         for visit, (samples, names, patch) in zip(visits, results, strict=True):
             indices = np.array([files.setdefault(name, len(files)) for name in names], np.int32)
             parts.append(replace(samples, files=indices[samples.files]))
@@ -170,30 +170,20 @@ class Sampler:
 
     def _measured(self, radiometry: Radiometry, idle: Sequence[int]) -> Radiometry:
         """With the bands' weights and the typical step, as measured round the labels."""
-        visits = [_Visit(site, 0, 0, -1) for site in self.counts.sites[:_RADIOMETRY_SITES]]
-        measure = partial(self._map, "measure", visits=visits, halo=_RADIOMETRY_MARGIN)
+        sites = self.counts.sites[:_RADIOMETRY_SITES]
+        tasks = [(self.scenes[s.scene], self._block(s, _RADIOMETRY_MARGIN), s) for s in sites]
+        measure = partial(self.scheduler.map_windows, "measure")
         if len(radiometry.bands) > 1 and not radiometry.steps:
-            scatter = np.sum(list(measure(partial(_scatter, radiometry))), axis=0)
+            blocks = [(scene, block, block) for scene, block, _ in tasks]
+            scatter = np.sum(list(measure(partial(_scatter, radiometry), blocks)), axis=0)
             radiometry = replace(radiometry, weights=band_weights(scatter, idle))
         features = SeriesFeatures(radiometry) if radiometry.steps else RadarFeatures(radiometry)
-        steps = np.concatenate(list(measure(partial(_steps, features, self.labels))))
+        steps = np.concatenate(list(measure(partial(_steps, features, self.labels), tasks)))
         steps = steps[steps > 0]  # saturated areas say nothing of speckle
         return replace(radiometry, typical_step=rounded(np.median(steps) if steps.size else 1))
 
-    def _map(
-        self,
-        name: str,
-        function: Callable[[Scene, tuple[_Visit, Window]], Result],
-        visits: Sequence[_Visit],
-        halo: int,
-    ) -> Iterator[Result]:
-        """`function` of each visit and the block that holds its site and so much more."""
-        scenes = [self.scenes[visit.site.scene] for visit in visits]
-        blocks = [
-            v.site.window.with_halo(halo, s.shape) for v, s in zip(visits, scenes, strict=True)
-        ]
-        items = zip(scenes, blocks, zip(visits, blocks, strict=True), strict=True)
-        return self.scheduler.map_windows(name, function, items)
+    def _block(self, site: Site, halo: int) -> Window:
+        return site.window.with_halo(halo, self.scenes[site.scene].shape)
 
     def _visits(self, features: Features) -> Iterator[_Visit]:
         budget = PATCH_VALUES if features.cell > 1 else 0  # features of every pixel are too many
@@ -204,6 +194,7 @@ class Sampler:
             budget -= window.coarsened(features.cell).size * len(features.planes)
             yield _Visit(
                 site,
+                self._block(site, _PATCH_MARGIN + features.halo),
                 self.places[index],
                 earlier + (0 if labels.source == self.labels[0].source else index),
                 position if budget >= 0 else -1,
@@ -212,8 +203,7 @@ class Sampler:
 
 def _middle(scene: Scene) -> Window:
     row, column = (side // 2 for side in scene.shape)
-    square = Window(row - 32, column - 32, row + 32, column + 32)
-    return square.intersection(Window.whole(scene.shape))
+    return Window(row, column, row, column).grown(32).intersection(scene.grid.window)
 
 
 def _signature(scene: Scene, _: None) -> NDArray[np.float32]:
@@ -233,21 +223,16 @@ def _is_same(name: str, signature: NDArray, old_name: str, old_signature: NDArra
     return bool(np.allclose(signature[both], old_signature[both], rtol=0.02))
 
 
-def _scatter(radiometry: Radiometry, scene: Scene, task: tuple[_Visit, Window]) -> NDArray:
-    return band_scatter(radiometry, read_block(scene, task[1]))
+def _scatter(radiometry: Radiometry, scene: Scene, block: Window) -> NDArray:
+    return band_scatter(radiometry, read_block(scene, block))
 
 
 def _steps(
-    features: RadarFeatures | SeriesFeatures,
-    labels: Sequence[Labels],
-    scene: Scene,
-    task: tuple[_Visit, Window],
+    features: RadarFeatures | SeriesFeatures, labels: Sequence[Labels], scene: Scene, site: Site
 ) -> NDArray:
-    window = cells_around(task[0].site.window, 8, scene.shape)
-    block = read_block(scene, window)
-    labelled = (labels[task[0].site.scene].read(scene.grid, window).classes >= 0) & ~np.isnan(
-        block[0]
-    )
+    window = cells_around(site.window, 8, scene.shape)
+    block, classes = read_block(scene, window), labels[site.scene].read(scene.grid, window).classes
+    labelled = (classes >= 0) & ~np.isnan(block[0])
     return features.squared_steps(block)[:, labelled[::2, ::2]].ravel()
 
 
@@ -257,10 +242,10 @@ def _sample(
     seed: int,
     scarce: NDArray[np.bool_],
     scene: Scene,
-    task: tuple[_Visit, Window],
+    visit: _Visit,
 ) -> tuple[Samples, list[str], Patch | None]:
     """A site's samples, the names that their `files` count, and its patch if one is wanted."""
-    (visit, block), site = task, task[0].site
+    site, block = visit.site, visit.block
     around = cells_around(site.window, _SMALL_AREA + 1, scene.shape)
     marked, labelled = labels[site.scene].read(scene.grid, around), np.zeros(around.shape, bool)
     inner = site.window.relative_to(around).slices

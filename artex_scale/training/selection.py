@@ -15,7 +15,7 @@ from scipy.special import expit
 from artex_scale.core.settings import SCALES
 from artex_scale.feature.base import FeatureSet, Levels, Role, columns_of
 from artex_scale.training.recipe import Recipe
-from artex_scale.training.validation import CrossValidation, Mapped
+from artex_scale.training.validation import CrossValidation, HeldOutMaps
 
 Changes = Mapping[str, object]
 
@@ -36,7 +36,6 @@ MOST_ADAPTED_TERMS = 32  # classes × (bands + 1)
 class Regime:
     """How training goes for one kind of labels."""
 
-    name: str
     #: The settings that it starts from, and those that it adds if texture gets a vote.
     start: Changes
     textured: Changes
@@ -48,18 +47,15 @@ class Regime:
 
 _PLATES = {**_WIDE, "softness": 100, "joins": 2, "detail": False}
 REGIMES = {
-    regime.name: regime
-    for regime in [
-        Regime("polygons in one scene", _LONG, {**_WIDE, "scales": SCALES}, -1, 2),
-        Regime("polygons in several scenes", {**_SHORT, "adapt": True}, {}, 2, 2),
-        Regime("whole scenes", {**_SHORT, "adapt": True, "joins": 0}, {}, 1, 1),
-        Regime("swatches", _PLATES, {"scales": SCALES, "invariant": False}, 0, 2),
-        Regime("a series", {**_NONE, "scales": (), "detail": False, "joins": 0}, {}, 0, 1),
-    ]
+    "polygons in one scene": Regime(_LONG, {**_WIDE, "scales": SCALES}, -1, 2),
+    "polygons in several scenes": Regime({**_SHORT, "adapt": True}, {}, 2, 2),
+    "whole scenes": Regime({**_SHORT, "adapt": True, "joins": 0}, {}, 1, 1),
+    "swatches": Regime(_PLATES, {"scales": SCALES, "invariant": False}, 0, 2),
+    "a series": Regime({**_NONE, "scales": (), "detail": False, "joins": 0}, {}, 0, 1),
 }
 
 
-def regime_of(validation: CrossValidation, recipe: Recipe) -> Regime:
+def _regime_of(validation: CrossValidation, recipe: Recipe) -> Regime:
     training = validation.training
     if recipe.radiometry.steps:
         return REGIMES["a series"]
@@ -71,11 +67,13 @@ def regime_of(validation: CrossValidation, recipe: Recipe) -> Regime:
     return REGIMES["polygons in several scenes" if is_several else "polygons in one scene"]
 
 
-def choose(validation: CrossValidation, given: Recipe, *, without: int | None = None) -> Recipe:
+def choose_recipe(
+    validation: CrossValidation, given: Recipe, *, without: int | None = None
+) -> Recipe:
     """The recipe for these labels, as judged `without` one fold. What the user fixed stays."""
     if given.settings.preset == "paper":
         return given
-    regime = regime_of(validation, given)
+    regime = _regime_of(validation, given)
     judge, views = _Judge(validation, without, regime.margin), _views(validation, given, regime)
     scales = () if views[0] else given.settings.scales
     start = recipe = _started(given, regime).with_members([FeatureSet(views[0], scales)])
@@ -98,15 +96,16 @@ def choose(validation: CrossValidation, given: Recipe, *, without: int | None = 
     return replace(recipe, chosen=tuple(changed))
 
 
-def map_impartially(validation: CrossValidation, given: Recipe) -> Mapped:
+def map_impartially(validation: CrossValidation, given: Recipe) -> HeldOutMaps:
     """Each fold's maps by the recipe that the other folds choose, so that no score picks itself."""
     folds = validation.held_out.folds
     probabilities = np.empty((len(folds), len(given.priors)), np.float32)
     doubt = np.empty(len(folds), np.float32)
     for fold in np.unique(folds).tolist():
-        mapped, rows = validation.mapped(choose(validation, given, without=fold)), folds == fold
+        mapped = validation.mapped(choose_recipe(validation, given, without=fold))
+        rows = folds == fold
         probabilities[rows], doubt[rows] = mapped.probabilities[rows], mapped.doubt[rows]
-    return Mapped(probabilities, doubt)
+    return HeldOutMaps(probabilities, doubt)
 
 
 def _started(given: Recipe, regime: Regime) -> Recipe:
@@ -145,7 +144,7 @@ def _with_texture(plain: Recipe, given: Recipe, regime: Regime, judge: "_Judge")
     textured = plain.changed({"scales": given.settings.scales, **regime.textured})
     texture = FeatureSet(bright.levels, textured.settings.scales, textured.settings.invariant)
     usual = alone = textured.with_members([texture])
-    is_needed = "scales" in given.fixed or not bright.levels or regime.name == "swatches"
+    is_needed = "scales" in given.fixed or not bright.levels or regime is REGIMES["swatches"]
     if judge.has_labels and not is_needed:
         # Adaptation goes by brightness, and so can drown what texture says.
         others = [alone, alone.changed({"adapt": False})]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -44,7 +44,7 @@ class _Votes(NamedTuple):
     patches: dict[int, Planes]
 
 
-class Mapped(NamedTuple):
+class HeldOutMaps(NamedTuple):
     """For each held-out sample, what the map of a model that did not see its fold says there."""
 
     probabilities: NDArray[np.float32]  # (n, K)
@@ -57,19 +57,19 @@ class CrossValidation:
     def __init__(self, training: TrainingSet, recipe: Recipe, scheduler: Scheduler) -> None:
         self.training, self.held_out = training, HeldOut.of(training)
         self.features = sampled_features(recipe.settings, recipe.radiometry)
-        self._scheduler = scheduler
+        self._scheduler, self._blocks = scheduler, self._affordable_patches()
         self._votes: dict[tuple[FeatureSet, Recipe], dict[int, _Votes]] = {}
-        self._maps: dict[Recipe, Mapped] = {}
+        self._maps: dict[Recipe, HeldOutMaps] = {}
         self._details: dict[int, Detail] = {}
 
-    def mapped(self, recipe: Recipe) -> Mapped:
+    def mapped(self, recipe: Recipe) -> HeldOutMaps:
         """What a recipe's maps make of the held-out samples."""
         recipe = replace(recipe, chosen=())
         if recipe not in self._maps:
             votes = self._committee_votes(recipe)
-            folds = self._each_fold(partial(self._map_fold, recipe, votes, self._blocks)).items()
+            folds = self._each_fold(partial(self._map_fold, recipe, votes)).items()
             parts = ({fold: each[i] for fold, each in folds} for i in range(2))
-            self._maps[recipe] = Mapped(*map(self._in_order, parts))
+            self._maps[recipe] = HeldOutMaps(*map(self._in_order, parts))
         return self._maps[recipe]
 
     def confusion(self, recipe: Recipe) -> NDArray[np.float32]:
@@ -97,8 +97,7 @@ class CrossValidation:
             out[self.held_out.folds == fold] = values
         return out
 
-    @cached_property
-    def _blocks(self) -> dict[int, FeatureBlock]:
+    def _affordable_patches(self) -> dict[int, FeatureBlock]:
         """As many of the patches as can be afforded, by their numbers."""
         held, blocks, budget = self.held_out, {}, _VOTES
         for index, patch in enumerate(self.training.patches):
@@ -132,22 +131,20 @@ class CrossValidation:
         )
         key = candidate, replace(recipe, settings=learning, members=(), layers=(), chosen=())
         if key not in self._votes:
-            self._votes[key] = self._each_fold(partial(self._vote, *key, self._blocks))
+            self._votes[key] = self._each_fold(partial(self._vote, *key))
         return self._votes[key]
 
-    def _vote(
-        self, candidate: FeatureSet, recipe: Recipe, blocks: dict[int, FeatureBlock], fold: int
-    ) -> _Votes:
+    def _vote(self, candidate: FeatureSet, recipe: Recipe, fold: int) -> _Votes:
         n_classes = len(recipe.priors)
         per_class = min(max(_SAMPLES // n_classes, _LEAST_PER_CLASS), _MOST_SAMPLES // n_classes)
         parts = self._others(fold), self.features.planes, self.training
         voters = recipe.settings.voters
         classifier = fit_classifier(*parts, candidate, recipe, per_class=per_class, voters=voters)
         samples = self.held_out.samples[self.held_out.folds == fold]
-        patches = sorted(blocks.keys() & samples.patches.tolist())
+        patches = sorted(self._blocks.keys() & samples.patches.tolist())
         return _Votes(
             classifier(samples.features.T).T,
-            {index: classifier(blocks[index].values) for index in patches},
+            {index: classifier(self._blocks[index].values) for index in patches},
         )
 
     def _refinement(self, recipe: Recipe, votes: dict[int, _Votes], fold: int) -> Refinement:
@@ -167,9 +164,7 @@ class CrossValidation:
         parts = confusion, adaptation, detail, recipe.radiometry.is_legacy
         return Refinement(self.features, settings, *parts)
 
-    def _map_fold(
-        self, recipe: Recipe, votes: dict[int, _Votes], blocks: dict[int, FeatureBlock], fold: int
-    ) -> Mapped:
+    def _map_fold(self, recipe: Recipe, votes: dict[int, _Votes], fold: int) -> HeldOutMaps:
         within, cell = self.held_out.folds == fold, self.features.cell
         samples, refinement = self.held_out.samples[within], self._refinement(recipe, votes, fold)
         # Where there is no patch to make a map of, the mean over a block of the polygon stands in.
@@ -181,16 +176,16 @@ class CrossValidation:
         for index, planes in votes[fold].patches.items():
             patch, here = self.training.patches[index], np.flatnonzero(samples.patches == index)
             rows, columns = samples.rows[here] - patch.top, samples.columns[here] - patch.left
-            adapted = refinement.adapted(planes, blocks[index])
+            adapted = refinement.adapted(planes, self._blocks[index])
             evidence[here] = adapted[:, rows // cell, columns // cell].T
             keep = Window(*map(int, (rows.min(), columns.min(), rows.max() + 1, columns.max() + 1)))
-            for strip, mapped in refinement(adapted, blocks[index], keep):
+            for strip, mapped in refinement(adapted, self._blocks[index], keep):
                 inside = (strip.top <= rows) & (rows < strip.bottom)
                 down, across = rows[inside] - strip.top, columns[inside] - strip.left
                 out[here[inside]] = mapped.at(down, across)
         out = np.maximum(out, 1e-30)
         out /= out.sum(axis=1, keepdims=True)
-        return Mapped(out, doubt(votes[fold].samples.T, evidence.T, out.argmax(axis=1)))
+        return HeldOutMaps(out, doubt(votes[fold].samples.T, evidence.T, out.argmax(axis=1)))
 
 
 def has_detail(settings: Settings, training: TrainingSet) -> bool:

@@ -34,7 +34,7 @@ from artex_scale.read import SceneOptions, Source, open_scenes
 from artex_scale.read.find import find_scenes
 from artex_scale.scene import Scene
 from artex_scale.storage.publish import check_outputs
-from artex_scale.training.queries import Squares, choose, find_squares
+from artex_scale.training.queries import Squares, choose_squares, find_squares
 
 TILE = 1024  # fixed, since no square crosses the edge of a tile
 _POOL = 200  # candidates that are kept for each square that is wanted
@@ -137,7 +137,7 @@ def find_places(
             progress("Searching", done, total)
     if pool is None:
         return []
-    homes = {index: searches[pool.scenes[index]].scene for index in choose(pool, count, size)}
+    homes = {i: searches[pool.scenes[i]].scene for i in choose_squares(pool, count, size)}
     return [(home, _describe(pool, i, size, home, model.legend)) for i, home in homes.items()]
 
 

@@ -40,12 +40,11 @@ from artex_scale.scene import Scene
 from artex_scale.storage.publish import check_outputs
 from artex_scale.training.caelli import learn_caelli
 from artex_scale.training.counting import LabelCounts, count_labels
-from artex_scale.training.fitting import learn
+from artex_scale.training.fitting import learn_artex
 from artex_scale.training.labelled import open_labelled
 from artex_scale.training.recipe import Recipe
 from artex_scale.training.sampling import Sampler
 from artex_scale.training.updating import merge
-from artex_scale.training.validation import CrossValidation
 
 _FEATURE_SETTINGS = ("scales", "invariant", "brightness", "resolution")
 _NOT_OF_SERIES = ("scales", "invariant", "brightness", "background", "adapt", "detail")
@@ -69,13 +68,10 @@ def train(
     options = checked(TrainKeywords, given)
     fixed = {n: value for n, value in options.items() if n in SETTINGS and value is not None}
     old = _model_to_update(options["update"])
-    reading = SceneOptions(**pick(ReadOptions, options))
-    if old and (extra := {name for name, _ in reading.layers} - set(old.expects.layers)):
-        raise ArtexError(f"An update cannot add the layer {min(extra)}: train a new model.")
     opened, paired = open_labelled(
         find_scenes(scenes),
         labels,
-        reading,
+        SceneOptions(**pick(ReadOptions, options)),
         expects=old.expects if old else None,
         known=old.legend if old else None,
         series=options["series"],
@@ -113,7 +109,7 @@ def train(
             )
             local = scheduler if scheduler.is_local else None  # the samples are small, and are here
             with open_scheduler(options["workers"] or CPU_COUNT, local) as here:
-                model = learn(CrossValidation(training, start, here), start, legend, expects)
+                model = learn_artex(training, start, legend, expects, here)
         result = model.without_samples() if options["no_samples"] else model
         if output is not None:
             result.save(output)
