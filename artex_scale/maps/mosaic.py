@@ -51,7 +51,7 @@ class StoredMap:
 
         def attempt(location: str) -> NDArray:
             with _opened(location) as file:
-                return file.read(window=((window.top, window.bottom), (window.left, window.right)))
+                return file.read(window=window.slices)
 
         return {n: with_retries(partial(attempt, f), [f]) for n, f in self.files.items()}
 
@@ -105,15 +105,15 @@ class Mosaic:
         near = np.flatnonzero(((starts < window[2:]) & (ends > window[:2])).all(axis=1)).tolist()
         by_day = groupby(sorted(near, key=self._day_of), self._day_of)
         days = [list(indexes) for _, indexes in by_day]
-        if len(days) > 1:
-            best = self._elected(days, window)
-        else:
-            best = self._most_confident((self._warped(i, window) for i in near), window)
+        best = self._elected(days, window) if len(days) > 1 else self._joined(near, window)
         fields = best.view(self._pixel)
         return {o.name: np.moveaxis(fields[o.name], -1, 0).copy() for o in self.outputs}
 
     def _day_of(self, index: int) -> str:
         return self.maps[index].day or ""
+
+    def _joined(self, day: list[int], window: Window) -> NDArray:
+        return self._most_confident((self._warped(index, window) for index in day), window)
 
     def _most_confident(self, candidates: Iterator[NDArray], window: Window) -> NDArray:
         best = next(candidates, None)
@@ -126,17 +126,13 @@ class Mosaic:
     def _elected(self, days: list[list[int]], window: Window) -> NDArray:
         """The most confident pixel of the class that has most votes. Memory is flat in the days."""
 
-        def of_each_day() -> Iterator[NDArray]:
-            for day in days:
-                yield self._most_confident((self._warped(i, window) for i in day), window)
-
         def classes(pixels: NDArray) -> NDArray:
             return pixels.view(self._pixel)["classes"][..., 0]
 
         legend = self.outputs[0].legend
         assert legend
         votes: dict[int, NDArray] = defaultdict(partial(np.zeros, window.shape, np.uint32))
-        for pixels in of_each_day():
+        for pixels in (self._joined(day, window) for day in days):
             weight, mapped = self._weight(pixels), classes(pixels).copy()
             for code in legend.codes:
                 if (chosen := mapped == code).any():
@@ -146,7 +142,8 @@ class Mosaic:
         for code in sorted(votes):
             np.copyto(winner, code, where=votes[code] > most)
             np.maximum(most, votes[code], out=most)
-        agreeing = (np.where(classes(p) == winner, p, self._blank) for p in of_each_day())
+        again = (self._joined(day, window) for day in days)
+        agreeing = (np.where(classes(p) == winner, p, self._blank) for p in again)
         return self._most_confident(agreeing, window)
 
     def _weight(self, pixels: NDArray) -> NDArray:
@@ -173,11 +170,10 @@ class Mosaic:
 
     def _read(self, files: Mapping[str, rasterio.DatasetReader], window: Window) -> NDArray:
         pixels = np.empty(window.shape, self._pixel)
-        place = (window.top, window.bottom), (window.left, window.right)
         for output in self.outputs:
             file = files.get(output.name)
             pixels[output.name] = (
-                np.moveaxis(file.read(window=place), 0, -1) if file else output.nodata
+                np.moveaxis(file.read(window=window.slices), 0, -1) if file else output.nodata
             )
         return pixels.view(self._carrier)
 

@@ -3,9 +3,9 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,11 +39,14 @@ from artex_scale.maps.reference import (
 from artex_scale.read.formats.rasters import Raster
 from artex_scale.read.formats.shapes import read_shapes
 from artex_scale.report.html import REPORT
-from artex_scale.scores.accuracy import HALO, Confusion, Reliability, near_boundary
+from artex_scale.scores.accuracy import BINS, HALO, Confusion, Reliability, near_boundary
 from artex_scale.scores.dates import DatedPoints, DateEvaluation
 from artex_scale.scores.estimates import AreaEstimates, estimate_areas
-from artex_scale.scores.tables import describe_scores, overall_scores, plain, rows_of, to_csv
+from artex_scale.scores.tables import Json, describe_scores, overall_scores, plain, rows_of, to_csv
 from artex_scale.storage.publish import Purpose, check_outputs, publishing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +138,7 @@ class Evaluation:
     def calibration_error(self) -> float:
         return self.reliability.calibration_error if self.reliability else float("nan")
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         return describe_scores(self.confusion, self.legend, self.reliability) | {
             "boundary_error": plain(self.boundary_error),
             "boundary_pixels": plain(self.boundary.counts.sum()),
@@ -159,7 +162,7 @@ class Evaluation:
         body = zip(rows, scores["confusion"]["counts"], strict=True)
         return to_csv([heading, *([*row.values(), *counts] for row, counts in body)])
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the confusion matrix, and return the Matplotlib axes."""
         from artex_scale.report.plots import plot_confusion
 
@@ -176,7 +179,7 @@ class Evaluation:
 
         return scores_html(self.to_json())
 
-    def _describe_areas(self) -> dict[str, Any] | None:
+    def _describe_areas(self) -> Json | None:
         if not (self.areas and self.basis):
             return None
         figures = {
@@ -257,21 +260,28 @@ def _evaluate_dates(
 
 @dataclass
 class _Tally:
-    """Sums over the labelled pixels of one map."""
+    """Sums over labelled pixels."""
 
     #: By nearness to a boundary, labelled class and mapped class. Nodata is the first of those.
     counts: NDArray
-    reliability: NDArray | None
+    reliability: NDArray = field(default_factory=lambda: np.zeros((3, BINS)))
     #: Pixels by feature number, labelled class and mapped class.
-    features: Counter[tuple[int, int, int]]
+    features: Counter[tuple[int, int, int]] = field(default_factory=Counter)
     on_overlap: int = 0
+
+    @classmethod
+    def empty(cls, n_classes: int) -> "_Tally":
+        return cls(np.zeros((2, n_classes, n_classes + 1), np.int64))
+
+    @property
+    def confusion(self) -> Confusion:
+        return Confusion(self.counts.sum(axis=0)[:, 1:])
 
     def add(self, other: "_Tally") -> None:
         self.counts += other.counts
-        self.on_overlap += other.on_overlap
-        if self.reliability is not None and other.reliability is not None:
-            self.reliability += other.reliability
+        self.reliability += other.reliability
         self.features.update(other.features)
+        self.on_overlap += other.on_overlap
 
 
 def _evaluate(
@@ -280,11 +290,11 @@ def _evaluate(
     legend = labels[0].legend
     grounds = own_ground([each.on(legend) for each in maps])
     tallies = _tally_maps(grounds, labels, scheduler, progress)
-    counts = np.sum([tally.counts for tally in tallies], axis=0)
-    confusion = Confusion(counts.sum(axis=0)[:, 1:])
-    _check_overlap(confusion, maps, labels)
+    pooled = _Tally.empty(len(legend))
+    for tally in tallies:
+        pooled.add(tally)
+    _require_shared_classes(pooled.confusion, maps, labels)
 
-    sums = [tally.reliability for tally in tallies if tally.reliability is not None]
     are_points, areas, basis = all(each.are_points for each in labels), None, None
     if are_points:
         try:
@@ -299,16 +309,13 @@ def _evaluate(
     }
     return Evaluation(
         legend,
-        confusion,
-        boundary=Confusion(counts[1, :, 1:] * (not are_points)),
-        reliability=Reliability(np.sum(sums, axis=0)) if len(sums) == len(maps) else None,
-        on_nodata=int(counts[..., 0].sum()),
-        on_overlap=sum(tally.on_overlap for tally in tallies),
+        pooled.confusion,
+        boundary=Confusion(pooled.counts[1, :, 1:] * (not are_points)),
+        reliability=Reliability(pooled.reliability) if all(m.confidence for m in maps) else None,
+        on_nodata=int(pooled.counts[..., 0].sum()),
+        on_overlap=pooled.on_overlap,
         left_empty=len(empty),
-        maps=tuple(
-            (each.source, Confusion(tally.counts.sum(axis=0)[:, 1:]))
-            for each, tally in zip(maps, tallies, strict=True)
-        ),
+        maps=tuple((m.source, tally.confusion) for m, tally in zip(maps, tallies, strict=True)),
         disagreements=_worst_features(maps, labels, tallies),
         areas=areas,
         basis=basis,
@@ -320,22 +327,14 @@ def _tally_maps(
 ) -> list[_Tally]:
     maps = [ground.map for ground in grounds]
     cells = [(i, cell) for i, each in enumerate(maps) for cell in labels[i].cells(each.grid, _SIDE)]
-    count_cell = partial(_count, grounds, labels)
-    tallies = [_empty_tally(each, len(labels[0].legend)) for each in maps]
+    counted = scheduler.map("score", partial(_count, grounds, labels), cells)
+    tallies = [_Tally.empty(len(labels[0].legend)) for _ in maps]
     done, total = 0, sum(cell.size for _, cell in cells)
-    for (position, cell), tally in zip(
-        cells, scheduler.map("score", count_cell, cells), strict=True
-    ):
+    for (position, cell), tally in zip(cells, counted, strict=True):
         tallies[position].add(tally)
         done += cell.size
         progress("Scoring", done, total)
     return tallies
-
-
-def _empty_tally(class_map: ClassMap, n_classes: int) -> _Tally:
-    nothing = Reliability.of(np.empty(0), np.empty(0)).sums.astype(float)
-    counts = np.zeros((2, n_classes, n_classes + 1), np.int64)
-    return _Tally(counts, nothing if class_map.confidence else None, Counter())
 
 
 def _count(
@@ -343,7 +342,7 @@ def _count(
 ) -> _Tally:
     position, cell = task
     class_map, n_classes = grounds[position].map, len(labels[position].legend)
-    tally = _empty_tally(class_map, n_classes)
+    tally = _Tally.empty(n_classes)
     around = cell.with_halo(HALO, class_map.shape)
     block, inner = labels[position].read(class_map.grid, around), cell.relative_to(around).slices
     labelled = block.classes[inner]
@@ -378,7 +377,7 @@ def _reliability(stored: NDArray, scale: float, correct: NDArray[np.bool_]) -> N
     return Reliability.of(levels * scale, right, pixels).sums
 
 
-def _check_overlap(
+def _require_shared_classes(
     confusion: Confusion, maps: Sequence[ClassMap], labels: Sequence[Labels]
 ) -> None:
     source, legend = labels[0].source, labels[0].legend
@@ -446,11 +445,9 @@ def _worst_features(
             pixels, right = votes.total(), votes.pop(labelled, 0)
             if votes:
                 names = legend.names[labelled], legend.names[votes.most_common(1)[0][0]]
-                figures = 1 - right / pixels, pixels
+                share, (file, fid) = 1 - right / pixels, own.origin(number)
                 found.append(
-                    Disagreement(
-                        class_map.source, number + 1, *names, *figures, *own.origin(number)
-                    )
+                    Disagreement(class_map.source, number + 1, *names, share, pixels, file, fid)
                 )
     found.sort(key=lambda feature: (-feature.share, -feature.pixels, feature.number))
     return tuple(found[:_MOST_DISAGREEMENTS])
