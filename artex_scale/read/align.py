@@ -15,6 +15,7 @@ from artex_scale.geo.resample import extent_on, resample
 from artex_scale.read.product import Product
 from artex_scale.scene import Channel, Pixels
 from artex_scale.scene.fill import USUAL_FILL
+from artex_scale.scene.units import is_nodata
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Resampled:
         planes = np.empty((1, *window.shape), dtype)
         self.pixels.read([index], window, planes)
         if self.smooth:  # fill must not be mixed into its neighbours
-            codes = [self.nodata, *(code for code in USUAL_FILL if code <= -9999)]
-            planes[np.isin(planes, codes)] = np.nan
+            codes = [code for code in USUAL_FILL if code <= -9999]
+            planes[is_nodata(planes, self.nodata) | np.isin(planes, codes)] = np.nan
         return planes[0]
 
 

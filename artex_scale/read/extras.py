@@ -23,6 +23,7 @@ from artex_scale.read.sources import Source, folder, is_vector, scene_name, sour
 from artex_scale.read.suitability import missing_layer
 from artex_scale.scene import Channel, OwnMask, Pixels
 from artex_scale.scene.expectation import Expectation
+from artex_scale.scene.units import is_nodata
 from artex_scale.storage.files import identity
 from artex_scale.storage.side_files import split_layer, with_side_files
 
@@ -43,7 +44,7 @@ class RasterMask:
         if self.values:
             hidden = np.isin(out, np.array(self.values, np.float32))
         else:
-            hidden = (np.abs(out) > 0) & (out != np.float64(self.nodata))
+            hidden = (out != 0) & ~is_nodata(out, self.nodata)
         out[:] = np.where(hidden, np.float32(np.nan), np.float32(0))
 
 

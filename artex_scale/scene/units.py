@@ -4,6 +4,7 @@ import math
 from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from artex_scale.core.jit import f32, fast_exp, kernel
 from artex_scale.core.stage import Planes
@@ -42,6 +43,11 @@ def to_amplitude(
 def as_stored(nodata: float) -> f32:
     """A tag's value as it is read. One beyond the range of float32 stands for an infinity."""
     return f32(nodata if abs(nodata) < _LARGEST else nodata * np.inf)
+
+
+def is_nodata(stored: Planes, nodata: float) -> NDArray[np.bool_]:
+    """Which stored values are the tag's, NaN, or too large to be data."""
+    return (stored == as_stored(nodata)) | ~(np.abs(stored) < _LARGEST)
 
 
 @kernel

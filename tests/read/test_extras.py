@@ -66,10 +66,15 @@ def test_a_coarse_layer_in_another_crs_is_interpolated(tmp_path, path):
     assert_array_equal(in_tiles(scene, 37), whole(scene))
 
 
-def test_voids_in_a_layer_are_nodata_and_do_not_leak(tmp_path, path):
-    dem = np.where(IN_BOX[::10, ::10], -32768, 100).astype("i2")
-    dem = write(tmp_path / "dem.tif", dem, UTM.coarsen(10), nodata=-32768)
+@pytest.mark.parametrize(
+    ("dtype", "nodata"),
+    [("i2", -32768), ("i4", 1 - 2**31), ("u4", 2**32 - 1), ("f8", np.finfo("f8").min)],
+)
+def test_voids_do_not_leak_from_a_layer_and_are_no_part_of_a_mask(tmp_path, path, dtype, nodata):
+    dem = np.where(IN_BOX[::10, ::10], nodata, 100).astype(dtype)
+    dem = write(tmp_path / "dem.tif", dem, UTM.coarsen(10), nodata=nodata)
     assert_array_equal(read(path, layers={"height": dem})[2], np.where(IN_BOX, np.nan, 100))
+    assert_array_equal(read(path, mask=dem), np.where(IN_BOX, np.sqrt(POWER), np.nan))
 
 
 def test_a_missing_layer_is_named(path):

@@ -14,7 +14,7 @@ from artex_scale.read.product import named_bands
 from artex_scale.scene import Channel
 from artex_scale.scene.expectation import Expectation, LayerLevel
 from artex_scale.scene.fill import USUAL_FILL, Fill
-from artex_scale.scene.units import to_decibels
+from artex_scale.scene.units import is_nodata, to_decibels
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def _layer_by(plane: Sampled, others: Sequence[Sampled]) -> tuple[str, str] | No
     roughness, roughest = _roughness(plane), max(map(_roughness, others), default=0)
     low, median, high = map(plane.quantile, (0.01, 0.5, 0.99))
     flat = plane.stored if not roughness and roughest > 0.03 else np.empty(0)
-    codes = np.unique(flat[np.isfinite(flat) & (flat != np.float64(plane.channel.nodata))])
+    codes = np.unique(flat[~is_nodata(flat, plane.channel.nodata)])
     is_coded = 0 < len(codes) <= 6 and set(codes) <= set(range(256))
     is_smooth = roughest > 0.1 and roughness < roughest / 5
     beside_calibrated = any(other.median < 1 and _roughness(other) > 0 for other in others)

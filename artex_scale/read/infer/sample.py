@@ -16,7 +16,7 @@ from artex_scale.read.scene_options import SceneOptions
 from artex_scale.scene import Channel, Guess, Scene, read_channels
 from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.fill import USUAL_FILL
-from artex_scale.scene.units import DARK, to_amplitude
+from artex_scale.scene.units import DARK, as_stored, to_amplitude
 
 _PATCH = 64
 _ENOUGH = 2000
@@ -74,7 +74,7 @@ def _starts(length: int, count: int) -> list[int]:
 
 
 def _holds_data(stored: Planes, channel: Channel) -> NDArray[np.bool_]:
-    return (np.abs(stored) < 1e19) & (stored != 0) & (stored != np.float64(channel.nodata))
+    return (np.abs(stored) < 1e19) & (stored != 0) & (stored != as_stored(channel.nodata))
 
 
 @dataclass(frozen=True)
