@@ -44,7 +44,7 @@ def resample(
 
     if not window.size:
         return values
-    nodes, turn = _places(raster, scene, window, step)
+    nodes, turn = _places(raster, scene, *lattice(window, step)), columns_in_a_turn(raster)
     tiles = list(window.tiles(_TILE))
     while tiles:
         tile = tiles.pop()
@@ -178,27 +178,32 @@ def _interpolate(source: NDArray, top: int, left: int, places: _Places, out: NDA
 
 def extent_on(scene: Grid, raster: Grid) -> Window:
     """A part of `scene` outside which `raster` has no pixel."""
-    whole = Window.whole(scene.shape)
     if (extent := same_grid(raster, scene)) is not None:
-        return whole.intersection(extent)
+        return scene.window.intersection(extent)
     # Go from the scene to the raster, since a spline cannot be trusted far from its scene.
     rows, columns = (np.linspace(0, length, _PROBES) for length in scene.shape)
-    world = scene.georef.to_world(*np.meshgrid(columns, rows))
-    places = np.array(raster.georef.to_pixels(*world, scene.georef.crs))
+    places = _places(raster, scene, *np.meshgrid(columns, rows))
     quads = sliding_window_view(places, (2, 2), axis=(1, 2))
     low, high = quads.min(axis=(-2, -1)), quads.max(axis=(-2, -1))
     with np.errstate(invalid="ignore"):
         slack = (high - low).max(axis=0)
+        low, high = low - slack, high + slack
+        if turn := columns_in_a_turn(raster):
+            low[0], high[0] = low[0] - high[0] // turn * turn, high[0] % turn
         size = np.reshape(raster.shape[::-1], (2, 1, 1))
-        down, across = np.nonzero(((high + slack > 0) & (low - slack < size)).all(axis=0))
+        down, across = np.nonzero(((high > 0) & (low < size)).all(axis=0))
     if not down.size:
         return Window(0, 0, 0, 0)
     ends = rows[down.max() + 1] + 1, columns[across.max() + 1] + 1
-    return whole.intersection(Window(*map(int, (rows[down.min()], columns[across.min()], *ends))))
+    starts = rows[down.min()], columns[across.min()]
+    return scene.window.intersection(Window(*map(int, (*starts, *ends))))
 
 
-def _is_lon_lat(grid: Grid) -> bool:
-    return grid.georef.crs is not None and grid.georef.crs.is_geographic
+def columns_in_a_turn(grid: Grid) -> float:
+    """After how many columns a grid of longitudes starts again. For any other grid, 0."""
+    if not (isinstance(grid.georef, AffineGrid) and grid.crs and grid.crs.is_geographic):
+        return 0.0
+    return float(360 / np.hypot(grid.georef.transform.a, grid.georef.transform.b))
 
 
 def same_grid(raster: Grid, scene: Grid) -> Window | None:
@@ -210,16 +215,16 @@ def same_grid(raster: Grid, scene: Grid) -> Window | None:
                 f"{raster.source} has no georeferencing and is not the size of {scene.source} "
                 f"({_size(raster)} against {_size(scene)}): georeference it, or match the size."
             )
-        return Window.whole(raster.shape)
+        return raster.window
     if ours == theirs:
-        return Window.whole(raster.shape)
+        return raster.window
     if isinstance(theirs, Unreferenced) or (ours.crs is None) != (theirs.crs is None):
         lacking, other = (scene, raster) if theirs.crs is None else (raster, scene)
         raise ArtexError(
             f"{lacking.source} has no CRS, so it cannot be aligned with {other.source}: "
             "georeference both or neither."
         )
-    if not isinstance(ours, AffineGrid) or not isinstance(theirs, AffineGrid):
+    if not (isinstance(ours, AffineGrid) and isinstance(theirs, AffineGrid)):
         return None
     if ours.crs != theirs.crs:
         return None
@@ -236,23 +241,15 @@ def _size(grid: Grid) -> str:
     return f"{grid.shape[0]} × {grid.shape[1]}"
 
 
-def _places(raster: Grid, scene: Grid, window: Window, step: int) -> tuple[NDArray, float]:
-    """The raster's column and row under every `step`-th pixel around a window.
-
-    Also the columns in a turn of the globe, at which they start again; or 0 if they never do.
-    """
-    crs = scene.georef.crs
+def _places(raster: Grid, scene: Grid, columns: NDArray, rows: NDArray) -> NDArray:
+    """The raster's column and row under these of the scene."""
 
     def exactly(columns: NDArray, rows: NDArray) -> NDArray:
-        return np.array(raster.georef.to_pixels(*scene.georef.to_world(columns, rows), crs))
+        return np.array(raster.georef.to_pixels(*scene.georef.to_world(columns, rows), scene.crs))
 
-    if not (_is_lon_lat(raster) and isinstance(raster.georef, AffineGrid)):
-        return exactly(*lattice(window, step)), 0.0
-
-    # Columns jump by a turn of the globe somewhere. Interpolate with that far from the scene.
-    turn = 360 / np.hypot(raster.georef.transform.a, raster.georef.transform.b)
-    seam = np.floor(exactly(*np.array(scene.shape[::-1]) / 2)[0] - turn / 2)
-
-    places = exactly(*lattice(window, step))
-    places[0] -= turn * np.floor((places[0] - seam) / turn)
-    return places, float(turn)
+    places = exactly(columns, rows)
+    if turn := columns_in_a_turn(raster):
+        # Columns jump by a turn of the globe somewhere. Put that far from the scene.
+        seam = np.floor(exactly(*np.array(scene.shape[::-1]) / 2)[0] - turn / 2)
+        places[0] -= turn * np.floor((places[0] - seam) / turn)
+    return places

@@ -13,7 +13,10 @@ from artex_scale.core.errors import ArtexError, OutsideAreaError
 from artex_scale.core.locations import file_name, is_remote, redact
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
+from artex_scale.geo.geodesy import Pair
 from artex_scale.geo.georef import LON_LAT
+from artex_scale.geo.grid import Grid
+from artex_scale.geo.resample import columns_in_a_turn
 from artex_scale.read import names
 from artex_scale.read.align import align
 from artex_scale.read.product import Identity, Product
@@ -100,7 +103,7 @@ class Extras:
             name = redact(box) if isinstance(box, str) else "of those polygons"
             extras._limit_to(extras._add_polygons(box, keep=True), name)
         elif box:
-            outline = product.georef.to_pixels(*box_points(product.georef.crs, *box))
+            outline = _box_on(product.grid, *box_points(product.georef.crs, *box))
             extras._limit_to(outline, ",".join(map(str, box)))
         return extras
 
@@ -183,7 +186,7 @@ class Extras:
             return False
         return True
 
-    def _add_polygons(self, source: Source, *, keep: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _add_polygons(self, source: Source, *, keep: bool) -> Pair:
         """Mask what is outside the polygons, or inside. Gives their columns and rows."""
         import shapely
 
@@ -199,8 +202,8 @@ class Extras:
         cols, rows = shapely.get_coordinates(polygons.tree.geometries).T
         return cols, rows
 
-    def _limit_to(self, outline: tuple[np.ndarray, np.ndarray], given: str) -> None:
-        cols, rows = np.array(outline)[:, np.isfinite(outline).all(axis=0)].round(3)
+    def _limit_to(self, outline: Pair, given: str) -> None:
+        cols, rows = np.round(outline, 3)
         if cols.size:
             corners = np.floor([rows.min(), cols.min()]), np.ceil([rows.max(), cols.max()])
             self.area = self.area.intersection(Window(*map(int, np.concatenate(corners))))
@@ -209,6 +212,17 @@ class Extras:
                 f"{self.product.source} lies outside --bbox {given}; the order is "
                 "west,south,east,north, and `artex info` shows the scene's bounds."
             )
+
+
+def _box_on(scene: Grid, x: np.ndarray, y: np.ndarray, crs: CRS | None) -> Pair:
+    """The columns and rows of `box_points`, in each turn of the globe that reaches the scene."""
+    places = np.array(scene.georef.to_pixels(x, y, crs))
+    cols, rows = places[:, np.isfinite(places).all(axis=0)]
+    if not (cols.size and (turn := columns_in_a_turn(scene))):
+        return cols, rows
+    turns = np.add.outer([-turn, 0, turn], np.unwrap(cols, period=turn))
+    turns = turns[(turns.max(axis=1) > 0) & (turns.min(axis=1) < scene.shape[1])]
+    return turns.ravel(), np.tile(rows, len(turns))
 
 
 def box_points(
@@ -232,4 +246,5 @@ def box_points(
     if east < west:
         raise ArtexError("--bbox has its west beyond its east; give west,south,east,north.")
     x, y = np.meshgrid(np.linspace(west, east, 33), np.linspace(south, north, 33))
+    x[1::2] = x[1::2, ::-1]  # to and fro, so that longitudes can be unwrapped along them
     return x.ravel(), y.ravel(), crs

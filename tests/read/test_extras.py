@@ -125,6 +125,26 @@ def test_a_box_that_misses_is_refused(path):
         opened(path, bbox="41,14,43,16")
 
 
+def in_degrees(tmp_path, west):
+    grid = AffineGrid(Affine(0.01, 0, west, 0, -0.01, 10), LON_LAT)
+    return write(tmp_path / "degrees.tif", POWER, grid)
+
+
+def test_a_box_a_quarter_of_the_globe_away_is_no_part_of_a_scene(tmp_path):
+    path = in_degrees(tmp_path, 15)
+    with pytest.raises(OutsideAreaError):
+        opened(path, bbox="-76,9,-74,11")
+    assert opened(path, bbox="-170,9,15.6,11").area == Window(0, 0, 70, 60)
+    assert opened(path, bbox="-180,-90,180,90").area == Window(0, 0, 70, 90)
+
+
+@pytest.mark.parametrize("west", [-120, -60, -0.9, 100])
+def test_a_layer_from_0_to_360_degrees_serves_a_scene_anywhere(tmp_path, west):
+    globe = AffineGrid(Affine(1, 0, -0.5, 0, -1, 90), LON_LAT)
+    wind = write(tmp_path / "wind.tif", np.full((180, 360), 7, "f4"), globe)
+    assert (read(in_degrees(tmp_path, west), layers=wind)[2] == 7).all()
+
+
 def test_anchoring_makes_files_absolute_and_leaves_bands_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     masks, layers = ["valid=0", "a.tif=1,2", "{folder}/b.tif"], ["angle=3", "angle", "dem.tif"]
