@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tarfile
 import zipfile
 
 import numpy as np
@@ -47,11 +48,15 @@ def test_polarisation_files_are_read_in_a_fixed_order(tmp_path):
     assert_array_equal(whole(scene), np.sqrt(POWER))
 
 
-def test_a_zip_of_polarisation_files_is_one_scene(tmp_path):
-    with zipfile.ZipFile(tmp_path / "rtc.zip", "w") as archive:
+@pytest.mark.parametrize(
+    ("packed", "folder"), [("a.zip", "rtc/"), ("a.zip", "rtc\\"), ("a.tar", "./")]
+)
+def test_an_archive_of_polarisation_files_is_one_scene(tmp_path, packed, folder):
+    with (zipfile.ZipFile if "zip" in packed else tarfile.open)(tmp_path / packed, "w") as archive:
+        add = archive.write if "zip" in packed else archive.add
         for name, plane in {"a_VH": POWER[1], "a_VV": POWER[0], "a_dem": POWER[0]}.items():
-            archive.write(write(tmp_path / "x.tif", plane), f"rtc/{name}.tif")
-    assert_array_equal(read(tmp_path / "rtc.zip"), np.sqrt(POWER))
+            add(write(tmp_path / "x.tif", plane), f"{folder}{name}.tif")
+    assert_array_equal(read(tmp_path / packed), np.sqrt(POWER))
 
 
 def test_a_catalogue_names_bands_only_where_the_file_does_not(tmp_path):

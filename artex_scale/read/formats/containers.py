@@ -20,7 +20,7 @@ from artex_scale.core.nested import parts_of, rebuilt
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Shape, Window
 from artex_scale.geo.georef import Unreferenced
-from artex_scale.read.formats.gdal import RasterFile, open_dataset
+from artex_scale.read.formats.gdal import DAMAGED, RasterFile, open_dataset
 from artex_scale.read.formats.handles import Opening
 from artex_scale.read.formats.scratch import LruCache, Scratch
 from artex_scale.read.product import Identity, Product
@@ -54,11 +54,20 @@ class ProductFile:
     def __str__(self) -> str:
         return redact(self.location) + (self.inner and f"/{self.inner}")
 
+    @contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        if self.inner:
+            with _archive(self.location) as archive:
+                yield _member(archive, self.inner)
+        else:
+            with open_file(self.location) as file:
+                yield file
+
     def head(self, size: int) -> bytes:
         """Its first `size` bytes, however many it claims or inflates to."""
         if self.inner:
-            with _archive(self.location) as archive:
-                return _member(archive, self.inner).read(size)
+            with self.opened() as file:
+                return file.read(size)
         return read_bytes(self.location, None if 0 < self.version[1] <= size else size)
 
     def pieces(self) -> Iterator[bytes]:
@@ -73,11 +82,10 @@ class ProductFile:
 
     def raster(self) -> Product:
         path = gdal_path(self.location)
-        if self.inner:
-            path = f"/vsi{'tar' if _is_tar(self.location) else 'zip'}/{{{path}}}/{self.inner}"
-        product = open_dataset(RasterFile(path, str(self), self.version))
         if not self.inner:
-            return product
+            return open_dataset(RasterFile(path, str(self), self.version))
+        path = f"/vsi{'tar' if _is_tar(self.location) else 'zip'}/{{{path}}}/{_plain(self.inner)}"
+        product = open_dataset(RasterFile(path, str(self), self.version))
         pixels = Unpacked(self, product.shape)
         channels = tuple(replace(channel, pixels=pixels) for channel in product.channels)
         return replace(product, channels=channels, reads_slowly=True, zipped=True)
@@ -87,7 +95,8 @@ class ProductFile:
         if not self.inner:
             return _of_shape(self.raster(), shape)
         channels, files = (Channel("", Unpacked(self, shape)),), (self.version,)
-        return Product(str(self), shape, Unreferenced(), channels, files, True, zipped=True)
+        product = Product(str(self), shape, Unreferenced(), channels, files)
+        return replace(product, reads_slowly=True, zipped=True)
 
 
 @dataclass(frozen=True)
@@ -165,8 +174,16 @@ def members_of(location: str) -> dict[str, ProductFile]:
             f"{redact(location)} claims to hold a file over the limit of "
             f"{LARGEST_MEMBER >> 30} GB; if it is not damaged, unzip it first."
         )
-    own = (entry for entry in entries if not re.search(r"__MACOSX|(^|/)\._", entry[0]))
-    return {name: ProductFile(location, version, name, mark) for name, _, mark in own}
+    return {
+        _plain(name): ProductFile(location, version, name, mark)
+        for name, _, mark in entries
+        if not re.search(r"__MACOSX|(^|/)\._", name)
+    }
+
+
+def _plain(name: str) -> str:
+    """A member's name as GDAL has it, without the `./` of `tar` or the backslashes of Windows."""
+    return name.replace("\\", "/").removeprefix("./")
 
 
 def _is_tar(location: str) -> bool:
@@ -190,7 +207,4 @@ def _archive(location: str) -> Iterator[zipfile.ZipFile | tarfile.TarFile]:
     except _DAMAGE as error:  # type: ignore[misc]  # isal's stub takes its error for an instance
         if isinstance(error, OSError) and (error.filename or is_remote(location)):
             raise  # the file could not be reached, which says nothing of its contents
-        raise ArtexError(
-            f"{redact(location)} is cut short or damaged ({redact(error)}); "
-            "copy or download it again."
-        ) from None
+        raise ArtexError(f"{redact(location)} {DAMAGED.format(redact(error))}.") from None
