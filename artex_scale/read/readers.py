@@ -38,8 +38,6 @@ from artex_scale.read.suitability import check_pixel_size
 from artex_scale.scene import Channel
 from artex_scale.scene.times import parse_time, time_in_name
 
-_TIFF = (".tif", ".tiff")
-
 
 def open_product(
     source: Source, correct: Callable[[list[Product]], list[Product]] = list
@@ -81,16 +79,14 @@ def _open(location: str) -> Product:
 
 
 def _open_raster(location: str) -> Product:
-    path, suffix = Path(location), Path(file_name(location)).suffix.lower()
-    if is_remote(location):
-        return open_file(location)
+    path = Path(location)
+    suffix = "" if is_remote(location) else path.suffix.lower()
     if suffix == ".dim":
         return open_dimap(path)
     if suffix == ".hdr" and path.with_suffix(".img").exists():
         return open_file(str(path.with_suffix(".img")))
     product = open_file(location)
-    nameless = suffix in _TIFF and not any(channel.name for channel in product.channels)
-    return with_snap_bands(product, path) if nameless else product
+    return with_snap_bands(product, ProductFile(location, product.files[0]))
 
 
 def _open_folder(path: Path) -> Product:
@@ -123,7 +119,7 @@ def _open_archive(location: str) -> Product:
     ]
     if len(roots) == 1:
         return open_safe(source, {name.removeprefix(roots[0]): m for name, m in members.items()})
-    tiffs = [name for name in members if name.lower().endswith(_TIFF)]
+    tiffs = [name for name in members if name.lower().endswith((".tif", ".tiff"))]
     polarised = [name for name in tiffs if names.polarisation(file_name(name))]
     scenes = group_scenes(_provided(tiffs) or polarised or tiffs)
     if len(scenes) != 1 or roots:
@@ -136,7 +132,8 @@ def _open_archive(location: str) -> Product:
         def beside(name: str) -> ProductFile | None:
             return members.get(file.removesuffix(file_name(file)) + name)
 
-        return with_band_name(described(members[file].raster(), file_name(file), beside), file)
+        raster = with_snap_bands(members[file].raster(), members[file])
+        return with_band_name(described(raster, file_name(file), beside), file)
 
     return _stacked([part(file) for file in as_stack(scenes[0]).files], source)
 

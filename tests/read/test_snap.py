@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from affine import Affine
@@ -6,6 +8,7 @@ from PIL import Image
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.geo.georef import AffineGrid, Unreferenced
+from tests.support.http import serve
 from tests.support.scenes import UTM, opened, read, speckle, whole, write
 
 POWER = speckle()
@@ -78,6 +81,16 @@ def test_a_geotiff_has_its_band_names_in_a_private_tag(tmp_path):
     Image.fromarray(POWER[0]).save(tmp_path / "a.tif", tiffinfo={65000: xml})
     scene = opened(tmp_path / "a.tif")
     assert (scene.bands, scene.units) == (("HV",), "amplitude")
+
+
+def test_that_tag_is_also_read_in_a_zip_and_from_a_server(tmp_path):
+    xml = f"<Dimap_Document>{band_info(0, 'Amplitude_HV', 'amplitude')}</Dimap_Document>"
+    Image.fromarray(POWER[0]).save(tmp_path / "a.tif", tiffinfo={270: "a", 65000: xml})
+    zipped = shutil.make_archive(tmp_path / "b", "zip", tmp_path, "a.tif")
+    with serve(tmp_path) as server:
+        for scene in map(opened, (zipped, f"{server.url}/a.tif")):
+            assert scene.bands == ("HV",)
+            assert_array_equal(whole(scene), POWER[:1])
 
 
 def test_a_folder_of_envi_bands_is_one_scene(tmp_path):

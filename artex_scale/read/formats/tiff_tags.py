@@ -29,6 +29,7 @@ def text_tag(file: IO[bytes], tag: int, limit: int) -> bytes:
             if number == tag:
                 file.seek(offset)
                 return file.read(min(size, limit)).rstrip(b"\0")
-    except (struct.error, KeyError, ValueError, OverflowError, OSError):
-        pass
+    except (struct.error, KeyError, ValueError, OverflowError, OSError) as error:
+        if getattr(error, "filename", None):  # it could not be reached
+            raise
     return b""

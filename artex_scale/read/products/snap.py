@@ -11,10 +11,12 @@ from affine import Affine
 from rasterio.crs import CRS
 
 from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import is_remote
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
 from artex_scale.geo.georef import AffineGrid, ControlPoints, Georef, Unreferenced
 from artex_scale.read.align import align
+from artex_scale.read.formats.containers import ProductFile
 from artex_scale.read.formats.gdal import open_file
 from artex_scale.read.formats.markup import number, numbers, parse, text
 from artex_scale.read.formats.tiff_tags import SNAP_DIMAP, text_tag
@@ -139,10 +141,17 @@ def _complex_bands(channels: Sequence[Channel]) -> tuple[Channel, ...]:
     return tuple(named.values())
 
 
-def with_snap_bands(product: Product, path: Path) -> Product:
-    """A GeoTIFF with the band names and units that SNAP put in it, if SNAP wrote it."""
-    with suppress(ValueError), path.open("rb") as file:
-        infos = _document(text_tag(file, SNAP_DIMAP, LARGEST_DIMAP)).iter("Spectral_Band_Info")
+def with_snap_bands(product: Product, file: ProductFile) -> Product:
+    """A raster with the band names and units that SNAP put in it, if it is a GeoTIFF of SNAP's."""
+    # Where looking costs requests or unpacking, go by the description that SNAP also writes.
+    is_costly = bool(file.inner) or is_remote(file.location)
+    is_named = any(channel.name for channel in product.channels)
+    if is_named or (is_costly and "TIFFTAG_IMAGEDESCRIPTION" not in product.tags):
+        return product
+    with file.opened() as tiff:
+        content = text_tag(tiff, SNAP_DIMAP, LARGEST_DIMAP)
+    with suppress(ValueError):
+        infos = _document(content).iter("Spectral_Band_Info")
         stored = [info for info in infos if info.findtext("VIRTUAL_BAND") != "true"]
         pairs = zip(product.channels, stored, strict=True)
         return replace(product, channels=_complex_bands([_described(*pair) for pair in pairs]))
