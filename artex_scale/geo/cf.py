@@ -188,7 +188,12 @@ def _crs(mapping: dict, attrs: dict, grid: tuple[Hashable, Hashable], source: st
     if "grid_mapping_name" in mapping and not any(stated):
         import pyproj
 
-        stated = [pyproj.CRS.from_cf(mapping).to_wkt()]
+        try:
+            stated = [pyproj.CRS.from_cf(mapping).to_wkt()]
+        except (pyproj.exceptions.CRSError, KeyError) as error:
+            raise ArtexError(
+                f"{source} has a grid mapping that is unknown or incomplete ({error}); correct it."
+            ) from None
     if text := next(filter(None, stated), None):
         try:
             return CRS.from_user_input(text)

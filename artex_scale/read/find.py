@@ -102,10 +102,10 @@ def _is_map(source: Source, output: object) -> bool:
     """Whether it is a raster that this program made. Remote ones are looked at only in `output`."""
     if not is_location(source):
         return False
-    location, name = os.fspath(source), file_name(source).lower()
+    location, name = plain(source), file_name(source).lower()
     is_local = not is_remote(location)
     if name.endswith(".zarr"):  # a copy from `ingest` is a scene
-        return is_local and Path(location, "classes").is_dir()
+        return is_local and any(Path(location, made).is_dir() for made in ("classes", "features"))
     in_output = output is not None and location.startswith(str(output).rstrip("/"))
     if name.endswith((".tif", ".tiff")) and (is_local or in_output):
         with suppress(OSError), open_file(location) as file:  # or it fails by itself, later

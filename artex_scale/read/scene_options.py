@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -133,12 +133,12 @@ def _bbox(bbox: Any) -> tuple | str | None:
         return os.fspath(bbox)
     if is_vector(bbox):
         return bbox
-    if bbox is None or len(bbox) == 0:
-        return None
-    items = bbox.replace(",", " ").split(maxsplit=4) if isinstance(bbox, str) else list(bbox)
     try:
+        if bbox is None or len(bbox) == 0:
+            return None
+        items = bbox.replace(",", " ").split(maxsplit=4) if isinstance(bbox, str) else list(bbox)
         west, south, east, north = map(float, items[:4])
-    except ValueError:
+    except (TypeError, ValueError):
         if isinstance(bbox, str) and any(map(str.isalpha, bbox)):
             return bbox
         raise ArtexError(
@@ -163,7 +163,8 @@ def _plain(source: Any) -> Any:
 
 def _mask(mask: Any) -> MaskOption:
     if isinstance(mask, tuple):
-        return MaskOption(_plain(mask[0]), tuple(mask[1]))
+        source, held = mask
+        return MaskOption(_plain(source), tuple(held) if isinstance(held, Iterable) else (held,))
     if isinstance(mask, str) and mask.lower() == "none":
         return MaskOption(None)
     if isinstance(mask, str) and "=" in mask and "?" not in mask:
@@ -177,7 +178,7 @@ def _layer(layer: Any) -> LayerOption:
     if isinstance(layer, tuple):
         name, source = layer
     elif not is_location(layer):
-        name, source = str(layer.name), layer
+        name, source = str(getattr(layer, "name", None)), layer
     elif given := re.fullmatch(r"([\w-]+)(?:=(.+))?", os.fspath(layer)):
         name, source = given.groups()
     else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
-from artex_scale.core.locations import absolute, file_name, is_remote, redact
+from artex_scale.core.locations import absolute, file_name, is_remote, plain, redact
 from artex_scale.read.names import POLARISATION, POLARISATIONS, matrix_files, polarisation
 from artex_scale.scene.times import UNKNOWN_ORBIT, RelativeOrbit
 from artex_scale.storage.side_files import split_layer
@@ -85,7 +85,7 @@ def as_stack(source: Source) -> Stack:
 
 def _split(text: str) -> tuple[str, ...]:
     """`a+b` as two files, unless the plus sign belongs to a name or to a signed URL."""
-    if is_remote(text):
+    if is_remote(text := plain(text)):
         return tuple(re.split(r"\+(?=[a-z][a-z0-9]+://)", text))
     pieces = text.split("+")
     for count in range(len(pieces), 0, -1):

@@ -155,11 +155,21 @@ def test_anchoring_makes_files_absolute_and_leaves_bands_alone(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(
-    "options", [{"bbox": "1,2,3"}, {"bbox": "1,5,2,4"}, {"units": "volts"}, {"nodata": "some"}]
+    "options",
+    [{"bbox": "1,2,3"}, {"bbox": "1,5,2,4"}, {"bbox": 5}, {"units": "volts"}, {"nodata": "some"}],
 )
 def test_a_mistyped_option_is_named(options):
     with pytest.raises(ArtexError, match=f"--{next(iter(options))}"):
         SceneOptions(**options)
+
+
+def test_a_mask_s_one_value_needs_no_list():
+    assert SceneOptions(mask={"a.tif": 0}) == SceneOptions(mask="a.tif=0")
+
+
+def test_a_bare_array_is_no_layer(path):
+    with pytest.raises(ArtexError, match="is not a raster"):
+        opened(path, layers=ANGLE)
 
 
 def test_a_geodataframe_is_a_mask_or_an_area_as_its_file_is(path, polygon):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from artex_scale import ingest
+from artex_scale import features, ingest
 from artex_scale.core.errors import ArtexError
 from artex_scale.read import scene_name
 from artex_scale.read.find import find_rasters, find_scenes
@@ -80,9 +80,10 @@ def test_maps_are_known_by_their_contents_and_copies_are_scenes(tmp_path):
         write_scene(tmp_path / f"x_{band}.tif")
     for output in ("x.tif", "renamed.zarr"):
         run(tmp_path / "x_VV.tif", tmp_path / output).require_complete()
+    features(tmp_path / "x_VV.tif", tmp_path / "planes.zarr")
     ingest(tmp_path / "x_VV.tif", tmp_path / "copy.zarr")
     assert names(tmp_path) == names(sorted(tmp_path.glob("*.[tz]*[fr]"))) == ["copy", "x"]
-    assert len(find_rasters(tmp_path)) == 4
+    assert len(find_rasters(tmp_path)) == 5
     with pytest.raises(ArtexError, match=r"x\.tif is a map that artex made"):
         find_scenes(tmp_path / "x.tif")
 

@@ -78,3 +78,9 @@ def test_esas_raw_zarr_form_is_refused_for_the_safe(tmp_path, group):
     raw.to_zarr(tmp_path / "S1C.zarr", group="VV/measurements", consolidated=False)
     with pytest.raises(ArtexError, match="SAFE"):
         opened(tmp_path / "S1C.zarr" / group)
+
+
+@pytest.mark.parametrize("name", ["unheard_of", "polar_stereographic"])
+def test_a_grid_mapping_that_gives_no_crs_is_refused(name):
+    with pytest.raises(ArtexError, match="grid mapping that is unknown or incomplete"):
+        opened(BARE.assign_coords(crs=((), 0, {"grid_mapping_name": name})))

@@ -122,3 +122,10 @@ def test_a_name_that_is_not_utf8_is_refused_in_one_sentence(tmp_path):
     path = write(tmp_path / "a.tif", POWER).rename(tmp_path / os.fsdecode(b"caf\xe9.tif"))
     with pytest.raises(ArtexError, match=r"caf.\.tif has a path that is not UTF-8"):
         opened(path)
+
+
+def test_a_tilde_is_the_home_folder_in_any_place(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    write(tmp_path / "a.tif", POWER[0])
+    assert read("~/a.tif+~/a.tif", layers="height=~/a.tif").shape == (3, 70, 90)
