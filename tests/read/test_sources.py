@@ -15,7 +15,7 @@ from artex_scale.core.window import Window
 from artex_scale.geo.georef import LON_LAT, AffineGrid
 from artex_scale.read import Stack, scene_name
 from artex_scale.read.sources import group_scenes
-from tests.support.scenes import UTM, in_tiles, opened, read, speckle, whole, write
+from tests.support.scenes import UTM, in_tiles, opened, read, speckle, vrt, whole, write
 
 POWER = speckle()
 
@@ -122,6 +122,15 @@ def test_a_name_that_is_not_utf8_is_refused_in_one_sentence(tmp_path):
     path = write(tmp_path / "a.tif", POWER).rename(tmp_path / os.fsdecode(b"caf\xe9.tif"))
     with pytest.raises(ArtexError, match=r"caf.\.tif has a path that is not UTF-8"):
         opened(path)
+
+
+def test_the_bands_of_a_vrt_may_differ_in_type(tmp_path):
+    height = np.full((70, 90), 100, "i2")
+    write(tmp_path / "a_VV.tif", POWER[0] * np.complex64(1j))
+    write(tmp_path / "a_dem.tif", height)
+    path = vrt(tmp_path / "a.vrt", ["a_VV.tif", "a_dem.tif"])
+    path.write_text(path.read_text().replace('"Float', '"CFloat', 1).replace('"Float32', '"Int16'))
+    assert_array_equal(read(path, layers="height"), [POWER[0], height])
 
 
 def test_a_tilde_is_the_home_folder_in_any_place(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -149,14 +150,12 @@ class RasterFile:
         with self.opened(DAMAGED) as dataset:
             for rows in window.strips(step):
                 pixels = np.empty((*rows.shape, self.count), self.dtype)
-                place = (rows.top, rows.bottom), (rows.left, rows.right)
-                dataset.read(window=place, out=pixels.transpose(2, 0, 1))
+                dataset.read(window=ranges_of(rows), out=pixels.transpose(2, 0, 1))
                 _take_bands(pixels, np.array(indexes), rows.top - window.top, out)
 
     def decoded_bytes(self, window: Window) -> float:
         """What reading a window adds to GDAL's cache, or infinity if that is much and useless."""
-        depth = 8 if "complex" in self.dtype else np.dtype(self.dtype).itemsize
-        size = window.size * self.count * depth
+        size = window.size * self.count * _depth(self.dtype)
         if self.access is Access.STREAM:  # closing it would start it again from the top
             return 0
         return size if self.access is Access.TILES or size < _SMALL // 2 else math.inf
@@ -167,15 +166,28 @@ class RasterFile:
         return values
 
     def _decode(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
-        bands = [index + 1 for index in indexes]
-        place = (window.top, window.bottom), (window.left, window.right)
+        place, rest = ranges_of(window), out
         with self.opened(DAMAGED, self.decoded_bytes(window)) as dataset:
-            if "complex" in self.dtype and out.dtype.kind != "c":
-                np.abs(dataset.read(bands, window=place), out=out)
-            else:
-                dataset.read(bands, window=place, out=out)
+            # A VRT's bands may differ in type, and rasterio reads only one type at a time.
+            for dtype, run in groupby(indexes, dataset.dtypes.__getitem__):
+                bands = [index + 1 for index in run]
+                planes, rest = rest[: len(bands)], rest[len(bands) :]
+                if "complex" in dtype and out.dtype.kind != "c":
+                    np.abs(dataset.read(bands, window=place), out=planes)
+                else:
+                    dataset.read(bands, window=place, out=planes)
             if self.masked:
-                np.copyto(out, np.nan, where=dataset.read_masks(bands[0], window=place) == 0)
+                np.copyto(out, np.nan, where=dataset.read_masks(indexes[0] + 1, window=place) == 0)
+
+
+def ranges_of(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
+    """A window as rasterio takes it."""
+    return (window.top, window.bottom), (window.left, window.right)
+
+
+def _depth(dtype: str) -> int:
+    """The bytes of one value. NumPy does not know GDAL's complex integers."""
+    return 8 if "complex" in dtype else np.dtype(dtype).itemsize
 
 
 @kernel
@@ -300,7 +312,7 @@ def _is_alpha(dataset: DatasetReader, index: int) -> bool:
 
 def _with_layout(file: RasterFile, dataset: DatasetReader, *, has_alpha: bool) -> RasterFile:
     dtype = dataset.dtypes[0] if len(set(dataset.dtypes)) == 1 else "float32"
-    depth = dataset.count * (8 if "complex" in dtype else np.dtype(dtype).itemsize)
+    depth = dataset.count * _depth(dtype)
     rows, columns = dataset.block_shapes[0]
     if rows * columns * depth > LARGEST_BLOCK:
         raise ArtexError(

@@ -23,7 +23,7 @@ from artex_scale.core.window import Shape, Window
 from artex_scale.geo.georef import Georef
 from artex_scale.geo.grid import Grid
 from artex_scale.read.formats.arrays import ArrayPixels, open_store, open_xarray
-from artex_scale.read.formats.gdal import DAMAGED, RasterFile, open_file
+from artex_scale.read.formats.gdal import DAMAGED, RasterFile, open_file, ranges_of
 from artex_scale.read.formats.tiff_tags import RECORD_TAG
 from artex_scale.read.product import Product
 from artex_scale.read.sources import NETCDF
@@ -93,8 +93,10 @@ class Raster:
         if isinstance(pixels := self.channel.pixels, ArrayPixels):
             return np.asarray(pixels.plane(self.channel.index, window)[::step, ::step])
         file, band = cast(RasterFile, pixels), self.channel.index + 1
-        place = (window.top, window.bottom), (window.left, window.right)
-        part = {"window": place, "out_shape": tuple(-(-n // step) for n in window.shape)}
+        part = {
+            "window": ranges_of(window),
+            "out_shape": tuple(-(-n // step) for n in window.shape),
+        }
         with file.opened(DAMAGED, file.decoded_bytes(window) / step**2) as dataset:
             values = dataset.read(band, **part)
             if file.masked:
