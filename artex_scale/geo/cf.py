@@ -150,7 +150,8 @@ def georef_from(
 
 def _stored_transform(mapping: dict, attrs: dict) -> Affine | None:
     if "GeoTransform" in mapping:
-        return Affine.from_gdal(*map(float, mapping["GeoTransform"].split()))
+        terms = mapping["GeoTransform"]
+        return Affine.from_gdal(*map(float, terms.split() if isinstance(terms, str) else terms))
     terms = attrs.get("spatial:transform", attrs.get("transform", ()))
     terms = () if isinstance(terms, str) else tuple(terms)
     return Affine(*terms[:6]) if len(terms) in (6, 9) else None
@@ -196,7 +197,7 @@ def _crs(mapping: dict, attrs: dict, grid: tuple[Hashable, Hashable], source: st
             ) from None
     if text := next(filter(None, stated), None):
         try:
-            return CRS.from_user_input(text)
+            return CRS.from_user_input(text.item() if isinstance(text, np.generic) else text)
         except CRSError:
             raise ArtexError(f"{source} has an unknown CRS, {text!r}; correct it.") from None
     return LON_LAT if str(grid[0]).lower() in ("lat", "latitude") else None

@@ -54,7 +54,7 @@ class SceneOptions:
             "units": _units(self.units),
             "nodata": _nodata(self.nodata),
             "bbox": _bbox(self.bbox),
-            "mask": tuple(map(_mask, _several(self.mask))),
+            "mask": _masks(self.mask),
             "layers": tuple(map(_layer, _several(self.layers))),
             "dem": _dem(self.dem),
             "baseline": _baseline(self.baseline),
@@ -159,6 +159,11 @@ def _several(value: Any) -> list:
 
 def _plain(source: Any) -> Any:
     return os.fspath(source) if isinstance(source, os.PathLike) else source
+
+
+def _masks(masks: Any) -> tuple[MaskOption, ...]:
+    is_xarray = hasattr(masks, "dims")  # a Dataset is also a mapping
+    return tuple(map(_mask, [masks] if is_xarray else _several(masks)))
 
 
 def _mask(mask: Any) -> MaskOption:

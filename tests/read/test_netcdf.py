@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from artex_scale.core.errors import ArtexError
 from artex_scale.geo.cf import coordinates
 from artex_scale.labels import open_labels
+from artex_scale.read.formats.rasters import open_raster
+from artex_scale.scene.expectation import Expectation
 from tests.support.http import serve
 from tests.support.scenes import UTM, opened, speckle, whole
 
@@ -84,3 +86,36 @@ def test_esas_raw_zarr_form_is_refused_for_the_safe(tmp_path, group):
 def test_a_grid_mapping_that_gives_no_crs_is_refused(name):
     with pytest.raises(ArtexError, match="grid mapping that is unknown or incomplete"):
         opened(BARE.assign_coords(crs=((), 0, {"grid_mapping_name": name})))
+
+
+def test_what_netcdf_holds_as_characters_and_numbers_is_understood(tmp_path):
+    stack = BARE.to_array("band").assign_coords(band=np.array([b"VV", b"VH"]))
+    stack.to_dataset(name="s").assign_attrs(crs=32633).to_netcdf(tmp_path / "a.nc", engine="scipy")
+    scene = opened(tmp_path / "a.nc")
+    assert (scene.bands, scene.georef) == (("VV", "VH"), UTM)
+    mapping = PLACED.spatial_ref.assign_attrs(GeoTransform=np.array(UTM.transform.to_gdal()))
+    assert opened(BARE.assign_coords(spatial_ref=mapping.variable)).georef == UTM
+
+
+def test_a_layer_s_unit_is_known():
+    metres, feet = (
+        PLACED.assign(height=(PLACED.VV * 0 + height).assign_attrs(units=unit))
+        for height, unit in [(304.8, "m"), (1000, "ft")]
+    )
+    expects = Expectation.of(opened(metres, layers="height"))
+    assert_allclose(whole(opened(feet, expects))[2], 304.8, rtol=1e-6)
+
+
+def test_a_dataset_of_one_variable_is_a_mask():
+    land = (PLACED.VV > 0.2).to_dataset(name="land")
+    assert_array_equal(np.isnan(whole(opened(PLACED, mask=land))[0]), POWER[0] > 0.2)
+
+
+@pytest.mark.parametrize(
+    ("codes", "meanings"), [("1, 2", "ice sea"), ([1, 2], ["ice", "sea"]), (np.uint8(1), "ice")]
+)
+def test_flags_name_the_classes_in_any_of_their_forms(codes, meanings):
+    flags = xr.DataArray(np.ones((4, 4), "u1"), dims=("y", "x"))
+    assert (
+        open_raster(flags.assign_attrs(flag_values=codes, flag_meanings=meanings)).names[1] == "ice"
+    )

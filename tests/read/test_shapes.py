@@ -21,3 +21,9 @@ def test_threads_that_burn_shapes_neither_warn_nor_change_the_filters():
             sys.setswitchinterval(interval)
         assert warnings.filters == before
     assert all((numbers == 0).sum() == 25 for numbers in burnt)
+
+
+def test_a_table_may_hold_a_polygon_of_many_corners(tmp_path):
+    polygon = shapely.Point(15, 42).buffer(1, quad_segs=2000)
+    (tmp_path / "a.csv").write_text(f'class,WKT\nsea,"{polygon.wkt}"\n')
+    assert read_shapes(tmp_path / "a.csv").geometries[0].equals_exact(polygon, 1e-9)

@@ -18,7 +18,7 @@ from artex_scale.core.locations import absolute, file_name, is_http, is_remote, 
 from artex_scale.core.window import Window
 from artex_scale.geo.cf import georef_from, spatial_dimensions
 from artex_scale.read.dates import as_time, orbit_in
-from artex_scale.read.formats.gdal import check_size
+from artex_scale.read.formats.gdal import DAMAGED, check_size
 from artex_scale.read.names import polarisation, rank, stated_units
 from artex_scale.read.product import Identity, Product
 from artex_scale.read.sources import NETCDF
@@ -81,9 +81,7 @@ class ArrayPixels:
         try:
             values = np.asarray(part)
         except (RuntimeError, ValueError) as error:  # what Zarr's codecs raise
-            raise ArtexError(
-                f"{self.source} is cut short or damaged ({error}); copy or write it again."
-            ) from error
+            raise ArtexError(f"{self.source} {DAMAGED.format(error)}.") from error
         if values.dtype.kind == "c" != out.dtype.kind:
             return np.abs(values)
         with np.errstate(over="ignore"):
@@ -192,12 +190,14 @@ def _channels(
     for place in np.ndindex(leading):
         step = 0 if along is None else place[along]
         index = indexes[tuple(i for n, i in enumerate(place) if n != along)]
+        unit = _for_band(attrs.get("units", ""), index)
         yield Channel(
             names[index],
             pixels[step],
             index,
             _stored_type(raster),
-            units=stated_units(_for_band(attrs.get("units"), index)) or stated_units(names[index]),
+            units=stated_units(unit) or stated_units(names[index]),
+            unit="" if stated_units(unit) else str(unit),
             scale=float(attrs.get("scale_factor", 1)),
             offset=float(attrs.get("add_offset", 0)),
             is_layer=bool(raster.attrs.get("artex_layer")),
@@ -222,9 +222,9 @@ def _band_names(raster: "DataArray") -> list[str]:
     leading = raster.shape[:-2]
     places = list(np.ndindex(leading))
     for axis, dimension in enumerate(raster.dims[:-2]):
-        if dimension in raster.coords and raster[dimension].dtype.kind in "UOT":
-            labels = raster[dimension].values
-            return [str(labels[place[axis]]) for place in places]
+        if dimension in raster.coords and raster[dimension].dtype.kind in "SUOT":
+            labels = (raster[dimension].values[place[axis]] for place in places)
+            return [os.fsdecode(each) if isinstance(each, bytes) else str(each) for each in labels]
     described = raster.attrs.get("long_name")
     if isinstance(described, list | tuple) and "band" in raster.coords:
         # Selecting bands leaves rioxarray's names as they were, and the coordinate counts from 1.

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -165,8 +165,7 @@ def _of_file(product: Product, channel: Channel, location: str) -> Raster:
         colours = dataset.colormap(band) if has_palette else {}
         nodata, compression = dataset.nodatavals[band - 1], structure.get("COMPRESSION", "")
         is_jpeg = dataset.driver == "JPEG" or "JPEG" in compression
-    codes = map(int, re.findall(r"-?\d{1,9}", tags.get("flag_values", "")))
-    names = dict(zip(codes, tags.get("flag_meanings", "").split(), strict=False))
+    names = dict(zip(_flag_values(tags), _words(tags.get("flag_meanings", ())), strict=False))
     names |= {int(key[6:]): text for key, text in tags.items() if _NAME_TAG.fullmatch(key)}
     time, is_series = None, False
     with suppress(ValueError, TypeError, AttributeError):
@@ -191,8 +190,8 @@ def _of_file(product: Product, channel: Channel, location: str) -> Raster:
 
 def _of_array(product: Product, channel: Channel) -> Raster:
     array = cast("xarray.Variable", cast(ArrayPixels, channel.pixels).array)
-    codes = [int(code) for code in array.attrs.get("flag_values", ())]
-    names = array.attrs.get("class_names") or array.attrs.get("flag_meanings", "").split()
+    codes = _flag_values(array.attrs)
+    names = _words(array.attrs.get("class_names") or array.attrs.get("flag_meanings", ()))
     return Raster(
         product.source,
         product.shape,
@@ -206,3 +205,14 @@ def _of_array(product: Product, channel: Channel) -> Raster:
         time=channel.overpass.time if channel.overpass else product.time,
         is_series="artex_series" in array.attrs,
     )
+
+
+def _flag_values(attributes: Mapping) -> list[int]:
+    """CF's codes, which a GeoTIFF and the arrays that are read from it hold as text."""
+    codes = attributes.get("flag_values", ())
+    listed = re.findall(r"-?\d{1,9}", codes) if isinstance(codes, str) else np.ravel(codes)
+    return list(map(int, listed))
+
+
+def _words(names: str | Iterable[str]) -> Iterable[str]:
+    return names.split() if isinstance(names, str) else names

@@ -67,6 +67,7 @@ def read_table(location: str, sheet: str | None = None) -> ogr.Layer:
 def _dialects(path: Path) -> Iterable[Iterable[Row]]:
     """The rows of a text file, as each usual separator would split them."""
     text = path.read_bytes().decode("utf-8-sig", errors="replace")
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a polygon's WKT may be long
     for separator in ";\t,| ":
         lines = io.StringIO(text, newline="")
         yield csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
