@@ -1,1 +1,1 @@
-"""Places on the Earth: map grids, resampling and terrain."""
+"""Places on the Earth: georeferencing, map grids, resampling and areas."""

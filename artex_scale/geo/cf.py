@@ -19,7 +19,7 @@ from artex_scale.geo.georef import (
     ControlPoints,
     Georef,
     Unreferenced,
-    lattice,
+    control_lines,
 )
 
 if TYPE_CHECKING:
@@ -131,10 +131,9 @@ def georef_from(
     numeric = all(d in variables and variables[d].dtype.kind in "iuf" for d in grid)
     # Slicing changes the coordinates and leaves the stored transform stale, so they come first.
     if numeric and not (stored and (stored.b or stored.d)):
-        (e, f), (a, c) = (
-            _spacing(variables[dimension].values, known, source, strict=crs is not None)
-            for dimension, known in zip(grid, _spacings(stored), strict=True)
-        )
+        known, strict = stored or Affine(*[np.nan] * 6), crs is not None
+        e, f = _spacing(variables[grid[0]].values, (known.e, known.f), source, strict=strict)
+        a, c = _spacing(variables[grid[1]].values, (known.a, known.c), source, strict=strict)
         transform = Affine(a, 0, c, 0, e, f)
         if is_stackstac or (stored and not mapping):
             transform = _from_corners(transform, stored or Affine.scale(a, e))
@@ -172,10 +171,9 @@ def _from_lon_lat(variables: Mapping, grid: tuple[Hashable, Hashable]) -> Contro
     planes = {str(name).lower()[:3]: v for name, v in variables.items() if _is_place(name, v, grid)}
     if set(planes) != {"lon", "lat"}:
         return None
-    rows, cols = (lattice(planes["lon"].sizes[dimension]) for dimension in grid)
+    rows, cols = (control_lines(planes["lon"].sizes[dimension]) for dimension in grid)
     lon, lat = (planes[name].transpose(*grid)[rows, cols].values for name in ("lon", "lat"))
-    table = np.stack(np.broadcast_arrays(rows[:, None] + 0.5, cols + 0.5, lon, lat), axis=-1)
-    return ControlPoints.of(table.reshape(-1, 4))
+    return ControlPoints.of(rows[:, None] + 0.5, cols + 0.5, lon, lat)
 
 
 def _is_place(name: Hashable, variable: "Variable", grid: tuple[Hashable, Hashable]) -> bool:
@@ -201,10 +199,6 @@ def _crs(mapping: dict, attrs: dict, grid: tuple[Hashable, Hashable], source: st
         except CRSError:
             raise ArtexError(f"{source} has an unknown CRS, {text!r}; correct it.") from None
     return LON_LAT if str(grid[0]).lower() in ("lat", "latitude") else None
-
-
-def _spacings(stored: Affine | None) -> list[tuple[float, float]]:
-    return [(stored.e, stored.f), (stored.a, stored.c)] if stored else [(np.nan, np.nan)] * 2
 
 
 def _spacing(

@@ -20,16 +20,14 @@ def coarsen(pixels: NDArray, output: Output, step: int) -> NDArray:
     """
     if step == 1:
         return pixels
-    whole = Window.whole(pixels.shape)
-    shape = len(pixels), *coarse_window(whole, whole, step).shape
+    shape = len(pixels), *Window.whole(pixels.shape).coarsened(step).shape
+    rounding = 0.0 if output.dtype.kind == "f" else 0.5
     coarse = np.full(shape, output.nodata, output.dtype)
     for plane, result in zip(np.ascontiguousarray(pixels), coarse, strict=True):
         if output.legend:
             _commonest(plane, np.array(output.legend.codes, output.dtype), step, result)
         else:
-            _mean(
-                plane, float(output.nodata), 0.0 if output.dtype.kind == "f" else 0.5, step, result
-            )
+            _mean(plane, float(output.nodata), rounding, step, result)
     return coarse
 
 

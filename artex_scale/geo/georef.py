@@ -6,7 +6,7 @@ World coordinates are x then y, so longitude comes before latitude.
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 from affine import Affine
@@ -29,7 +29,7 @@ LON_LAT = CRS.from_epsg(4326)
 
 #: A projection that distorts areas by less than this, as UTM does, is taken at its word.
 _FAITHFUL = 0.005
-_LATTICE = 21
+_CONTROL_LINES = 21
 
 
 def _pair(x: ArrayLike, y: ArrayLike) -> Pair:
@@ -61,7 +61,7 @@ def reproject(
     return np.reshape(moved[0], x.shape), np.reshape(moved[1], x.shape)
 
 
-def _on_earth(crs: CRS | None) -> bool:
+def _on_earth(crs: CRS | None) -> TypeGuard[CRS]:
     return crs is not None and (crs.is_geographic or crs.is_projected)
 
 
@@ -73,11 +73,11 @@ def _ground_area(georef: "Georef", cols: NDArray, rows: NDArray) -> NDArray:
     return np.linalg.norm(np.cross(east - west, south - north), axis=-1)
 
 
-def _pixel_size(georef: "Georef", shape: Shape) -> float | None:
+def _pixel_size(georef: "AffineGrid | ControlPoints", shape: Shape) -> float | None:
     """The side of a square as large as the middle pixel."""
     if not _on_earth(georef.crs):
         return None
-    area = georef.area_at(np.array(shape[1] / 2), np.array(shape[0] / 2))  # type: ignore[union-attr]
+    area = georef.area_at(np.array(shape[1] / 2), np.array(shape[0] / 2))
     return float(np.sqrt(area)) if 0 < area < np.inf else None
 
 
@@ -133,7 +133,7 @@ class AffineGrid:
         """True square metres, in an array that broadcasts to the window."""
         if not _on_earth(self.crs):
             return None
-        if self.crs.is_geographic and self.transform.d == 0:  # type: ignore[union-attr]
+        if self.crs.is_geographic and self.transform.d == 0:
             return self.area_at(np.array(0.5), np.arange(window.top, window.bottom)[:, None] + 0.5)
         return smooth_field(self.area_at, window, step=256)
 
@@ -172,15 +172,15 @@ class ControlPoints:
     crs: CRS | None = LON_LAT
 
     @classmethod
-    def of(cls, table: ArrayLike, crs: CRS | None = LON_LAT) -> "ControlPoints":
-        """From a row for each point, leaving out those that lie nowhere."""
-        rows = np.asarray(table, np.float64)
-        rows = rows[(np.abs(rows) < 1e15).all(axis=1)]
+    def of(cls, *fields: ArrayLike, crs: CRS | None = LON_LAT) -> "ControlPoints":
+        """From an array for each field of a `ControlPoint`, without the points that lie nowhere."""
+        table = np.column_stack([np.ravel(f) for f in np.broadcast_arrays(*fields)]).astype(float)
+        table = table[(np.abs(table) < 1e15).all(axis=1)]
         if crs and crs.is_geographic:
-            rows = rows[np.abs(rows[:, 3]) <= 90]
-        if len(rows) < 3:
+            table = table[np.abs(table[:, 3]) <= 90]
+        if len(table) < 3:
             raise ValueError("fewer than three of its points have coordinates")
-        return cls(tuple(ControlPoint(*row) for row in rows.tolist()), crs)
+        return cls(tuple(ControlPoint(*point) for point in table.tolist()), crs)
 
     def to_world(self, cols: ArrayLike, rows: ArrayLike, crs: CRS | str | None = None) -> Pair:
         plane, forward, _ = _fit(self)
@@ -278,7 +278,9 @@ def georef_of(dataset: DatasetReader) -> Georef:
         return grid
     if len(gcps) >= 3 and (gcp_crs or not grid):
         crs = gcp_crs or (LON_LAT if dataset.driver == "ENVI" else None)  # its "geo points"
-        return ControlPoints.of([(p.row, p.col, p.x, p.y, p.z or 0) for p in gcps], crs)
+        return ControlPoints.of(
+            *np.transpose([(p.row, p.col, p.x, p.y, p.z or 0) for p in gcps]), crs=crs
+        )
     if dataset.rpcs:
         return _from_polynomials(dataset.rpcs, dataset.shape)
     if not grid and (arrays := dataset.tags(ns="GEOLOCATION")):
@@ -288,18 +290,18 @@ def georef_of(dataset: DatasetReader) -> Georef:
     return grid or Unreferenced()
 
 
-def lattice(length: int) -> NDArray[np.intp]:
+def control_lines(length: int) -> NDArray[np.intp]:
     """The rows, or columns, of a raster at which to take control points."""
-    return np.unique(np.linspace(0, length - 1, _LATTICE).round()).astype(np.intp)
+    return np.unique(np.linspace(0, length - 1, _CONTROL_LINES).round()).astype(np.intp)
 
 
 def _from_polynomials(rpcs: RPC, shape: Shape) -> ControlPoints:
     """The ground is taken to lie at the polynomials' own mean height."""
-    rows, cols = (axis.ravel() for axis in np.meshgrid(*(lattice(n + 1) for n in shape)))
+    rows, cols = (axis.ravel() for axis in np.meshgrid(*(control_lines(n + 1) for n in shape)))
     heights = np.full(rows.shape, rpcs.height_off)
     with RPCTransformer(rpcs, rpc_pixel_error_threshold=0.01) as transformer:
         lon, lat = transformer.xy(rows, cols, heights, offset="ul")
-    return ControlPoints.of(np.column_stack([rows, cols, lon, lat, heights]))
+    return ControlPoints.of(rows, cols, lon, lat, heights)
 
 
 def _from_geolocation(tags: dict[str, str], name: str) -> ControlPoints:
@@ -310,7 +312,7 @@ def _from_geolocation(tags: dict[str, str], name: str) -> ControlPoints:
         if tags.get(f"{axis}_DATASET_RELATIVE_TO_SOURCE", "").upper() in ("YES", "TRUE"):
             path = f"{name.rpartition('/')[0]}/{path}"
         with QuietReader(path) as array:
-            band, rows, cols = int(tags.get(f"{axis}_BAND", 1)), *map(lattice, array.shape)
+            band, rows, cols = int(tags.get(f"{axis}_BAND", 1)), *map(control_lines, array.shape)
             lines = [
                 array.read(band, window=((r, r + 1), (0, array.width)), masked=True) for r in rows
             ]
@@ -324,8 +326,7 @@ def _from_geolocation(tags: dict[str, str], name: str) -> ControlPoints:
         (along + middle) * float(tags.get(f"{axis}_STEP", 1)) + float(tags.get(f"{axis}_OFFSET", 0))
         for along, axis in [(rows[:, None], "LINE"), (cols, "PIXEL")]
     )
-    points = np.stack(np.broadcast_arrays(down, across, x, y), axis=-1).reshape(-1, 4)
-    return ControlPoints.of(points, CRS.from_user_input(tags.get("SRS") or LON_LAT))
+    return ControlPoints.of(down, across, x, y, crs=CRS.from_user_input(tags.get("SRS") or LON_LAT))
 
 
 class QuietReader(DatasetReader):

@@ -38,5 +38,6 @@ class Grid:
 
     def coarsen(self, step: int) -> "Grid":
         """The grid with one pixel for each square of `step`, a part of a square included."""
-        rows, columns = (-(-length // step) for length in self.shape)
-        return replace(self, shape=(rows, columns), georef=self.georef.coarsen(step))
+        return replace(
+            self, shape=self.window.coarsened(step).shape, georef=self.georef.coarsen(step)
+        )

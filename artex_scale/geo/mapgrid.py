@@ -33,6 +33,10 @@ class Bounds(NamedTuple):
     east: float
     north: float
 
+    @classmethod
+    def of(cls, x: NDArray, y: NDArray) -> "Bounds":
+        return cls(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
+
     def meets(self, other: "Bounds", slack: float = 0) -> bool:
         """For boxes of degrees, of which either may cross 180° in either way of writing that."""
         own, theirs = (box.east - box.west + 360 * (box.east < box.west) for box in (self, other))
@@ -172,8 +176,7 @@ def outline(raster: Grid, crs: CRS) -> Pair:
 
 
 def bounds_of(raster: Grid, crs: CRS) -> Bounds:
-    x, y = outline(raster, crs)
-    return Bounds(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
+    return Bounds.of(*outline(raster, crs))
 
 
 def bounds_of_points(x: NDArray, y: NDArray, source: CRS | None, crs: CRS) -> Bounds:
@@ -181,8 +184,7 @@ def bounds_of_points(x: NDArray, y: NDArray, source: CRS | None, crs: CRS) -> Bo
     x, y = reproject(x, y, source, crs)
     if not np.isfinite([x, y]).all():
         raise ArtexError(f"The area reaches over the edge of {crs}: give another CRS, or less.")
-    x = np.unwrap(x, period=360) if crs.is_geographic else x
-    return Bounds(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
+    return Bounds.of(np.unwrap(x, period=360) if crs.is_geographic else x, y)
 
 
 def _unit(crs: CRS) -> tuple[str, float]:
@@ -207,16 +209,13 @@ def _union(all_bounds: Sequence[Bounds], crs: CRS) -> Bounds:
 
 
 def _pixel_size(raster: Grid) -> float:
-    size = raster.georef.pixel_size(raster.shape)
-    if size is None:
+    if (size := raster.pixel_size) is None:
         raise ArtexError(f"{raster.source} has no place on a map: georeference its scene first.")
     return size
 
 
 def _settle_crs(crs: str | CRS | None, rasters: Sequence[Grid]) -> CRS:
-    own = rasters[0].georef.crs
-    if crs is None and all(
-        isinstance(raster.georef, AffineGrid) and raster.georef.crs == own for raster in rasters
-    ):
+    own = rasters[0].crs
+    if crs is None and all(isinstance(r.georef, AffineGrid) and r.crs == own for r in rasters):
         return own
     return local_crs(rasters[0]) if crs is None or str(crs).lower() == "utm" else parse_crs(crs)

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import file_name
@@ -40,8 +38,8 @@ def _settled(product: Product | Scene, expects: CBand) -> CBand:
     names = [file_name(product.source), *(b.convention.product for b in bands if b.convention)]
     names += (text for key, text in tags.items() if re.search("mission|platform", key.lower()))
     others = [found[0] for name in names if (found := _OTHER_SATELLITES.search(name))]
-    for key, band in tags.items():
-        others += [f"{band}-band"] * bool(_BAND_TAG.search(key) and band.upper()[:1] != "C")
+    stated = (band for key, band in tags.items() if _BAND_TAG.search(key))
+    others += (f"{band}-band" for band in stated if band.upper()[:1] != "C")
     if others:
         raise ArtexError(
             f"{product.source} is of another wavelength ({others[0]}) than the C-band that the "
@@ -102,6 +100,6 @@ def _require_calibrated(scene: Scene, names: tuple[str, ...]) -> None:
     if levels and not (min(levels) < brightest and max(levels) > _DARKEST):
         raise ArtexError(
             f"{scene.source}, read as {scene.reading}, has a median of "
-            f"{np.max([*levels.values()]):.0f} dB, which is no calibrated backscatter: give the "
+            f"{max(levels.values()):.0f} dB, which is no calibrated backscatter: give the "
             f"provider's whole product, or correct --units, {_OR_TRAIN}."
         )

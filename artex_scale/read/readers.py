@@ -153,8 +153,7 @@ def _stacked(parts: Sequence[Product], source: str) -> Product:
     for number, part in enumerate(parts, 1):
         bands = sum(not layer_of(channel) for channel in part.channels)
         if bands and part.georef != first.georef:
-            size = first.georef.pixel_size(first.shape)
-            check_pixel_size(part.source, part.georef.pixel_size(part.shape), size, first.source)
+            check_pixel_size(part.source, part.grid.pixel_size, first.grid.pixel_size, first.source)
         date = number if bands > 1 else 0  # a file of several bands is a whole acquisition
         channels += (replace(c, date=date) for c in align(part, first, smooth=not bands))
     return replace(

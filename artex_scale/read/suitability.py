@@ -113,12 +113,17 @@ def check_suitability(scene: Scene, amplitude: Planes, expects: Expectation) -> 
     check_pixel_size(scene.source, size, trained, "the model's training scenes")
     if not expects.level_range:
         _check_like_the_first(scene, expects)
-    if not expects.level_range or not np.isfinite(amplitude).any():
+    elif not np.isfinite(amplitude).any():
         return
-    if scene.units == "grey":
+    elif scene.units == "grey":
         _check_range_of_grey(scene, amplitude, np.max(expects.level_range))
-        return
-    for band, plane, levels in zip(scene.bands, amplitude, expects.level_range, strict=False):
+    else:
+        _check_levels(scene, amplitude, expects)
+        _check_not_mistaken(scene, amplitude, expects)
+
+
+def _check_levels(scene: Scene, amplitude: Planes, expects: Expectation) -> None:
+    for band, plane, levels in zip(scene.bands, amplitude, expects.level_range or (), strict=False):
         # Pixels lost in the noise say nothing of the scale, and a calm sea may be mostly those.
         if not (values := plane[plane > 2 * DARK]).size:
             continue
@@ -132,8 +137,6 @@ def check_suitability(scene: Scene, amplitude: Planes, expects: Expectation) -> 
                 f"{band}, far outside the training classes' {low:.0f} to {high:.0f} dB; "
                 "calibrate it as the training scenes were, or correct --units."
             )
-    if expects.speckle and scene.units_assumed:
-        _check_not_mistaken(scene, amplitude, expects)
 
 
 def _check_like_the_first(scene: Scene, expects: Expectation) -> None:
@@ -172,7 +175,7 @@ def _check_not_mistaken(scene: Scene, amplitude: Planes, expects: Expectation) -
 
     The level alone could be that of other ground, so the speckle must be off by as much.
     """
-    if not (expects.speckle and (speckle := speckle_of(amplitude))):
+    if not (scene.units_assumed and expects.speckle and (speckle := speckle_of(amplitude))):
         return
     if scene.units == "db":
         if scene.channels[0].scale != 1 and not 0.6 < speckle / expects.speckle < 1.6:

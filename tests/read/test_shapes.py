@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from artex_scale.core.window import Window
-from artex_scale.read.formats.shapes import PlacedShapes
+from artex_scale.read.formats.shapes import PlacedShapes, read_shapes
 
 
 def test_threads_that_burn_shapes_neither_warn_nor_change_the_filters():

@@ -43,14 +43,12 @@ def side_files_among(locations: Sequence[str], *, by_name_alone: bool = True) ->
         ends = (mark.start() for mark in re.finditer(r"^|[-_. ]", name))
         rests = [name[end:].lstrip("-_. ") for end in ends if (folder, name[:end]) in bases]
         is_added = any(names.layer_in(rest) or _PREVIEW.fullmatch(rest) for rest in rests)
-        has_twin, is_listed = (
-            by_name_alone and (folder, name) in rasters,
-            file and file.is_side_file,
-        )
+        has_twin = by_name_alone and (folder, name) in rasters
+        is_listed = file and file.is_side_file and (by_name_alone or file.product in products)
         rules = (
             (by_name_alone and _SIDE_OUTPUT.fullmatch(name), ""),
             (has_twin and location.endswith(".data"), ""),
-            (file and is_listed and (by_name_alone or file.product in products), "is a side file"),
+            (is_listed, "is a side file"),
             (is_picture and (has_twin or (folder, name) in bases), "is a picture of a scene"),
             (by_name_alone and rasters and location.endswith(TAR), "is packed, unlike the rest"),
             (is_added, "is named as a layer or a preview of a scene"),
@@ -89,12 +87,12 @@ def dated(product: Product, name: str = "") -> Product:
     return replace(product, time=time, orbit=dates.merged(orbits))
 
 
-def _with_dated_bands(product: Product, file_name: str) -> Product:
+def _with_dated_bands(product: Product, scene: str) -> Product:
     """Planes get the dates in their names, if every band has one."""
     radar = [band for band in product.backscatter() if not names.is_no_radar(band.name)]
     if not radar or any(band.overpass or not time_in_name(band.name) for band in radar):
         return product
-    polarisation, channels = names.polarisation(file_name), []
+    polarisation, channels = names.polarisation(scene), []
     for channel in product.channels:
         name, time = channel.name, time_in_name(channel.name)
         if time and polarisation and not dates.without_date(name):

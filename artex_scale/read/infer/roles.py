@@ -61,7 +61,7 @@ def _layer_by(plane: Sampled, others: Sequence[Sampled]) -> tuple[str, str] | No
     """The usual name of the layer that a plane is, or "" if it has none, and why it is no band."""
     roughness, roughest = _roughness(plane), max(map(_roughness, others), default=0)
     low, median, high = map(plane.quantile, (0.01, 0.5, 0.99))
-    flat = plane.stored if not roughness and roughest > 0.03 else np.empty(0)
+    flat = plane.stored if not roughness and roughest > 0.03 else np.empty(0, np.float32)
     codes = np.unique(flat[~is_nodata(flat, plane.channel.nodata)])
     is_coded = 0 < len(codes) <= 6 and set(codes) <= set(range(256))
     is_smooth = roughest > 0.1 and roughness < roughest / 5

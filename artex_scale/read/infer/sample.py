@@ -43,16 +43,14 @@ def sample(channels: Sequence[Channel], area: Window, *, widen: bool = True) -> 
     The spread is made denser if it finds only fill.
     """
     shape, (height, width) = area.shape, (min(length, _PATCH) for length in area.shape)
-    prefetch(channels, [area] * (area.size <= _CHIP))
-    chip = read_channels(channels, area) if area.size <= _CHIP else None
+    chip = _read(channels, [area]) if area.size <= _CHIP else None
     corners = dict.fromkeys(product((0, shape[0] - height), (0, shape[1] - width)))
     for across in (3, 12) if widen else (3,):
         spread = product(_starts(shape[0], across), _starts(shape[1], across))
         starts = ((area.top + y, area.left + x) for y, x in (*spread, *corners))
         patches = [Window(y, x, y + height, x + width) for y, x in starts]
         if chip is None:
-            prefetch(channels, patches)
-            stored = np.hstack([read_channels(channels, patch) for patch in patches])
+            stored = _read(channels, patches)
         else:
             stored = np.hstack([chip[:, *patch.relative_to(area).slices] for patch in patches])
         first = stored[0]
@@ -65,6 +63,11 @@ def sample(channels: Sequence[Channel], area: Window, *, widen: bool = True) -> 
 def sample_of(scene: Scene, channels: Sequence[Channel]) -> Planes:
     """A `sample` of a scene, or of just the area of one whose DEM may cover no more."""
     return sample(channels, scene.area if scene.correction.on_reading else scene.grid.window)
+
+
+def _read(channels: Sequence[Channel], windows: Sequence[Window]) -> Planes:
+    prefetch(channels, windows)
+    return np.hstack([read_channels(channels, window) for window in windows])
 
 
 def _starts(length: int, count: int) -> list[int]:

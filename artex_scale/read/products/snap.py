@@ -27,6 +27,8 @@ from artex_scale.storage.files import identity, read_bytes
 
 LARGEST_DIMAP = 256 << 20
 
+_PIXELS = AffineGrid(Affine.identity())
+
 
 def _document(content: bytes) -> Element:
     """Without the processing history, which is nearly all of it."""
@@ -71,9 +73,6 @@ def open_dimap(path: Path) -> Product:
     return replace(product, channels=(*product.channels, replace(angle, name="incidence")))
 
 
-_PIXELS = AffineGrid(Affine.identity())
-
-
 def _image(dim: Path, entry: Element, tag: str) -> Product:
     link = entry.find(tag)
     named = Path("" if link is None else link.get("href", ""))
@@ -113,8 +112,7 @@ def _georef(root: Element, grids: dict[str, Product]) -> Georef:
     channels = grids["longitude"].channels + grid.channels
     lon, lat = read_channels(channels, Window.whole(grid.shape))
     cols, rows = grid.georef.to_world(*np.indices(grid.shape)[::-1] + 0.5)
-    points = np.stack([rows, cols, lon, lat], axis=-1).reshape(-1, 4)
-    return ControlPoints.of(points)
+    return ControlPoints.of(rows, cols, lon, lat)
 
 
 @dataclass(frozen=True)
