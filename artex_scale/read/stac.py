@@ -262,8 +262,9 @@ def _resolve(href: str, base: str) -> str:
     if is_remote(href):
         return plain(href)
     if is_http(base):  # a signature on a catalogue is meant for the files beside it too
-        url, signature = urljoin(base, href), urlsplit(base).query
-        return f"{url}?{signature}" if signature and "?" not in url and href[:2] != "//" else url
+        url, own = urljoin(base, href), urlsplit(base)
+        is_beside = urlsplit(url).netloc == own.netloc and "?" not in url
+        return f"{url}?{own.query}" if own.query and is_beside else url
     scheme, mark, path = plain(base).replace(os.sep, "/").rpartition("://")
     literal, unescaped = (
         scheme + mark + posixpath.normpath(posixpath.join(posixpath.dirname(path), name))

@@ -135,6 +135,15 @@ def test_files_on_a_signed_server_win_over_their_item(tmp_path):
     assert "sig" not in scene.source
 
 
+@pytest.mark.parametrize("start", ["//", " //", "/\t/"])
+def test_a_signature_goes_to_no_other_server(tmp_path, start):
+    elsewhere = item("x", "2024-05-02T05:00:00Z", [0, 0, 1, 1], vv=f"{start}127.0.0.1:9/x.tif")
+    (tmp_path / "x.json").write_text(json.dumps(elsewhere))
+    with serve(tmp_path, query="sig=secret") as server:
+        (source,) = find_scenes(f"{server.url}/x.json?sig=secret")
+    assert source.files == ("http://127.0.0.1:9/x.tif",)
+
+
 def test_a_choice_of_assets_is_put_to_the_user(tmp_path):
     both = item("x", "2024-05-02T05:00:00Z", [0, 0, 1, 1], gamma0_vv="g.tif", sigma0_vv="s.tif")
     catalogue = write_catalogue(tmp_path, [both])
