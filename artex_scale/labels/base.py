@@ -30,6 +30,9 @@ LabelSources: TypeAlias = "LabelSource | Sequence[LabelSource]"
 #: Its length is the number of its features, and a raster is one.
 LabelFile: TypeAlias = "LabelRaster | LabelShapes"
 
+#: What one file gives for a pixel that it has in two classes, so that no other file settles it.
+DISPUTED = -2
+
 
 class Header(Protocol):
     """A scene or a map, of which only the grid is needed. It may have a `name` and a `time`."""
@@ -60,7 +63,7 @@ class LabelBlock(NamedTuple):
 class Labels:
     """The labels of one file or several, on a legend that has all their classes.
 
-    Features are numbered on from file to file. A pixel on whose class two files disagree has none.
+    Features are numbered on from file to file. A pixel on whose class two labels disagree has none.
     """
 
     files: tuple[LabelFile, ...]
@@ -104,17 +107,20 @@ class Labels:
 
     def read(self, scene: Grid, window: Window) -> LabelBlock:
         """The labels of a window. A pixel's label is the same in every window that holds it."""
+        if not self.files:
+            return LabelBlock(np.full(window.shape, -1, np.int16), None)
         classes, groups = self.files[0].read(scene, window, self.indices[0])
-        disputed = np.zeros(window.shape, bool)
         for file, indices, first in [*zip(self.files, self.indices, self._firsts, strict=True)][1:]:
             block = file.read(scene, window, indices)
-            labelled = block.classes >= 0
-            disputed |= labelled & (classes >= 0) & (classes != block.classes)
+            labelled = block.classes != -1
+            differs = labelled & (classes != -1) & (classes != block.classes)
             np.copyto(classes, block.classes, where=labelled)
+            classes[differs] = DISPUTED
             if groups is None or block.groups is None:
                 groups = None
             else:
                 np.copyto(groups, block.groups + np.int32(first), where=labelled)
+        disputed = classes == DISPUTED
         classes[disputed] = -1
         if groups is not None:
             groups[disputed] = -1
@@ -139,5 +145,5 @@ class Labels:
 def grid_cells(extent: Window, side: int) -> Iterator[Window]:
     """The parts of `extent` in each cell of the grid that starts at the scene's corner."""
     if extent.size:
-        snapped = extent._replace(top=extent.top // side * side, left=extent.left // side * side)
-        yield from (cell.intersection(extent) for cell in snapped.tiles(side))
+        whole_cells = extent.coarsened(side).refined(side)
+        yield from (cell.intersection(extent) for cell in whole_cells.tiles(side))

@@ -10,6 +10,9 @@ from artex_scale.labels.colours import customary_colours
 MAX_CLASSES = 250
 MAX_CODE = 65_534  # a colour table ends at 65,535, which is left for nodata
 
+#: What spreadsheets, R and ArcGIS write in an empty cell, in small letters.
+MISSING = frozenset({"na", "n/a", "#n/a", "nan", "null", "<null>"})
+
 
 def tidy(name: str) -> str:
     """A name with composed accents and single spaces."""

@@ -7,7 +7,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from artex_scale.core.errors import ArtexError
-from artex_scale.labels.classes import MAX_CODE, LabelClass, tidy
+from artex_scale.labels.classes import MAX_CODE, MISSING, LabelClass, tidy
 from artex_scale.labels.colours import parse_colour, rgb_columns, styled_colours
 from artex_scale.labels.label_dates import date_fields
 from artex_scale.read.formats.shapes import FOLDER
@@ -36,7 +36,6 @@ _WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,18})([.,]0*)?")
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?")
 _GEOPOINT = re.compile(r"(-?[\d.]+ ){3}[\d.]+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
-_MISSING = ("na", "n/a", "#n/a", "nan", "null", "<null>")
 
 
 class NoClassFieldError(ArtexError):
@@ -117,7 +116,7 @@ def _as_classes(column: Column) -> Codes | None:
     texts = [None if value is None else tidy(str(value)) or None for value in column]
     if not any(texts):
         return None
-    filled = [text for text in texts if text and text.lower() not in _MISSING]
+    filled = [text for text in texts if text and text.lower() not in MISSING]
     numbers = {text: _WHOLE_NUMBER.fullmatch(text) for text in filled}
     if filled and all(numbers.values()):
         return [int(number[1]) if (number := numbers.get(text or "")) else None for text in texts]
@@ -126,7 +125,7 @@ def _as_classes(column: Column) -> Codes | None:
 
 def _is_measurement(values: Column) -> bool:
     """Whether text, as all of a table is, holds only fractions, dates or places."""
-    texts = {value for value in values if isinstance(value, str) and value.lower() not in _MISSING}
+    texts = {value for value in values if isinstance(value, str) and value.lower() not in MISSING}
     forms = (_FRACTION, _WHOLE_NUMBER, _ISO_DATE, _GEOPOINT)
     return bool(texts) and all(any(form.fullmatch(text) for form in forms) for text in texts)
 

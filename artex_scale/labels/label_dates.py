@@ -12,6 +12,7 @@ from dateutil import parser
 from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
+from artex_scale.labels.classes import MISSING
 from artex_scale.read.dates import as_time
 from artex_scale.scene.times import has_clock
 
@@ -20,10 +21,10 @@ LabelDate: TypeAlias = str | date | None
 
 _FIELDS = {
     "date": r"date|date_?time|(label|obs(ervation)?|acq(uisition)?|image|scene)_?date",
-    "start": r"start|start_?(date(time)?|time)|date_?(start|from)|valid_?from",
+    "start": r"start|begin|start_?(date(time)?|time)|date_?(start|from)|valid_?from",
     "end": r"end|end_?(date(time)?|time)|date_?(end|to)|valid_?to",
 }
-_EMPTY = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "-")
+_EMPTY = MISSING | {"nat", "-"}
 _TIME = r"(?:[T\s,_].*)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})(?:[-/.年]\s?(\d\d?)(?:[-/.月]\s?(\d\d?)[日.Z]?{_TIME})?)?")
 _COMPACT = re.compile(rf"(\d{{4}})(\d\d)(\d\d){_TIME}")

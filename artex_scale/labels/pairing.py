@@ -1,11 +1,12 @@
 """Which labels go with which scene: by name, order, place and date."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from functools import cache
-from itertools import compress
+from itertools import chain, compress
 from typing import TypeVar
 
 import numpy as np
@@ -30,6 +31,8 @@ Known = TypeVar("Known", bound=Header)
 
 #: Which features of a file are meant. A raster is one feature.
 Chosen = NDArray[np.bool_]
+#: The position of a file, and the bytes of its `Chosen`, which can be hashed.
+Share = tuple[int, bytes]
 
 _CELL = 1 << 20  # so that a whole scene is one
 _IN_ORDER = "there is one file for each raster, in order"
@@ -62,9 +65,9 @@ def pair_headers(
     are_dated = not period and all(each or file.has_dates for file, each in pairs)
     homes, reasons = _homes(scenes, files, named, listed=not found.searched, are_dated=are_dated)
 
-    # For each scene, the position of each file that serves it, and the features that do.
-    shares: list[list[tuple[int, bytes]]] = [[] for _ in scenes]
-    timely, dates, undated = set[int](), set[Period](), dict[int, LabelFile]()
+    # By scene: what each file has for its date, and of that what falls on it.
+    timely, shares = defaultdict[int, list[Share]](list), defaultdict[int, list[Share]](list)
+    dates, undated = set[Period](), dict[int, LabelFile]()
     for position, (file, home) in enumerate(zip(files, homes, strict=True)):
         own = [scenes[i] for i in home]
         periods = _periods(file, own, given[position])
@@ -75,24 +78,25 @@ def pair_headers(
             reasons[position] += ", and its labels' dates choose among them"
         _check_place(file, [scene.grid for scene in own])
         for i, chosen in zip(home, _by_date(periods, own), strict=True):
-            timely.update([i] if chosen.any() else [])
-            if chosen.any() and any(file.only(chosen).cells(scenes[i].grid, _CELL)):
-                shares[i].append((position, chosen.tobytes()))
+            if chosen.any():
+                timely[i].append(share := (position, chosen.tobytes()))
+                if any(file.only(chosen).cells(scenes[i].grid, _CELL)):
+                    shares[i].append(share)
     if not timely:
         raise _no_scene_of(sorted(dates), files[0].source, scenes)
-    if not any(shares):  # the caller finds no labelled pixel, and says what to check
-        return [scenes[i] for i in sorted(timely)], [Labels((files[0],), legend)] * len(timely)
 
     @cache
-    def labels_of(*parts: tuple[int, bytes]) -> Labels:
+    def labels_of(*parts: Share) -> Labels:
         chosen = tuple(files[i].only(np.frombuffer(features, bool)) for i, features in parts)
         doubtful = tuple(undated[i] for i, _ in parts if i in undated)
         return Labels(chosen, legend, doubtful, tuple(reasons[i] for i, _ in parts))
 
-    kept = [i for i in sorted(timely) if shares[i] or keep_bare]
+    kept = sorted(timely if keep_bare or not shares else shares)
+    if not shares:  # the caller finds no labelled pixel, and says what to check
+        return [scenes[i] for i in kept], [labels_of(*timely[i]) for i in kept]
     if len(kept) < len(scenes):
         log.info("The labels serve %d of the %d rasters.", len(kept), len(scenes))
-    for position in sorted(set(range(len(files))) - {i for parts in shares for i, _ in parts}):
+    for position in sorted(set(range(len(files))) - {i for i, _ in chain(*shares.values())}):
         if files[position].classes:
             log.warning("No label of %s falls on a raster of its date.", files[position].source)
     return [scenes[i] for i in kept], [labels_of(*shares[i]) for i in kept]

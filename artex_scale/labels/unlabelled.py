@@ -8,7 +8,7 @@ from typing import TypeAlias
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.labels.base import LabelFile
-from artex_scale.labels.classes import LabelClass, classes_of, find
+from artex_scale.labels.classes import MISSING, LabelClass, classes_of, find
 from artex_scale.labels.colours import parse_colour
 
 log = logging.getLogger(__name__)
@@ -18,9 +18,10 @@ log = logging.getLogger(__name__)
 Unlabelled: TypeAlias = float | str | Sequence[float | str] | None
 
 _FILL_CODES = (99, 127, 254, 255, 999, 9999, 32767)
-_FILL_NAMES = frozenset(
-    {"nodata", "no data", "no_data", "unlabelled", "unlabeled", "no label", "unclassified"}
-    | {"ignore", "void", "na", "n/a", "#n/a", "nan", "null", "<null>"}
+_FILL_NAMES = (
+    MISSING
+    | {"nodata", "no data", "no_data", "ignore", "void"}
+    | {"unlabelled", "unlabeled", "no label", "unclassified"}
 )
 
 

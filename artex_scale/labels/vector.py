@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
-from artex_scale.labels.base import LabelBlock, grid_cells
+from artex_scale.labels.base import DISPUTED, LabelBlock, grid_cells
 from artex_scale.labels.classes import MAX_CLASSES, MAX_CODE, LabelClass, tidy
 from artex_scale.labels.fields import NoClassFieldError, classes_of_features
 from artex_scale.labels.finding import name_of
@@ -113,8 +113,7 @@ class LabelShapes:
         groups = placed.burn(near, window)
         classes = class_of[groups]
         if len(np.unique(class_of[placed.numbers[near]])) > 1:
-            disputed = class_of[placed.burn(near[::-1], window)] != classes
-            classes[disputed] = groups[disputed] = -1
+            classes[class_of[placed.burn(near[::-1], window)] != classes] = DISPUTED
         return LabelBlock(classes, groups)
 
     def cells(self, scene: Grid, side: int) -> Iterator[Window]:

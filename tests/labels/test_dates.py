@@ -23,7 +23,7 @@ def spans(scene_days=(), **columns):
     ids=str,
 )
 def test_every_spelling_of_a_day(value):
-    assert spans(Date=[value, None, "NA"]) == ["2024-05-13"]
+    assert spans(Date=[value, None, "NA", "<Null>"]) == ["2024-05-13"]
 
 
 def test_months_years_and_open_ends():
@@ -34,6 +34,10 @@ def test_months_years_and_open_ends():
     ]
     found = spans(start_date=["2024-05", None, "2024-07-01"], end=["2024-06", "2024-01-05", None])
     assert found == ["../2024-01-05", "2024-05-01/2024-06-30", "2024-07-01/.."]
+
+
+def test_a_span_of_kml_has_a_beginning():
+    assert spans(begin=["2024-05-01"], end=["2024-05-15"]) == ["2024-05-01/2024-05-15"]
 
 
 def test_day_or_month_first_is_settled_by_evidence_or_refused():

@@ -76,6 +76,13 @@ def test_several_files_serve_one_scene_and_their_disputes_are_left_out(tmp_path)
     assert paired([blank_scene()], [first, mask]) == {"scene": "water water 7"}
 
 
+def test_a_dispute_within_one_file_is_not_settled_by_another(tmp_path):
+    first = write_shapes(tmp_path / "a.gpkg", [RIVER, RIVER], cover=["water", "land"])
+    second = write_shapes(tmp_path / "b.gpkg", [RIVER, HILL], cover=["water", "land"])
+    for files in ([first, second], [second, first]):
+        assert paired([blank_scene()], files) == {"scene": "- - land"}
+
+
 def test_a_file_for_each_class_serves_every_scene(tmp_path):
     water, land = write_shapes(tmp_path / "water.shp", [RIVER]), tmp_path / "land.shp"
     assert paired([blank_scene()], [water, write_shapes(land, [HILL])]) == {"scene": "water - land"}
@@ -121,6 +128,12 @@ def test_labels_of_a_day_without_a_scene_are_refused_unless_they_hold_on_all(tmp
         paired(FLOOD, path)
     assert list(paired(FLOOD, path, label_date="all")) == DAYS
     assert paired([blank_scene()], path) == {"scene": "water water land"}
+
+
+def test_labels_of_another_day_never_stand_in_for_those_that_miss_the_scene(tmp_path):
+    shapes, days = [RIVER, HILL, square(2, 900)], ["2023-01-01", "2023-01-01", DAYS[1]]
+    path = write_shapes(tmp_path / "a.gpkg", shapes, cover=["water", "land", "land"], date=days)
+    assert paired(FLOOD, path) == {DAYS[1]: "- - -"}
 
 
 def test_a_label_may_have_the_solar_day_or_the_day_in_the_scenes_name(tmp_path):
