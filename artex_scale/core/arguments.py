@@ -34,6 +34,16 @@ def _is_data(value: object) -> bool:
     return _is_path(value) or is_object
 
 
+def _is_map(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_map, value))
+    return _is_path(value) or isinstance(value, dict) or hasattr(value, "dims")
+
+
+def _is_drawable(value: object) -> bool:
+    return _is_map(value) or (hasattr(value, "legend") and hasattr(value, "plot"))
+
+
 #: By an argument's name: its test, and what it should be.
 _KINDS = {
     name: (test, wanted)
@@ -41,7 +51,8 @@ _KINDS = {
         ("model update", _is_model, "a model that artex trained, or its path"),
         ("output report csv pipeline folder", _is_path, "a path"),
         ("scene scenes baseline source", _is_data, "paths or xarray objects"),
-        ("maps result", _is_data, "paths of maps, or what `classify` returns"),
+        ("maps", _is_map, "paths of maps, or what `classify` returns"),
+        ("result", _is_drawable, "a map, a model, or the evaluation of a map of classes"),
         ("labels zones within mask layers", _is_data, "paths, xarray objects or GeoDataFrames"),
         ("dem", _is_path, "a path, copernicus or none"),
         ("bbox", lambda value: hasattr(value, "__len__") or _is_path(value), "a box or a path"),
@@ -65,6 +76,8 @@ def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
         if name not in _KINDS:
             return value
         test, wanted = _KINDS[name]
+        if name in ("maps", "result", "labels"):
+            value = _listed(value)
         if not test(value) and (value is not None or name in required):
             raise ArtexError(
                 f"{function.__name__} was given {_described(value)} as {name}: give {wanted}."
@@ -79,6 +92,15 @@ def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
 
     checked.__signature__ = signature.replace(parameters=list(named.values()))  # type: ignore[attr-defined]
     return checked
+
+
+def _listed(value: object) -> object:
+    """The maps that a `Summary` tells of, which are the joined ones if any, or a glob's paths."""
+    if hasattr(value, "require_complete"):
+        summary = value.require_complete()
+        made = (each.files for each in summary.periods or summary.scenes if each.files)
+        return list(dict.fromkeys(next(iter(files.values())) for files in made))
+    return list(value) if isinstance(value, Iterator) else value
 
 
 def _described(value: object) -> str:

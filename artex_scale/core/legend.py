@@ -100,6 +100,11 @@ class Legend:
         return chosen
 
     @property
+    def index_of(self) -> dict[int, int]:
+        """The index of each code."""
+        return {code: index for index, code in enumerate(self.codes)}
+
+    @property
     def dtype(self) -> np.dtype:
         """The smallest type that holds every code and leaves its largest value for nodata."""
         return np.min_scalar_type(max(self.codes) + 1)

@@ -64,12 +64,7 @@ class Window(NamedTuple):
 
     def relative_to(self, outer: "Window") -> "Window":
         """The same pixels, counted from the corner of `outer`."""
-        return Window(
-            self.top - outer.top,
-            self.left - outer.left,
-            self.bottom - outer.top,
-            self.right - outer.left,
-        )
+        return self.moved(-outer.top, -outer.left)
 
     def moved(self, rows: int, columns: int) -> "Window":
         top, left, bottom, right = self
@@ -83,6 +78,10 @@ class Window(NamedTuple):
     def refined(self, side: int) -> "Window":
         """The pixels of this window of cells, each of `side` × `side`."""
         return Window(*(side * edge for edge in self))
+
+    def aligned(self, side: int) -> "Window":
+        """The least window of whole cells of `side` × `side` that holds this one."""
+        return self.coarsened(side).refined(side)
 
     def grown(self, border: int) -> "Window":
         """This window with `border` more pixels on every side."""
@@ -105,12 +104,7 @@ class Window(NamedTuple):
 
     def with_halo(self, halo: int, shape: tuple[int, ...]) -> "Window":
         """The aligned block of a scene of `shape` that holds every pixel within `halo`."""
-        return Window(
-            (self.top - halo) // ALIGNMENT * ALIGNMENT,
-            (self.left - halo) // ALIGNMENT * ALIGNMENT,
-            round_up(self.bottom + halo),
-            round_up(self.right + halo),
-        ).intersection(Window.whole(shape))
+        return self.grown(halo).aligned(ALIGNMENT).intersection(Window.whole(shape))
 
     def tiles(self, side: int) -> Iterator["Window"]:
         """Squares that cover this window in reading order, cut short at its far edges."""

@@ -22,12 +22,12 @@ from artex_scale.maps.classmap import ClassMap
 from artex_scale.maps.overlaps import covered_by, own_ground
 from artex_scale.model import Model
 from artex_scale.read import SceneOptions, Source, open_scene
-from artex_scale.read.formats.rasters import open_bands
+from artex_scale.read.formats.rasters import Raster, open_bands
 from artex_scale.report import panels, pictures, quicklook
 from artex_scale.report.html import write_page
 from artex_scale.report.panels import Panel
 from artex_scale.report.wording import Headline, area, class_name, counted, percent
-from artex_scale.scene.times import time_in_name
+from artex_scale.scene.times import parse_time, time_in_name
 from artex_scale.scores.tables import Json
 
 _MOST_THUMBNAILS, _THUMBNAIL_BYTES = 2000, 4_000_000  # of them all
@@ -36,6 +36,7 @@ _THUMBNAIL_SIDE, _LEAST_DETAIL = 320, 768
 _PIXELS_READ_AGAIN = 100_000_000  # of all the scenes that are shown under their maps
 _WHOLE = 0.95  # of the most that was mapped on any date, below which a date is partial
 _MOST_DATE_TICKS = 4
+_GREY = "#5b6878"
 
 
 def report_maps(
@@ -72,11 +73,9 @@ def report_maps(
 
     content: Json = {"cards": [], "panels": [], "classes": []}
     if shown:
-        dates = _by_date(scenes, periods)
-        covered = np.stack(list(scheduler.map("count", _ground, dates.values())), axis=2)
-        mapped = _Areas(list(dates), *panels.class_areas(covered))
+        mapped = _areas(_by_date(scenes, periods), scheduler)
         content["cards"], content["panels"] = list(_cards(scenes, mapped)), panels.as_json(shown)
-        content["classes"] = list(_classes(shown[0].quicklook.legend, mapped))
+        content["classes"] = list(_classes([each.quicklook.legend for each in shown], mapped))
         content["timeline"] = _timeline(content["classes"], mapped, scenes)
     page = partial(write_page, path, facts=facts.rows, limit=facts.novelty_limit, **content)
     first, statuses = summary.scenes[0], Counter(scene.status for scene in summary.scenes)
@@ -92,7 +91,8 @@ def report_maps(
 def gallery(outcomes: Sequence[Json], most: int | None = None) -> list[Json]:
     """The outcomes, the doubtful ones first, with thumbnails that together fit a page.
 
-    Each gains a `title`, its `position` among `outcomes`, and its `band` in its map's file.
+    Each gains a `title`, its `position` among `outcomes`, and its `band` among those of
+    them that share a file.
     """
     rows, bands = list[Json](), Counter[str | None]()  # the dates of a cube share a file
     for position, row in enumerate(outcomes):
@@ -106,7 +106,8 @@ def gallery(outcomes: Sequence[Json], most: int | None = None) -> list[Json]:
         small = quicklook.of_map(_open(row), _THUMBNAIL_SIDE)
         picture = pictures.class_picture(small.classes, small.legend.colours)
         row["thumbnail"] = pictures.data_url(picture, _THUMBNAIL_BYTES // len(pictured))
-        shares = 100 * _coverage(row)[0] / max(_coverage(row)[0].sum(), 1)
+        pixels = _coverage(row)[0]
+        shares = 100 * pixels / max(pixels.sum(), 1)
         row["shares"] = list(zip(map(to_hex, small.legend.colours), shares, strict=True))
     return rows
 
@@ -118,12 +119,17 @@ def _doubt(row: Json) -> tuple[bool, bool, bool, float]:
 
 def _open(row: Json, *beside: str) -> ClassMap:
     files = {name: row["files"][name] for name in ("classes", *beside) if name in row["files"]}
-    rasters = {name: open_bands(file, name)[row["band"]] for name, file in files.items()}
+    rasters = {name: _own_band(row, open_bands(file, name)) for name, file in files.items()}
     names = {each["code"]: each["name"] for each in row["classes"]}
     legend = Legend.of(names, rasters["classes"].colours)
-    index_of = {code: index for index, code in enumerate(legend.codes)}
-    confidence, novelty = rasters.get("confidence"), rasters.get("novelty")
-    return ClassMap(rasters["classes"], legend, index_of, confidence, novelty, files["classes"])
+    sides = rasters.get("confidence"), rasters.get("novelty")
+    return ClassMap(rasters["classes"], legend, legend.index_of, *sides, files["classes"])
+
+
+def _own_band(row: Json, bands: Sequence[Raster]) -> Raster:
+    """A store of periods also holds those that the run does not list, so the time comes first."""
+    time, listed = row["time"] and parse_time(row["time"]), bands[row["band"]]
+    return next((band for band in (listed, *bands) if band.time == time), listed)
 
 
 def _panel(task: tuple[Json, int]) -> Panel:
@@ -147,8 +153,8 @@ def _by_date(scenes: Sequence[Json], periods: Sequence[Json]) -> dict[str, list[
     return joined if len(joined) > 1 or (joined and len(days) <= 1) else days
 
 
-def _ground(rows: Sequence[Json]) -> NDArray:
-    """The `coverage` of some maps, in which ground that they share counts for the first alone.
+def _ground(rows: Sequence[Json]) -> list[NDArray]:
+    """The `coverage` of each map, in which ground that they share counts for the first alone.
 
     How much of each class is shared is found on reduced maps, so that no archive is read again.
     """
@@ -163,15 +169,27 @@ def _ground(rows: Sequence[Json]) -> NDArray:
             shared = covered_by(others, grid, grid.window, classes >= 0)
             count = partial(np.bincount, minlength=len(own.legend))
             covered *= 1 - count(classes[shared]) / np.maximum(count(classes[classes >= 0]), 1)
-    return np.sum(coverages, axis=0)
+    return coverages
 
 
 class _Areas(NamedTuple):
     """Each class's area on each date."""
 
+    names: list[str]
     dates: list[str]
     areas: NDArray
     unit: str
+
+
+def _areas(dates: Mapping[str, Sequence[Json]], scheduler: Scheduler) -> _Areas:
+    """Classes go by their names, since a map that was kept may have those of an earlier model."""
+    names = list(dict.fromkeys(c["name"] for row in chain(*dates.values()) for c in row["classes"]))
+    totals = np.zeros((2, len(names), len(dates)))
+    grounds = scheduler.map("count", _ground, dates.values())
+    for day, (rows, coverages) in enumerate(zip(dates.values(), grounds, strict=True)):
+        for row, covered in zip(rows, coverages, strict=True):
+            totals[:, [names.index(each["name"]) for each in row["classes"]], day] += covered
+    return _Areas(names, list(dates), *panels.class_areas(totals))
 
 
 def _cards(scenes: Sequence[Json], mapped: _Areas) -> Iterator[Headline]:
@@ -186,12 +204,15 @@ def _cards(scenes: Sequence[Json], mapped: _Areas) -> Iterator[Headline]:
             yield Headline(name, percent(np.average(values, weights=weights)), meaning)
 
 
-def _classes(legend: Legend, mapped: _Areas) -> Iterator[Json]:
+def _classes(legends: Sequence[Legend], mapped: _Areas) -> Iterator[Json]:
     """Each class with its area, or with its largest if there are several dates."""
-    for name, colour, own in zip(legend.names, legend.colours, mapped.areas, strict=True):
+    colours = {
+        n: to_hex(c) for each in legends for n, c in zip(each.names, each.colours, strict=True)
+    }
+    for name, own in zip(mapped.names, mapped.areas, strict=True):
         size, peak = f"{area(own.max())} {mapped.unit}", mapped.dates[own.argmax()] or "no date"
         size = f"at most {size} ({peak})" if len(mapped.dates) > 1 else size
-        yield {"name": class_name(name), "colour": to_hex(colour), "size": size}
+        yield {"name": class_name(name), "colour": colours.get(name, _GREY), "size": size}
 
 
 def _timeline(classes: Sequence[Json], mapped: _Areas, scenes: Sequence[Json]) -> Json | None:
@@ -212,7 +233,7 @@ def _timeline(classes: Sequence[Json], mapped: _Areas, scenes: Sequence[Json]) -
     for position, time in enumerate(times):
         if min(time - times[ticks[-1]], 1 - time) >= 1 / (_MOST_DATE_TICKS - 1):
             ticks.append(position)
-    named = [*classes, {"name": "All that was mapped", "colour": "#5b6878"}]
+    named = [*classes, {"name": "All that was mapped", "colour": _GREY}]
     return {
         "dates": dates,
         "times": times.tolist(),

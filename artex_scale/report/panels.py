@@ -5,7 +5,7 @@ import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -78,8 +78,7 @@ def scene_picture(scene: Scene, backscatter: NDArray) -> Image.Image:
 
 def close_up(pixel: tuple[int, int], area: Window) -> Window:
     """The surroundings of a pixel, for an area that is too large to show them."""
-    top, left = (place - _CLOSE_UP // 2 for place in pixel)
-    return Window(top, left, top + _CLOSE_UP, left + _CLOSE_UP).intersection(area)
+    return Window(*pixel, *pixel).grown(_CLOSE_UP // 2).intersection(area)
 
 
 def class_areas(coverage: NDArray) -> tuple[NDArray, str]:
@@ -143,15 +142,11 @@ def _paths(shapes: Iterable[shapely.Geometry], step: int, room: int) -> str:
 
 
 def svg_path(shape: shapely.Geometry) -> str:
-    return "".join(_subpaths(shape))
-
-
-def _subpaths(shape: shapely.Geometry) -> Iterator[str]:
     if hasattr(shape, "geoms"):
-        for part in shape.geoms:
-            yield from _subpaths(part)
-    elif shape.geom_type == "Polygon":
-        yield from _subpaths(shape.boundary)
-    elif not shape.is_empty:
-        points = "L".join(f"{x:.1f} {y:.1f}" for x, y in shape.coords)
-        yield f"M{points}" + ("m-1.5 0h3m-1.5 -1.5v3" if shape.geom_type == "Point" else "")
+        return "".join(map(svg_path, shape.geoms))
+    if shape.is_empty:
+        return ""
+    if shape.geom_type == "Polygon":
+        return svg_path(shape.boundary)
+    points = "L".join(f"{x:.1f} {y:.1f}" for x, y in shape.coords)
+    return f"M{points}" + ("m-1.5 0h3m-1.5 -1.5v3" if shape.geom_type == "Point" else "")

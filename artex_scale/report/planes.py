@@ -45,8 +45,7 @@ def stage_planes(stage: Stage, made: Mapping[str, NDArray], step: int = 1) -> By
     outputs = {output.name: output for output in stage.outputs}
     legend = outputs["classes"].legend
     assert legend
-    index_of = {code: index for index, code in enumerate(legend.codes)}
-    classes = class_plane(to_indices(middles(made["classes"][0], step), index_of))
+    classes = class_plane(to_indices(middles(made["classes"][0], step), legend.index_of))
     values = (value_plane(n, middles(made[n][0], step), outputs[n].scale) for n in STEPS)
     return np.array([classes, *values])
 

@@ -75,8 +75,6 @@ def plot(result: Any, ax: Axes | None = None, *, layer: str = "classes") -> Axes
     """
     if hasattr(result, "legend") and not hasattr(result, "dims"):
         return result.plot(ax)
-    if hasattr(result, "require_complete"):
-        result = [scene.files["classes"] for scene in result.require_complete().scenes]
     maps = open_maps(result)
     if len(maps) > 1:
         raise ArtexError(f"There are {len(maps)} maps here: plot one of them.")

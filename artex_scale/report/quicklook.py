@@ -156,7 +156,7 @@ def _assemble(tiles: list[Window], parts: Iterable[NDArray]) -> NDArray:
 def _shown(
     stage: Stage, legend: Legend, labels: Labels, step: int, grid: Grid, tile: Window, made: Made
 ) -> tuple[Bytes, NDArray]:
-    classes = to_indices(made["classes"][0], {code: i for i, code in enumerate(legend.codes)})
+    classes = to_indices(made["classes"][0], legend.index_of)
     labelled = class_plane(middles(labels.read(grid, tile).classes, step))
     planes = np.array([*stage_planes(stage, made, step), labelled])
     return planes, coverage(classes, len(legend), grid, tile)

@@ -85,8 +85,7 @@ def _panel(
 ) -> Panel:
     small, coverage = quicklook.of_model(model, scene, labels, scheduler, progress)
     small.planes["labels"] = _on_legend(small.planes["labels"], labels, model)
-    index_of = {code: index for index, code in enumerate(model.legend.codes)}
-    top, left, bottom, right = scene.area
+    index_of, (top, left, bottom, right) = model.legend.index_of, scene.area
     errors = [
         [row, column, index_of[labelled], index_of[mapped]]
         for own, row, column, labelled, mapped in (model.assessment or {}).get("errors", ())
@@ -99,8 +98,7 @@ def _panel(
 
 def _on_legend(plane: Bytes, labels: Labels, model: Model) -> Bytes:
     """An update drops any class whose labels were all replaced."""
-    codes = model.legend.codes
-    places = [codes.index(code) + 1 if code in codes else 0 for code in labels.legend.codes]
+    places = [model.legend.index_of.get(code, -1) + 1 for code in labels.legend.codes]
     return np.array([0, *places], np.uint8)[plane]
 
 

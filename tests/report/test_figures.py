@@ -1,7 +1,10 @@
 """Reports name the right label, place and area, to a mouse, a finger, a keyboard and a printer."""
 
+import base64
 import json
 import re
+import shutil
+import zlib
 from dataclasses import replace
 
 import geopandas
@@ -9,6 +12,7 @@ import numpy as np
 import pytest
 import shapely
 from affine import Affine
+from matplotlib.figure import Figure
 
 import artex_scale as artex
 from artex_scale.core.legend import Legend
@@ -97,6 +101,66 @@ def test_a_scene_outside_the_area_is_no_error_and_comes_last(flood, visit, tmp_p
     page = visit(tmp_path / "r.html")
     assert page.locator(".gallery li").last.get_attribute("class") == "outside"
     assert page.locator(".error").count() == 0
+
+
+def panels_in(report):
+    return json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', report.read_text())[1])["panels"]
+
+
+def test_a_new_day_of_a_store_is_shown_with_its_own_map(flood, tmp_path):
+    folder, _, model = flood
+    scenes, store = sorted((folder / "scenes").iterdir()), tmp_path / "days.zarr"
+    artex.classify(model, scenes[:2], store, by="day", confidence=True)
+    summary = artex.classify(model, scenes[4:6], store, by="day", report=tmp_path / "r.html")
+    (day,), shown = summary.periods, panels_in(tmp_path / "r.html")[0]
+    plane = np.frombuffer(zlib.decompress(base64.b64decode(shown["planes"]["classes"])), np.uint8)
+    assert shown["title"] == day.name
+    assert np.bincount(plane)[1:].tolist() == [each["pixels"] for each in day.classes]
+
+
+def test_a_day_that_was_kept_with_other_classes_has_its_areas_under_their_names(flood, tmp_path):
+    folder, _, model = flood
+    scenes, maps = sorted((folder / "scenes").iterdir()), tmp_path / "maps"
+    gone = shutil.copy(scenes[0], tmp_path)
+    artex.classify(model, gone, maps, by="day", confidence=True)
+    (tmp_path / scenes[0].name).unlink()
+    options = {"by": "day", "unknown": True, "report": tmp_path / "r.html"}
+    kept, new = artex.classify(model, scenes[4], maps, **options).periods
+    assert (len(kept.classes), len(new.classes)) == (2, 3)
+    cells = re.findall(r'<td class="text">([\d.]+)</td>', (tmp_path / "r.html").read_text())
+    old, now = ([each["area_km2"] for each in day.classes] for day in (kept, new))
+    expected = [*old, 0, sum(old), *now, sum(now)]
+    assert list(map(float, cells)) == pytest.approx(expected, rel=0.01)
+
+
+def test_a_summary_plots_the_map_that_was_asked_for(flood, tmp_path):
+    folder, _, model = flood
+    scenes, valley = sorted((folder / "scenes").iterdir())[:2], Flood((160, 224)).grid
+    (west, east), (north, south) = valley.georef.to_world([5, 40], [5, 100])
+    box = [west, south, east, north, valley.crs.to_string()]
+    for name, options in {"joined": {"by": "day"}, "cut": {"bbox": box}}.items():
+        summary = artex.classify(model, scenes, tmp_path / name, **options)
+        assert artex.plot(summary, Figure().subplots()).images
+    with pytest.raises(artex.ArtexError, match="No class map"):
+        artex.plot(artex.classify(model, scenes, tmp_path / "dry", dry_run=True))
+    with pytest.raises(artex.ArtexError):
+        artex.plot(artex.features(scenes[0], tmp_path / "planes.tif", step=8))
+
+
+def test_a_summary_or_a_glob_stands_for_its_files(job):
+    for maps in (job.summary, job.folder.glob("map.tif")):
+        scores = artex.evaluate(maps, job.folder.glob("labels.geojson"))
+        np.testing.assert_array_equal(scores.confusion.counts, job.evaluation.confusion.counts)
+    with pytest.raises(artex.ArtexError, match="as maps: give"):
+        artex.evaluate(job.model, job.folder / "labels.geojson")
+
+
+def test_an_evaluation_shows_a_map_on_which_no_label_falls(job, tmp_path):
+    far = AffineGrid(Affine.translation(30_000, 0) @ GRID.transform, GRID.crs)
+    bare = write_raster(tmp_path / "far.tif", np.ones((40, 40), np.uint8), far, names={1: "shadow"})
+    maps, report = [job.folder / "map.tif", bare], tmp_path / "r.html"
+    artex.evaluate(maps, job.folder / "labels.geojson", report=report)
+    assert [each["title"] for each in panels_in(report)] == ["map.tif", "far.tif"]
 
 
 def test_on_a_phone_a_tapped_spot_and_the_zoom_outlast_a_change_of_date(flood, visit):
