@@ -8,34 +8,23 @@ import gc
 import os
 import platform
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
 from artex_scale import __version__
-from artex_scale.cli import console
+from artex_scale.cli import commands, console, evaluate, info, train
 
-#: Each command's module, in the order of a job.
+#: In the order of a job.
 COMMANDS = {
-    "demo": "commands",
-    "label": "commands",
-    "train": "train",
-    "classify": "commands",
-    "changes": "commands",
-    "sample": "evaluate",
-    "evaluate": "evaluate",
-    "suggest": "commands",
-    "summarise": "commands",
-    "zonal": "commands",
-    "polygons": "commands",
-    "run": "commands",
-    "discover": "commands",
-    "features": "commands",
-    "ingest": "commands",
-    "info": "info",
+    str(command.name): command
+    for command in (
+        *(commands.demo, commands.label, train.train, commands.classify, commands.changes),
+        *(evaluate.sample, evaluate.evaluate, commands.suggest),
+        *(commands.summarise, commands.zonal, commands.polygons, commands.run),
+        *(commands.discover, commands.features, commands.ingest, info.info),
+    )
 }
-
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -44,17 +33,14 @@ class _Artex(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        return getattr(import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name)
-
     def invoke(self, ctx: click.Context) -> Any:
         with console.messages(), console.failures_as_sentences():
             return super().invoke(ctx)
 
 
-@click.group(cls=_Artex, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Artex, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="artex")
 def artex() -> None:
     """Class rasters from radar scenes and a few labelled polygons. Start with `artex demo`."""

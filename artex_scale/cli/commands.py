@@ -10,26 +10,21 @@ import click
 import artex_scale
 from artex_scale.cli.console import computing, progress_bars
 from artex_scale.cli.evaluate import describe
-from artex_scale.cli.flags import flags, json_flag, output_flag, rasters_flag, scenes_argument
+from artex_scale.cli.flags import flags, json_flag, maps_argument, output_flag, scenes_argument
 from artex_scale.core import options
-from artex_scale.core.locations import command_line
-from artex_scale.core.options import (
-    LabellingOptions,
-    SchedulerOptions,
-    SeedOption,
-    SuggestOptions,
-)
+from artex_scale.core.locations import command_line, redact
+from artex_scale.report.wording import counted
 
 if TYPE_CHECKING:
-    from artex_scale.jobs.summary import Summary
+    from artex_scale.jobs.summary import Outcome, Summary
 
-_maps_argument = click.argument("maps", metavar="MAP...", nargs=-1, required=True)
+_RASTERS = "x.tif, x.zarr, or a folder for one GeoTIFF a scene; on a disk or in a bucket."
 
 
 @click.command()
 @click.argument("model")
 @scenes_argument
-@rasters_flag
+@output_flag(_RASTERS)
 @flags(options.ClassifyOptions)
 @json_flag
 def classify(model: str, scenes: tuple[str, ...], as_json: bool, **given: object) -> None:
@@ -71,7 +66,7 @@ def run(pipeline: str, as_json: bool, **given: object) -> None:
 
 @click.command()
 @scenes_argument
-@rasters_flag
+@output_flag(_RASTERS)
 @flags(options.DiscoverOptions)
 @json_flag
 def discover(scenes: tuple[str, ...], as_json: bool, **given: object) -> None:
@@ -84,7 +79,7 @@ def discover(scenes: tuple[str, ...], as_json: bool, **given: object) -> None:
 
 @click.command()
 @scenes_argument
-@rasters_flag
+@output_flag(_RASTERS)
 @flags(options.FeaturesOptions)
 @json_flag
 def features(scenes: tuple[str, ...], as_json: bool, **given: object) -> None:
@@ -128,7 +123,7 @@ def summarised(
 
 
 @click.command()
-@_maps_argument
+@maps_argument
 @click.option(
     "--class",
     "classes",
@@ -147,8 +142,6 @@ def summarise(
     A MAP is a file, a folder or a Zarr cube. The bands are frequency (0 to 1), observations, first
     and last (days since 1970), and days.
     """
-    from artex_scale.core.locations import redact
-
     with computing() as progress:
         summary = artex_scale.summarise(maps, classes, output, progress=progress, **given)  # type: ignore[call-overload]
     was_made = summary.scenes[0].status == "made"
@@ -156,25 +149,23 @@ def summarise(
 
 
 @click.command()
-@_maps_argument
+@maps_argument
 @click.option("--zones", metavar="FILE", required=True, help="Polygons, such as parcels.")
 @output_flag("x.csv, x.gpkg or x.geojson.")
-@flags(SchedulerOptions)
+@flags(options.SchedulerOptions)
 def zonal(maps: tuple[str, ...], zones: str, output: str, **given: object) -> None:
     """Give each polygon's class and areas, by date.
 
     A MAP is a file, a folder or a Zarr cube. Each row has the zone's own fields, the date, the
     prevailing class, the share that is mapped, and the area of each class.
     """
-    from artex_scale.core.locations import redact
-
     with computing() as progress:
         rows = artex_scale.zonal(maps, zones, output, progress=progress, **given)  # type: ignore[call-overload]
-    click.echo(f"Wrote {rows:,} row{'s' * (rows != 1)} to {redact(output)}.")
+    click.echo(f"Wrote {counted(rows, 'row')} to {redact(output)}.")
 
 
 @click.command()
-@_maps_argument
+@maps_argument
 @output_flag("x.gpkg.")
 @flags(options.PolygonsOptions)
 def polygons(maps: tuple[str, ...], output: str, **given: Unpack[options.PolygonsOptions]) -> None:
@@ -182,8 +173,6 @@ def polygons(maps: tuple[str, ...], output: str, **given: Unpack[options.Polygon
 
     A MAP is a file, a folder or a Zarr cube. Each patch gets its class, its true area and its date.
     """
-    from artex_scale.core.locations import redact
-
     with computing() as progress:
         status = artex_scale.polygons(maps, output, progress=progress, **given)
     words = {"made": "Wrote {}.", "skipped": "{} is up to date.", "pending": "{} is to be made."}
@@ -194,19 +183,17 @@ def polygons(maps: tuple[str, ...], output: str, **given: Unpack[options.Polygon
 @click.argument("model")
 @scenes_argument
 @output_flag("x.gpkg or x.geojson.", "FILE")
-@flags(SuggestOptions)
+@flags(options.SuggestOptions)
 def suggest(
-    model: str, scenes: tuple[str, ...], output: str, **settings: Unpack[SuggestOptions]
+    model: str, scenes: tuple[str, ...], output: str, **given: Unpack[options.SuggestOptions]
 ) -> None:
     """Find the most useful places to label next.
 
     Fill in the `class` field of those you can tell, and train with this file as one more --labels.
     A further round into the same file keeps your answers.
     """
-    from artex_scale.workflows.suggest import suggest
-
     with computing() as progress:
-        places = suggest(model, scenes, output, progress=progress, **settings)
+        places = artex_scale.suggest(model, scenes, output, progress=progress, **given)
     for scene in dict.fromkeys(place.scene for place in places):
         click.echo(scene)
         for rank, place in enumerate(places, 1):
@@ -214,8 +201,8 @@ def suggest(
                 top, left, _, _ = place.window
                 click.echo(f"{rank:4}. row {top}, column {left}: {place.reason}")
     click.echo(
-        f"Fill in the class field of {output}, reshaping or skipping any square that covers two "
-        "classes. Then give it to `artex train` as one more --labels."
+        f"Fill in the class field of {redact(output)}, reshaping or skipping any square that "
+        "covers two classes. Then give it to `artex train` as one more --labels."
     )
 
 
@@ -233,32 +220,31 @@ def suggest(
     metavar="MODEL",
     help="Where the model is saved; by default beside the labels.",
 )
-@flags(LabellingOptions)
+@flags(options.LabellingOptions)
 def label(
-    scenes: tuple[str, ...], labels: str, output: str | None, **options: Unpack[LabellingOptions]
+    scenes: tuple[str, ...],
+    labels: str,
+    output: str | None,
+    **given: Unpack[options.LabellingOptions],
 ) -> None:
     """Draw labels in a browser, and see the map follow.
 
     Every edit is saved in the label file at once. A button on the page saves the model.
     """
-    from artex_scale.label_page.launch import label
-
     # Rasterio silences this round each call, which fails when threads overlap.
     warnings.filterwarnings("ignore", "Dataset has no geotransform")
     with progress_bars() as progress:
-        page = label(scenes, labels, output, wait=False, progress=progress, **options)
+        page = artex_scale.label(scenes, labels, output, wait=False, progress=progress, **given)
     page.wait()
 
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", default="artex-demo")
-@flags(SeedOption)
+@flags(options.SeedOption)
 def demo(folder: str, seed: int) -> None:
     """Map and score a simulated scene, a flood and a forest."""
-    from artex_scale.pipeline.demo import demo
-
     with computing() as progress:
-        made = demo(folder, seed=seed, progress=progress)
+        made = artex_scale.demo(folder, seed=seed, progress=progress)
     click.echo("\n".join(describe(made.evaluation.to_json())))
     click.echo(f"\nLook at {made.picture}, or explore {made.report}. The same job, step by step:")
     for words in [
@@ -270,8 +256,7 @@ def demo(folder: str, seed: int) -> None:
 
     click.echo("\nA flood, told from the river and from sand by the earlier dates:")
     for period, accuracy in zip(made.flood.periods, made.flood_accuracy.values(), strict=True):
-        area = next(each["area_km2"] for each in period.classes if each["name"] == "flood")
-        click.echo(f"  {period.name}  {area:5.1f} km² of flood, {accuracy:.1%} of pixels right")
+        click.echo(f"{_flooded(period)}, {accuracy:.1%} of pixels right")
     report, pipeline = made.pipeline.parent / "maps/report.html", command_line([made.pipeline])
     click.echo(f"Explore {report}. To run it again: artex run {pipeline}")
 
@@ -279,11 +264,15 @@ def demo(folder: str, seed: int) -> None:
     words = "classify", "water", scenes, "--baseline", scenes, "--by", "day", "-o", water
     click.echo(f"\nThe same flood with no labels: artex {command_line(words)}")
     for period in made.water.periods:
-        area = next(each["area_km2"] for each in period.classes if each["name"] == "flood")
-        click.echo(f"  {period.name}  {area:5.1f} km² of flood")
+        click.echo(_flooded(period))
     words = "changes", made.changes.with_name("scenes"), "-o", made.changes
     click.echo(f"\nA forest's clearings, with no labels: artex {command_line(words)}")
     click.echo(
         f"  {made.dated:.1%} are dated within 24 days, and {made.false_alarms:.1%} of the other "
         "ground has a date"
     )
+
+
+def _flooded(period: "Outcome") -> str:
+    area = next(each["area_km2"] for each in period.classes if each["name"] == "flood")
+    return f"  {period.name}  {area:5.1f} km² of flood"

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 import click
 
+import artex_scale
 from artex_scale.cli.console import computing
-from artex_scale.cli.flags import flags, json_flag, output_flag
+from artex_scale.cli.flags import flags, json_flag, labels_flag, maps_argument, output_flag
 from artex_scale.core.options import EvaluateOptions, SampleOptions
 from artex_scale.report.wording import area, caveats, headlines, interval, percent, score
 
@@ -26,10 +27,8 @@ def sample(
     Once their class is filled in, `artex evaluate` gives each class's true area and accuracy, for
     this map or any other of the same ground.
     """
-    from artex_scale.workflows.sample import sample
-
     with computing() as progress:
-        drawn = asdict(sample(maps, output, progress=progress, **options))
+        drawn = asdict(artex_scale.sample(maps, output, progress=progress, **options))
     click.echo(json.dumps(drawn, indent=2) if as_json else "\n".join(_describe_sample(drawn)))
 
 
@@ -37,24 +36,14 @@ def _describe_sample(drawn: dict[str, Any]) -> Iterator[str]:
     rows = ([s["name"], area(s["area"]), f"{s['points']:,}"] for s in drawn["strata"])
     yield from _table([["stratum", drawn["unit"], "points"], *rows])
     yield "\nIf about a tenth of each class is wrong, expect 95% intervals such as these:"
-    yield from _table(
-        [
-            [c["name"], area(c["area"]), "±", area(c["expected_margin"]), drawn["unit"]]
-            for c in drawn["classes"]
-        ]
-    )
+    rows = ([c["name"], area(c["area"]), "±", area(c["expected_margin"])] for c in drawn["classes"])
+    yield from _table([[*row, drawn["unit"]] for row in rows])
     yield "\nFill in each point's class with `artex label` or a GIS, then run `artex evaluate`."
 
 
 @click.command()
-@click.argument("maps", metavar="MAP...", nargs=-1, required=True)
-@click.option(
-    "--labels",
-    metavar="FILE",
-    multiple=True,
-    required=True,
-    help="Polygons, points or a raster that training never saw: once, or once for each map.",
-)
+@maps_argument
+@labels_flag("Polygons, points or a raster that training never saw: once, or once for each map.")
 @flags(EvaluateOptions)
 @json_flag
 def evaluate(
@@ -68,10 +57,8 @@ def evaluate(
     Several maps are pooled. Labels that are points also give each class's area with a 95% interval.
     A map of dates is scored against points that have the date of their change, or none.
     """
-    from artex_scale.workflows.evaluate import evaluate
-
     with computing() as progress:
-        scores = evaluate(maps, labels, progress=progress, **options).to_json()
+        scores = artex_scale.evaluate(maps, labels, progress=progress, **options).to_json()
     lines = _describe_dates(scores) if "false_alarms" in scores else describe(scores)
     click.echo(json.dumps(scores, indent=2) if as_json else "\n".join(lines))
 

@@ -26,8 +26,7 @@ def flags(
 
 
 def _flag(name: str, option: Option, hidden: bool) -> Callable[[Command], Command]:
-    spelling = option.flag or f"--{name.replace('_', '-')}"
-    flag = partial(click.option, spelling, name, hidden=hidden)
+    flag = partial(click.option, option.spelling(name), name, hidden=hidden)
     if option.type is click.BOOL:
         return flag(is_flag=True, default=option.default, help=option.help)
 
@@ -50,12 +49,10 @@ def output_flag(help: str, metavar: str = "OUT") -> Callable[[Command], Command]
     return click.option("-o", "--output", required=True, metavar=metavar, help=help)
 
 
+def labels_flag(help: str) -> Callable[[Command], Command]:
+    return click.option("--labels", required=True, metavar="FILE", multiple=True, help=help)
+
+
 scenes_argument = click.argument("scenes", metavar="SCENE...", nargs=-1, required=True)
+maps_argument = click.argument("maps", metavar="MAP...", nargs=-1, required=True)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-rasters_flag = click.option(
-    "-o",
-    "--output",
-    required=True,
-    metavar="OUT",
-    help="x.tif, x.zarr, or a folder for one GeoTIFF a scene; on a disk or in a bucket.",
-)

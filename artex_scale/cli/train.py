@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import artex_scale
 from artex_scale.cli.console import computing
-from artex_scale.cli.flags import flags, output_flag, scenes_argument
+from artex_scale.cli.flags import flags, labels_flag, output_flag, scenes_argument
+from artex_scale.core.locations import redact
 from artex_scale.core.options import TrainOptions
 from artex_scale.core.settings import SETTINGS
+from artex_scale.report.wording import held_out_score, percent
 
 if TYPE_CHECKING:
     from artex_scale.model import Model
@@ -24,13 +27,7 @@ def _show_settings(context: click.Context, _: click.Parameter, is_asked: bool) -
 
 @click.command()
 @scenes_argument
-@click.option(
-    "--labels",
-    metavar="FILE",
-    multiple=True,
-    required=True,
-    help="Polygons, points or a raster of classes: once, or once for each scene.",
-)
+@labels_flag("Polygons, points or a raster of classes: once, or once for each scene.")
 @output_flag("The model file to write.", "MODEL")
 @flags(TrainOptions)
 @flags(SETTINGS, hidden=True)
@@ -47,18 +44,15 @@ def train(scenes: tuple[str, ...], labels: tuple[str, ...], output: str, **given
 
     The default preset chooses its own settings by mapping held-out labels.
     """
-    from artex_scale.workflows.train import train
-
     with computing() as progress:
-        model = train(scenes, labels, output, progress=progress, **given)
-    click.echo("\n".join(describe(model, output)))
+        model = artex_scale.train(scenes, labels, output, progress=progress, **given)
+    click.echo("\n".join(describe(model, redact(output))))
 
 
 def describe(model: "Model", path: str) -> Iterator[str]:
     """The lines that tell what training found."""
     import numpy as np
 
-    from artex_scale.report.wording import held_out_score, percent
     from artex_scale.scores.accuracy import Confusion
 
     yield f"{path}: {len(model.legend)} classes ({', '.join(model.legend.names)})."

@@ -39,12 +39,12 @@ Options = TypeVar("Options", bound=Mapping[str, object])
 Locate = Callable[[str], str]
 
 
-def whole_text(text: str, locate: Locate) -> str:
+def _whole_text(text: str, locate: Locate) -> str:
     """`Option.paths` for a value that is a path."""
     return locate(text)
 
 
-def if_file(text: str, locate: Locate) -> str:
+def _if_file(text: str, locate: Locate) -> str:
     """`Option.paths` for a value that is a path only if it has a file's suffix."""
     return locate(text) if re.search(r"\.[a-z]+(#.*)?$", text, re.IGNORECASE) else text
 
@@ -80,6 +80,10 @@ class Option:
     multiple: bool = False
     #: Finds the paths in a value from a pipeline file.
     paths: Callable[[str, Locate], str] | None = None
+
+    def spelling(self, name: str) -> str:
+        """The flag of the option that has this `name`."""
+        return self.flag or f"--{name.replace('_', '-')}"
 
     def convert(self, value: object) -> object:
         """A value or its text, checked. Raises `ValueError` with the cause."""
@@ -148,8 +152,8 @@ def flag(help: str) -> Option:
     return Option(help, click.BOOL, default=False)
 
 
-def _or_none(parse: Callable[[str], float]) -> click.ParamType:
-    return Parsed(lambda text: "none" if str(text).lower() == "none" else parse(text), "a number")
+def _nodata(text: str) -> float | str:
+    return "none" if str(text).lower() == "none" else float(text)
 
 
 def _crs(crs: object) -> str:
@@ -160,6 +164,9 @@ def _size(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise ValueError
     return float(text)
+
+
+_DAY = Parsed(lambda day: date.fromisoformat(str(day)[:10]), "a date such as 2024-05-13")
 
 
 class OneDateOptions(TypedDict, total=False):
@@ -176,7 +183,7 @@ class OneDateOptions(TypedDict, total=False):
         float | Literal["none"] | None,
         Option(
             "The value that marks missing pixels, in place of the file's own.",
-            _or_none(float),
+            Parsed(_nodata, "a number"),
             "VALUE|none",
         ),
     ]
@@ -185,7 +192,7 @@ class OneDateOptions(TypedDict, total=False):
         Option(
             "Use only this area: a box, or the polygons of a file.",
             metavar="W,S,E,N[,CRS]|FILE",
-            paths=if_file,
+            paths=_if_file,
         ),
     ]
     mask: Annotated[
@@ -227,7 +234,7 @@ class ReadOptions(OneDateOptions, total=False):
             "See each scene against the usual state of its ground in the earlier of these.",
             metavar="SCENE",
             multiple=True,
-            paths=whole_text,
+            paths=_whole_text,
         ),
     ]
 
@@ -350,26 +357,13 @@ class WithdrawOption(TypedDict, total=False):
     ]
 
 
-def _day(day: object) -> date:
-    return date.fromisoformat(str(day)[:10])
-
-
 class WindowOptions(TypedDict, total=False):
     """Which dates count. `from` is a word of Python's, so its keyword is `from_`."""
 
     from_: Annotated[
-        str | date | None,
-        Option(
-            "The first day that counts.",
-            Parsed(_day, "a date such as 2024-05-13"),
-            "DATE",
-            flag="--from",
-        ),
+        str | date | None, Option("The first day that counts.", _DAY, "DATE", flag="--from")
     ]
-    to: Annotated[
-        str | date | None,
-        Option("The last day that counts.", Parsed(_day, "a date such as 2024-05-13"), "DATE"),
-    ]
+    to: Annotated[str | date | None, Option("The last day that counts.", _DAY, "DATE")]
 
 
 class RunningOptions(WindowOptions, total=False):
@@ -454,7 +448,7 @@ class LearningOptions(PresetOption, PairingOptions, SeriesOption, SeedOption, to
     update: Annotated[
         "File | Model | None",
         Option(
-            "Add to what this model knows. It is not changed.", metavar="MODEL", paths=whole_text
+            "Add to what this model knows. It is not changed.", metavar="MODEL", paths=_whole_text
         ),
     ]
     priors: Annotated[
@@ -494,10 +488,7 @@ class DrawOptions(SeedOption, total=False):
 class SampleOptions(DrawOptions, SchedulerOptions, total=False):
     """The options of `sample`."""
 
-    day: Annotated[
-        str | date | None,
-        Option("Which day's map, of several.", Parsed(_day, "a date such as 2024-05-13"), "DATE"),
-    ]
+    day: Annotated[str | date | None, Option("Which day's map, of several.", _DAY, "DATE")]
 
 
 class PatchOptions(MinAreaOption, total=False):

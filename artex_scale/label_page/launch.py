@@ -194,8 +194,6 @@ def _classify_command(model: Location, scenes: Source, reading: Mapping[str, obj
     words = ["artex", "classify", redact(model), *spelled(scenes, "SCENE")]
     for name, option in declared(ReadOptions).items():
         if values := spelled(reading[name], "FILE"):
-            flag = option.flag or f"--{name.replace('_', '-')}"
-            words += [
-                f"{flag}={each}" for each in (values if option.multiple else [",".join(values)])
-            ]
+            given = values if option.multiple else [",".join(values)]
+            words += [f"{option.spelling(name)}={each}" for each in given]
     return command_line([*words, "-o", "maps", "--report", "maps.html"])

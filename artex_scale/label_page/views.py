@@ -54,10 +54,8 @@ class View:
     @classmethod
     def of(cls, area: Window, wanted: Window, step: int) -> "View":
         """The part of `wanted` in a scene's `area`, in whole squares from the area's corner."""
-        part = wanted.intersection(area).relative_to(area)
-        top, left = area.top + part.top // step * step, area.left + part.left // step * step
-        far = area.top + round_up(part.bottom, step), area.left + round_up(part.right, step)
-        return cls(Window(top, left, *far).intersection(area), step)
+        part = wanted.intersection(area).relative_to(area).aligned(step)
+        return cls(part.moved(area.top, area.left).intersection(area), step)
 
     @property
     def is_coarse(self) -> bool:
@@ -286,6 +284,7 @@ class Views:
             return self._pyramids[number]
 
     def _fill(self, number: int, pyramid: Pyramid) -> None:
+        self.failures.pop(number, None)
         try:
             pyramid.fill(self._scheduler)
         except Exception as error:  # which the executor would keep to itself

@@ -145,5 +145,4 @@ class Labels:
 def grid_cells(extent: Window, side: int) -> Iterator[Window]:
     """The parts of `extent` in each cell of the grid that starts at the scene's corner."""
     if extent.size:
-        whole_cells = extent.coarsened(side).refined(side)
-        yield from (cell.intersection(extent) for cell in whole_cells.tiles(side))
+        yield from (cell.intersection(extent) for cell in extent.aligned(side).tiles(side))

@@ -10,7 +10,7 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.labels.base import LabelFile, Labels, LabelSource, LabelSources
 from artex_scale.labels.classes import MAX_CLASSES, LabelClass, merge
-from artex_scale.labels.finding import find_labels, name_of
+from artex_scale.labels.finding import find_labels, source_name
 from artex_scale.labels.raster import LabelRaster
 from artex_scale.labels.unlabelled import NoLabel, Unlabelled, without_unlabelled
 from artex_scale.read.formats.rasters import open_bands
@@ -75,7 +75,7 @@ def _one_class_each(files: list[LabelFile], homes: Sequence[str]) -> list[LabelF
     marks = {e.name or e.code for m in masks for e in m.classes if e.name or e.code in m.codes}
     if len(masks) < len(files) or list(map(type, marks)) != [int] or len({*homes}) == len(files):
         return files
-    words = [_WORD.findall(name_of(mask.source)) for mask in masks]
+    words = [_WORD.findall(source_name(mask.source)) for mask in masks]
     shared = set(words[0]).intersection(*words).union(*map(_WORD.findall, homes))
     names = [" ".join(word for word in own if word not in shared) for own in words]
     scenes = ([m for m, own in zip(masks, homes, strict=True) if own == home] for home in {*homes})

@@ -50,7 +50,7 @@ def label_files(sources: LabelSources) -> list[str]:
     return [file for location in locations for file in with_side_files(str(location))]
 
 
-def name_of(source: LabelSource) -> str:
+def source_name(source: LabelSource) -> str:
     """A file's name without its suffix, or the name of its layer. Other sources have none."""
     if not isinstance(source, str | os.PathLike):
         return ""

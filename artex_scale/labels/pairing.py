@@ -18,7 +18,7 @@ from artex_scale.geo.georef import Unreferenced
 from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import Coverage, Header, LabelFile, Labels, LabelSources
 from artex_scale.labels.files import open_files
-from artex_scale.labels.finding import Found, find_labels, name_of, namesakes
+from artex_scale.labels.finding import Found, find_labels, namesakes, source_name
 from artex_scale.labels.label_dates import ALWAYS, LabelDate, Period, Validity, parse_label_date
 from artex_scale.labels.likeness import find_change
 from artex_scale.labels.raster import LabelRaster
@@ -140,7 +140,7 @@ def _time(scene: Header) -> datetime | None:
 
 
 def _name(scene: Header) -> str:
-    return getattr(scene, "name", None) or name_of(scene.grid.source)
+    return getattr(scene, "name", None) or source_name(scene.grid.source)
 
 
 def _is_series(scene: Header) -> bool:
@@ -149,7 +149,7 @@ def _is_series(scene: Header) -> bool:
 
 def _by_name(scenes: Sequence[Header], found: Found) -> tuple[Found, list[list[int]]]:
     """The sources that are needed, and for each the scenes that it is named after, if any."""
-    matches = namesakes(list(map(_name, scenes)), list(map(name_of, found.sources)))
+    matches = namesakes(list(map(_name, scenes)), list(map(source_name, found.sources)))
     count = len(found.sources)
     one_each = all(len(each) == 1 for each in matches) and len({*map(tuple, matches)}) == count
     # One file, or one for each scene, need not be named after any, so a likeness may be chance.
@@ -220,7 +220,7 @@ def _check_place(file: LabelFile, grids: Sequence[Grid]) -> None:
 
 def _periods_in_names(found: Found, scenes: Sequence[Header]) -> list[Period | None]:
     """The days in the files' names, if any is a scene's. Otherwise they may be days of saving."""
-    times = [time_in_name(name_of(source)) for source in found.sources]
+    times = [time_in_name(source_name(source)) for source in found.sources]
     periods = [Period.at(time.date(), time) if time else None for time in times]
     days = {day for scene in scenes for day in _days(scene)}
     return periods if any(p and p.start in days for p in periods) else [None] * len(periods)

@@ -14,7 +14,7 @@ from artex_scale.geo.grid import Grid
 from artex_scale.labels.base import DISPUTED, LabelBlock, grid_cells
 from artex_scale.labels.classes import MAX_CLASSES, MAX_CODE, LabelClass, tidy
 from artex_scale.labels.fields import NoClassFieldError, classes_of_features
-from artex_scale.labels.finding import name_of
+from artex_scale.labels.finding import source_name
 from artex_scale.labels.label_dates import Validity, date_fields, periods_of
 from artex_scale.read.formats.shapes import PlacedShapes, Shapes, ShapeSource, place, read_shapes
 from artex_scale.storage.side_files import split_layer
@@ -36,7 +36,7 @@ class LabelShapes:
         cls, origin: ShapeSource, field: str | None = None, *, may_name_class: bool = False
     ) -> "LabelShapes":
         """With `may_name_class`, a file without a class field is one class, named after it."""
-        shapes, name = read_shapes(origin), name_of(origin)
+        shapes, name = read_shapes(origin), source_name(origin)
         source, count = shapes.source, len(shapes.geometries)
         if not count:
             raise ArtexError(f"{source} holds no polygons or points: draw some and save it again.")
