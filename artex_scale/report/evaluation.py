@@ -26,8 +26,7 @@ def report_evaluation(
     scheduler: Scheduler,
 ) -> None:
     """The pooled `scores`, and the maps where most is wrong. Each map has one of `confusions`."""
-    position_of = {each.source: position for position, each in enumerate(maps)}
-    disputed = [position_of[each["map"]] for each in scores["disagreements"]]
+    disputed = [_map_with(each, maps, labels) for each in scores["disagreements"]]
     whole = list(dict.fromkeys([*_worst(np.array(confusions)), *disputed]))
     longest = quicklook.LONGEST_SIDE // (1 + (len(whole) > 4))
     titles = panels.short_names(each.source for each in maps)
@@ -61,6 +60,17 @@ def report_evaluation(
         else f"Rings mark its patches, up to the {quicklook.MOST_PATCHES} largest.",
         disputed=rows,
         panels=panels.as_json(shown),
+    )
+
+
+def _map_with(dispute: Json, maps: Sequence[ClassMap], labels: Sequence[Labels]) -> int:
+    """The position of a disputed label's map. Its name is not enough: xarray objects share one."""
+    number = dispute["number"] - 1
+    return next(
+        position
+        for position, (each, own) in enumerate(zip(maps, labels, strict=True))
+        if each.source == dispute["map"] and number in own.outlines(each.grid)
+        if own.origin(number)[0] == dispute["file"]
     )
 
 

@@ -163,6 +163,14 @@ def test_an_evaluation_shows_a_map_on_which_no_label_falls(job, tmp_path):
     assert [each["title"] for each in panels_in(report)] == ["map.tif", "far.tif"]
 
 
+def test_a_disputed_label_is_shown_on_its_own_of_several_lazy_maps(job, tmp_path):
+    far = AffineGrid(Affine.translation(30_000, 0) @ GRID.transform, GRID.crs)
+    other = replace(job.simulation, georef=far).write_scene(tmp_path / "far.tif")
+    maps, report = artex.classify(job.model, [job.scene, other]), tmp_path / "r.html"
+    artex.evaluate(maps, job.folder / "labels.geojson", report=report)
+    assert set(re.findall(r'<tr [^>]*data-panel="(\d+)"', report.read_text())) == {"0"}
+
+
 def test_on_a_phone_a_tapped_spot_and_the_zoom_outlast_a_change_of_date(flood, visit):
     page = visit(flood[0] / "None.html", **PHONE)
     titles = page.locator("#panel option").all_inner_texts()
