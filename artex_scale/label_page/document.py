@@ -208,19 +208,19 @@ class Document:
                 self._named[entry[1].casefold()] = LabelClass(*entry)
             return list(self._named.values())
 
-    def add(self, number: int, outline: shapely.Geometry, name: str) -> str:
-        """Save a polygon that was drawn on a scene, in its pixels, and return its key.
+    def add(self, number: int, drawn: Sequence[tuple[shapely.Geometry, str]]) -> str:
+        """Save polygons in a scene's pixels, each with its class, and return the last one's key.
 
-        If its edges cross, each part is a feature, since not every layer can hold several in one.
+        If one's edges cross, each part is a feature, as not every layer can hold several in one.
         """
         scene = self._scenes[number]
         with self._step() as (now, step):
-            entry = self._class(name)
-            values = {**self._class_values(now, entry), **self._date_values(now, scene)}
-            parts = shapely.get_parts(self._on_earth(now, outline, scene.grid))
+            dates = self._date_values(now, scene)
             with editing(self.location, now.stamp) as layer:
-                for part in parts:
-                    layer.add(part, values)
+                for outline, name in drawn:
+                    values = {**self._class_values(now, entry := self._class(name)), **dates}
+                    for part in shapely.get_parts(self._on_earth(now, outline, scene.grid)):
+                        layer.add(part, values)
             step.changes = layer.changes
             return self._read_back([-1], entry.name).keys[-1]
 

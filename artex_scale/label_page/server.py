@@ -201,7 +201,7 @@ def _routes(session: Session) -> Blueprint:
         outline, name = new.outline, new.name
         if outline is None or not name or shapely.get_dimensions(outline) != 2:
             abort(400, "A new label is a polygon with a class.")
-        return edit(lambda: {"key": document.add(known(new.scene), outline, name)})
+        return edit(lambda: {"key": document.add(known(new.scene), [(outline, name)])})
 
     @page.post("/start")
     def adopt() -> Json:

@@ -190,9 +190,8 @@ class Session:
         labels = self._learner.follow()
         rows = [{"key": k, "name": name} for k, name in zip(labels.keys, labels.names, strict=True)]
         if self._is_sample:
-            lots = [
-                hashlib.sha256(wkb).digest() for wkb in shapely.to_wkb(labels.shapes.geometries)
-            ]
+            places = shapely.to_wkb(labels.shapes.geometries)
+            lots = [hashlib.sha256(place or b"").digest() for place in places]
             points = [rows[i] for i in sorted(range(len(rows)), key=lots.__getitem__)]
             return {"revision": labels.revision, "features": [], "points": points}
         features = [
@@ -241,8 +240,8 @@ class Session:
         squares = list(self._start.squares(number)) if self._start else []
         if not squares:
             raise ArtexError("There is no built-in map of this scene to take labels from.")
-        for name, (top, left, bottom, right) in squares:
-            self.document.add(number, shapely.box(left, top, right, bottom), name)
+        boxes = [(shapely.box(w.left, w.top, w.right, w.bottom), name) for name, w in squares]
+        self.document.add(number, boxes)
         return {}
 
     def suggestions(self, number: int) -> list[Json]:

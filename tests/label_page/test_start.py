@@ -32,6 +32,15 @@ def test_the_water_map_is_shown_at_once_and_polygons_correct_it(serve, user, tmp
     assert (is_water == (start == 2))[60:].mean() > 0.95
 
 
+def test_one_undo_takes_back_all_the_squares_of_the_start(serve, tmp_path):
+    flood = Flood((256, 384), has_sand=False)
+    client = serve(flood.on(flood.days[3]).write_scene(tmp_path / "a.tif"), tmp_path / "a.gpkg")
+    client.json("start", {})
+    assert len(client.json("scenes/0/features")["features"]) > 8
+    client.json("undo", {})
+    assert client.json("scenes/0/features")["features"] == []
+
+
 def test_a_scene_that_the_model_refuses_has_no_start(serve, tmp_path):
     scene = simulate((64, 64)).write_scene(tmp_path / "scene.tif")
     client = serve(scene, tmp_path / "labels.gpkg")
