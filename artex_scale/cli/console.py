@@ -40,12 +40,12 @@ class _Messages(logging.Handler):
         self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage() in self._said:
+        if (text := self.format(record)) in self._said:
             return
-        self._said.add(record.getMessage())
+        self._said.add(text)
         level = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
         # Looked up each time, since progress bars put their own stream in its place.
-        sys.stderr.write(f"{level}{redact(self.format(record))}\n")
+        sys.stderr.write(f"{level}{redact(text)}\n")
 
 
 @contextmanager

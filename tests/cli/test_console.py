@@ -35,10 +35,11 @@ def test_compiling_is_announced_once(caplog):
     assert caplog.text.count("Compiling") == 1
 
 
-def test_a_fault_is_logged_with_its_traceback(capsys):
+def test_each_fault_is_logged_with_its_traceback(capsys):
     with console.messages():
-        try:
-            int("x")
-        except ValueError:
-            console.log.exception("It failed.")
-    assert 'int("x")' in capsys.readouterr().err
+        for text in "xy":
+            try:
+                int(text)
+            except ValueError:
+                console.log.exception("It failed.")
+    assert capsys.readouterr().err.count("int(text)") == 2
