@@ -34,6 +34,10 @@ def _is_data(value: object) -> bool:
     return _is_path(value) or is_object
 
 
+def _is_one_source(value: object) -> bool:
+    return _is_data(value) and not isinstance(value, list | tuple)
+
+
 def _is_map(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_map, value))
@@ -53,7 +57,8 @@ _KINDS = {
         ("scene scenes baseline source", _is_data, "paths or xarray objects"),
         ("maps", _is_map, "paths of maps, or what `classify` returns"),
         ("result", _is_drawable, "a map, a model, or the evaluation of a map of classes"),
-        ("labels zones within mask layers", _is_data, "paths, xarray objects or GeoDataFrames"),
+        ("labels mask layers", _is_data, "paths, xarray objects or GeoDataFrames"),
+        ("zones within", _is_one_source, "one path, xarray object or GeoDataFrame"),
         ("dem", _is_path, "a path, copernicus or none"),
         ("bbox", lambda value: hasattr(value, "__len__") or _is_path(value), "a box or a path"),
         ("progress", callable, "a function of a task's name, the work done and the work in all"),

@@ -12,12 +12,12 @@ from datetime import date
 from difflib import get_close_matches
 from functools import cache
 from keyword import iskeyword
-from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar, cast
 
 import click
 
 from artex_scale.core.errors import ArtexError
+from artex_scale.core.locations import Location
 
 if TYPE_CHECKING:
     import xarray
@@ -28,9 +28,8 @@ if TYPE_CHECKING:
     from artex_scale.compute.scheduler import Scheduler
     from artex_scale.model import Model
 
-File: TypeAlias = str | PathLike[str]
-Raster: TypeAlias = "File | xarray.DataArray"
-SchedulerSpec: TypeAlias = "File | Client | Cluster | Scheduler | None"
+Raster: TypeAlias = "Location | xarray.DataArray"
+SchedulerSpec: TypeAlias = "Location | Client | Cluster | Scheduler | None"
 Period: TypeAlias = Literal["day", "month", "all"]
 
 Options = TypeVar("Options", bound=Mapping[str, object])
@@ -188,7 +187,7 @@ class OneDateOptions(TypedDict, total=False):
         ),
     ]
     bbox: Annotated[
-        File | Sequence[float | str] | None,
+        Location | Sequence[float | str] | None,
         Option(
             "Use only this area: a box, or the polygons of a file.",
             metavar="W,S,E,N[,CRS]|FILE",
@@ -215,7 +214,7 @@ class OneDateOptions(TypedDict, total=False):
         ),
     ]
     dem: Annotated[
-        File | None,
+        Location | None,
         Option(
             "Correct Sentinel-1 GRDs for terrain with these heights, which may end in =ellipsoid, "
             "=geoid or =feet. By default, as in training.",
@@ -382,7 +381,7 @@ class SeedOption(TypedDict, total=False):
 
 
 class ReportOption(TypedDict, total=False):
-    report: Annotated[File | None, Option("Also write a report.", metavar="FILE.html")]
+    report: Annotated[Location | None, Option("Also write a report.", metavar="FILE.html")]
 
 
 class DryRunOption(TypedDict, total=False):
@@ -426,6 +425,7 @@ class ClassifyOptions(
 
 
 def _weights(given: Mapping[str, float] | Sequence[str]) -> dict[str, float]:
+    given = [given] if isinstance(given, str) else given
     pairs = given.items() if isinstance(given, Mapping) else (p.rsplit("=", 1) for p in given)
     return {name: float(weight) for name, weight in pairs}
 
@@ -446,7 +446,7 @@ class LearningOptions(PresetOption, PairingOptions, SeriesOption, SeedOption, to
     """What `train` learns, apart from the method's own settings."""
 
     update: Annotated[
-        "File | Model | None",
+        "Location | Model | None",
         Option(
             "Add to what this model knows. It is not changed.", metavar="MODEL", paths=_whole_text
         ),
@@ -473,7 +473,9 @@ class TrainOptions(LearningOptions, ReadOptions, ComputeOptions, ReportOption):
 class EvaluateOptions(PairingOptions, ReportOption, ComputeOptions, total=False):
     """The options of `evaluate`."""
 
-    csv: Annotated[File | None, Option("Also write the scores of each class.", metavar="FILE.csv")]
+    csv: Annotated[
+        Location | None, Option("Also write the scores of each class.", metavar="FILE.csv")
+    ]
 
 
 class DrawOptions(SeedOption, total=False):
@@ -554,7 +556,8 @@ class InfoOptions(ReadOptions, LabelOptions, total=False):
     """The options of `info`."""
 
     model: Annotated[
-        "File | Model | None", Option("Say whether each scene suits this model.", metavar="MODEL")
+        "Location | Model | None",
+        Option("Say whether each scene suits this model.", metavar="MODEL"),
     ]
 
 

@@ -37,6 +37,7 @@ from artex_scale.model.file import MODEL
 from artex_scale.read import SceneOptions, Source, open_scene, open_scenes, read_headers
 from artex_scale.read.find import find_scenes
 from artex_scale.read.multidate.series import series_of_each_place
+from artex_scale.read.sources import is_location
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
 from artex_scale.storage.outputs import Storage
@@ -92,8 +93,7 @@ def label(
     options = checked(LabellingOptions, given)
     if not all(map(find_spec, ("flask", "waitress", "xstatic"))):
         raise ArtexError('The labelling page needs an extra: pip install "artex-scale[label]".')
-    name = split_layer(labels)[0]
-    _require_editable(name)
+    name = _editable_file(labels)
     output = output or Path(name).with_suffix(".artex")
     sources = find_scenes(scenes)
     reading = SceneOptions(**pick(ReadOptions, options))
@@ -136,12 +136,14 @@ def label(
     return page
 
 
-def _require_editable(name: str) -> None:
+def _editable_file(labels: Location) -> str:
+    name = split_layer(labels)[0] if is_location(labels) else f"A {type(labels).__name__}"
     if is_remote(name) or not name.lower().endswith((".gpkg", ".geojson", ".json")):
         raise ArtexError(
             f"{redact(name)} cannot be edited here: give a .gpkg or .geojson file on this machine."
         )
     Storage(name).require_writable(absolute(name))
+    return name
 
 
 def _open(

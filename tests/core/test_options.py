@@ -41,6 +41,10 @@ def test_a_bad_value_gets_one_sentence_by_every_route(seed, tmp_path):
         read_pipeline(tmp_path / "job.toml")
 
 
+def test_one_weight_needs_no_list():
+    assert options.checked(options.TrainOptions, {"priors": "a=0.1"})["priors"] == {"a": 0.1}
+
+
 def test_a_misspelt_keyword_gets_the_nearest():
     with pytest.raises(ArtexError, match="did you mean 'confidence'"):
         artex.classify("model.artex", "scene.tif", confidense=True)
@@ -75,6 +79,8 @@ def test_the_settings_of_train_have_a_help_of_their_own():
         (lambda: artex.classify("m", "a.tif", progress=True), "True as progress"),
         (lambda: artex.train("a.tif", None), "None as labels"),
         (lambda: artex.evaluate([1.5], "a.gpkg"), "a list of float as maps"),
+        (lambda: artex.zonal("m.tif", ["a.gpkg", "b.gpkg"]), "a list of str as zones"),
+        (lambda: artex.label("a.tif", ["a.gpkg"]), "A list cannot be edited here"),
     ],
 )
 def test_a_wrong_argument_gets_a_sentence(call, told):
