@@ -31,14 +31,15 @@ def classes_in(path):
 
 def is_in_view(page, selector):
     """Whether all four corners of an element are on the screen, with nothing over them."""
-    return page.eval_on_selector(
-        selector,
-        """(node) => {
+    return page.evaluate(  # in one step, since the page may replace the element at any time
+        """(selector) => {
+            const node = document.querySelector(selector);
             node.style.pointerEvents = "auto";
             const { left, top, right, bottom } = node.getBoundingClientRect();
             return [left + 4, right - 4].every((x) => [top + 4, bottom - 4].every((y) =>
                 node.contains(document.elementFromPoint(x, y))));
         }""",
+        selector,
     )
 
 
