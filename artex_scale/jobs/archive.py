@@ -3,12 +3,10 @@
 A scene that goes missing is no retraction. Its map stays, in `scene_folder`, until it is withdrawn.
 """
 
-import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from itertools import chain
 
 from artex_scale.compute.files import File
 from artex_scale.compute.scheduler import Scheduler
@@ -28,17 +26,16 @@ from artex_scale.jobs.job import Job, write_maps
 from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.jobs.store import copy_in, copy_out, other_classes, period_of
 from artex_scale.jobs.summary import Outcome, Summary, outcomes_of
+from artex_scale.jobs.withdrawal import withdraw_maps, withdrawal_rows
 from artex_scale.read import Source, scene_name
 from artex_scale.read.find import find_scenes
 from artex_scale.read.readers import open_product
 from artex_scale.scene.times import solar_day
 from artex_scale.storage.lease import exclusively
 from artex_scale.storage.outputs import Storage
-from artex_scale.write.ledger import Ledger, mark_withdrawn, withdrawn_in
-from artex_scale.write.record import Record, classes_in, sighting_mark
+from artex_scale.write.ledger import Ledger, withdrawn_in
+from artex_scale.write.record import Record, classes_in
 from artex_scale.write.target import Target, read_record
-
-log = logging.getLogger(__name__)
 
 
 def scene_folder(out: Location) -> str:
@@ -75,7 +72,11 @@ def map_scenes(
     folder = scene_folder(place) if place.lower().endswith(RASTER_SUFFIXES) else place
     if options["withdraw"] and folder != place and not (job.expects and job.expects.season):
         raise ArtexError(f"{redact(place)} is the map of one scene, so delete it to withdraw that.")
-    news = _withdraw(folder, options["withdraw"], sources, joined, dry_run=dry_run)
+    news = []
+    if options["withdraw"]:
+        periods = _periods_in(joined) if joined else []
+        known = {*map(scene_name, sources), *(n for p in periods for n in p.get("made_of", ()))}
+        news = withdraw_maps(Ledger(folder), options["withdraw"], known, dry_run=dry_run)
     names, marks = withdrawn_in(Storage(folder).names(folder))
     has_state = isinstance(out, Ledger) and job.reading.baseline and not dry_run
     write = partial(
@@ -92,59 +93,7 @@ def map_scenes(
     )
     # Runs that move a usual state on take turns.
     summary = exclusively(f"{shown_folder(place)}/.mapping", write) if has_state else write()
-    rows = (Outcome(name, "", "pending" if dry_run else "withdrawn") for name in news)
-    return replace(summary, scenes=(*summary.scenes, *rows))
-
-
-def _withdraw(
-    folder: str,
-    asked: Sequence[str],
-    sources: Sequence[Source],
-    joined: str | None,
-    *,
-    dry_run: bool,
-) -> list[str]:
-    """Remove the maps of these scenes, and keep them from being made again. Gives the new names."""
-    if not asked:
-        return []
-    scenes = Ledger(folder)
-    maps, periods = scenes.maps("classify"), _periods_in(joined) if joined else []
-    known = {*map(scene_name, sources), *maps, *scenes.withdrawn}
-    known = known.union(*(each.get("made_of", ()) for each in (*maps.values(), *periods)))
-    found: dict[str, list[str]] = {}
-    for name in asked:
-        name = name if name in known or _maps_called(name, maps) else scene_name(name)  # a path
-        found[name] = _maps_called(name, maps)
-        if not (found[name] or name in known):
-            raise ArtexError(
-                f"There is no scene {name} to withdraw, among those given or in "
-                f"{redact(folder)}: name it as the summary does."
-            )
-    news = [name for name, own in found.items() if own or name not in scenes.withdrawn]
-    for name in [] if dry_run else news:
-        marks = {each: sighting_mark(maps[each], maps[each].get("day")) for each in found[name]}
-        for mark in set(marks.values()) or ["scene"]:
-            mark_withdrawn(folder, name, mark)
-        for each in found[name]:
-            scenes.remove(f"{each}.tif")
-    return news
-
-
-def _maps_called(name: str, maps: Mapping[str, Record]) -> list[str]:
-    """The maps of the scene of that name, or name and day, with those of its renamed copies."""
-    called = {
-        each: record for each, record in maps.items() if name in (each, *_names_of_scene(record))
-    }
-    if len({str(record.get("made_of")) for record in called.values()}) > 1:
-        example = max(chain(*map(_names_of_scene, called.values())))
-        raise ArtexError(f"Several scenes were called {name}: name one, as in {example}.")
-    marks = {sighting_mark(r, r.get("day")) for r in called.values()}
-    return [m for m, r in maps.items() if m in called or sighting_mark(r, r.get("day")) in marks]
-
-
-def _names_of_scene(record: Record) -> list[str]:
-    scenes = list(record.get("made_of", ()))
-    return [*scenes, f"{scenes[0]}_{record.get('day')}"] if len(scenes) == 1 else []
+    return replace(summary, scenes=summary.scenes + withdrawal_rows(news, dry_run=dry_run))
 
 
 def _periods_in(out: str) -> list[Record]:

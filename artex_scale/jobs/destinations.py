@@ -36,16 +36,17 @@ def files_of(source: Source) -> tuple[str, ...]:
     return (opened_from,) if opened_from else source_paths(source)
 
 
-def _label(source: Source) -> str:
+def label_of(source: Source) -> str:
+    """A scene's files as a summary shows them, or its name if it has none."""
     files = list(map(redact, files_of(source)))
     if isinstance(source, Series) and len(files) > 1:
         return f"{files[0]} and {len(files) - 1} more"
-    return "+".join(files)
+    return "+".join(files) or _as_file_name(scene_name(source))
 
 
 def by_label(sources: Iterable[Source]) -> dict[str, Source]:
     """Sources by what `Outcome.source` calls them."""
-    return {_label(source) or _as_file_name(scene_name(source)): source for source in sources}
+    return {label_of(source): source for source in sources}
 
 
 def is_on_file(source: Source) -> bool:
@@ -80,8 +81,8 @@ class Destination:
 
     @property
     def label(self) -> str:
-        """The scene's files, as a summary shows them."""
-        return _label(self.source) or self.name
+        """Arrays of one name are told apart by their outputs' names."""
+        return label_of(self.source) if files_of(self.source) else self.name
 
     @property
     def locations(self) -> list[str]:

@@ -28,7 +28,8 @@ from artex_scale.jobs.destinations import (
     without_repeats,
 )
 from artex_scale.jobs.earlier import EarlierScenes
-from artex_scale.jobs.opener import Opened, Opener, Stamps
+from artex_scale.jobs.opener import Opened, Opener, split_finished
+from artex_scale.jobs.stamps import Stamps
 from artex_scale.jobs.summary import Summary, outcomes_of
 from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
 from artex_scale.maps.patches import Sieve
@@ -182,9 +183,9 @@ def write_maps(
         is_archive=ledger is not None,
         adoption=Adoption(stage, job.grid, bool(earlier)) if stage and job.adopts else None,
     )
-    stamps = Stamps(ledger, opener)
-    settled, rest = stamps.split(destinations)
-    opened = stamps.noting(_open_each(opener, rest, scheduler))
+    stamps = Stamps(ledger, (opener.recipe, opener.baseline, opener.reading))
+    settled, rest = split_finished(destinations, ledger, stamps) if ledger else ([], destinations)
+    opened = _open_each(opener, rest, stamps, scheduler)
     groups: Iterable[Iterable[Opened]] = [opened]
     if earlier and not dry_run:
         mapped = [each.destination.source for each in settled]
@@ -213,7 +214,7 @@ def write_maps(
 
 
 def _open_each(
-    opener: Opener, destinations: Sequence[Destination], scheduler: Scheduler
+    opener: Opener, destinations: Sequence[Destination], stamps: Stamps, scheduler: Scheduler
 ) -> Iterator[Opened]:
     """Files are opened by tasks. Arrays are the user's, and stay here."""
     on_file = not opener.reading.holds_arrays and all(is_on_file(d.source) for d in destinations)
@@ -225,6 +226,9 @@ def _open_each(
             if (scene := opened.scene) and (scene.bands, scene.reading) not in told:
                 told.add((scene.bands, scene.reading))
                 log.info("%s: %s read as %s.", scene.name, ", ".join(scene.bands), scene.reading)
+            if opened.stamp:
+                found = opened.name, opened.facts["fingerprint"]
+                stamps.note(opened.destination.source, opened.stamp, found)
             yield opened
 
 

@@ -2,18 +2,18 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import redact
 from artex_scale.core.stage import Stage
 from artex_scale.jobs.adoption import Adoption
-from artex_scale.jobs.destinations import Destination, is_on_file
+from artex_scale.jobs.destinations import Destination
+from artex_scale.jobs.stamps import Stamp, Stamps
 from artex_scale.read import Headers, SceneOptions, Series, read_headers
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
@@ -40,8 +40,7 @@ class Opened:
     facts: Record = field(default_factory=Record)
     held: Record = field(default_factory=Record)
     may_resume: bool = True
-    #: The files that its scene is read from, and their `stamp_of`.
-    stamp: tuple[list[str], str | None] = ([], None)
+    stamp: Stamp | None = None
 
     @property
     def pixels(self) -> int:
@@ -98,11 +97,13 @@ class Opener:
         opened = guarded(with_retries, partial(self._open, destination), destination.locations)
         if isinstance(opened, Failure):
             return [Opened(destination.name, destination, destination.target, opened)]
-        return [each for each in opened if self.withdrawn.isdisjoint([each.name, each.mark])]
+        wanted = [each for each in opened if self.withdrawn.isdisjoint([each.name, each.mark])]
+        # A cube that lacks a date is not finished, since the withdrawal may be undone.
+        return wanted if len(wanted) == len(opened) else [replace(w, stamp=None) for w in wanted]
 
     def _open(self, destination: Destination) -> list[Opened]:
         headers = read_headers(destination.source, self.reading, expects=self.expects)
-        stamp = headers.paths, stamp_of(headers.paths)
+        stamp = Stamp(headers.paths, stamp_of(headers.paths))
         made_of = {name: content_mark(own) for name, own in headers.files.items()}
         dates = [iso(each.time) if each.time else None for each in headers.dates]
         mark = fingerprint(
@@ -143,7 +144,7 @@ class Opener:
         return [part if part.result else self._to_do(part, own, more) for part, own in parts]
 
     def _look(
-        self, destination: Destination, headers: Headers, stamp: tuple, ending: str, facts: Record
+        self, destination: Destination, headers: Headers, stamp: Stamp, ending: str, facts: Record
     ) -> Opened:
         time, is_one = headers.dates[0].time, len(headers.files) == len(headers.dates) == 1
         day = str(solar_day(time, headers.grid)) if self.is_archive and time and is_one else None
@@ -179,56 +180,26 @@ class Opener:
         return replace(opened, scene=scene, facts=facts)
 
 
-class Stamps:
-    """Knows a finished scene by how its files stand on the disk, without opening them.
+def split_finished(
+    destinations: Sequence[Destination], ledger: Ledger, stamps: Stamps
+) -> tuple[list[Opened], list[Destination]]:
+    """The files of the scenes that are finished and unchanged, and the scenes to be opened."""
 
-    So a daily run costs little more for all the scenes that it has mapped before.
-    """
+    def is_finished(name: str, mark: str, wanted: Target) -> bool:
+        record = ledger.records.get(f"{name}.tif", {})
+        has_all = {*wanted.side_outputs} <= {*ledger.outputs_of(name)}
+        return has_all and mark == record.get("adopted", record.get("fingerprint"))
 
-    def __init__(self, ledger: Ledger | None, opener: Opener) -> None:
-        self._ledger, self._job = ledger, fingerprint(opener.recipe, opener.baseline)
-        self._known = ledger.stamps if ledger else {}
-        self._seen: dict[str, dict[str, Any]] = {}
-
-    def split(self, destinations: Sequence[Destination]) -> tuple[list[Opened], list[Destination]]:
-        """The files of the scenes that are finished and unchanged, and the other scenes."""
-        found = [self._finished(destination) for destination in destinations]
-        rest = [
-            replace(each, known_as=tuple(self._known.get(each.label, {}).get("maps", ())))
-            for each, files in zip(destinations, found, strict=True)
-            if not files
-        ]
-        return [file for files in found for file in files], rest
-
-    def _finished(self, destination: Destination) -> list[Opened]:
-        known, ledger, files = self._known.get(destination.label), self._ledger, []
-        if not (ledger and known and known["job"] == self._job and is_on_file(destination.source)):
-            return []
-        for name, mark in known["maps"].items():
-            record = ledger.records.get(f"{name}.tif", {})
-            has_all = {*destination.target.side_outputs} <= {*ledger.outputs_of(name)}
-            if not has_all or mark != record.get("adopted", record.get("fingerprint")):
-                return []
-            target = replace(destination.target, location=ledger.place(f"{name}.tif"))
-            files.append(Opened(name, destination, target, record))
-        if stamp_of(known["files"]) != known["stamp"]:
-            return []
-        self._seen[destination.label] = known
-        return files
-
-    def noting(self, opened: Iterable[Opened]) -> Iterator[Opened]:
-        for each in opened:
-            if self._ledger and each.stamp[1]:
-                new = {"job": self._job, "files": each.stamp[0], "stamp": each.stamp[1], "maps": {}}
-                maps = self._seen.setdefault(each.destination.label, new)["maps"]
-                maps[each.name] = each.facts["fingerprint"]
-            yield each
-
-    def save(self) -> None:
-        if self._ledger:
-            self._ledger.stamps = self._seen
-            self._ledger.refresh()
-            self._ledger.save()
+    files, rest = [], []
+    for each in destinations:
+        maps = dict(stamps.recall(each.source))
+        if maps and all(is_finished(name, mark, each.target) for name, mark in maps.items()):
+            for name in maps:
+                target = replace(each.target, location=ledger.place(f"{name}.tif"))
+                files.append(Opened(name, each, target, ledger.records[f"{name}.tif"]))
+        else:
+            rest.append(replace(each, known_as=tuple(dict(stamps.last(each.source)))))
+    return files, rest
 
 
 def _require_every_date(cube: Opened, times: Sequence[str | None]) -> None:

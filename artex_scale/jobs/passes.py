@@ -1,15 +1,15 @@
 """The dates of a series in order, known by their content, and opened only when they are needed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import Failure, guarded
-from artex_scale.core.locations import redact
-from artex_scale.jobs.destinations import files_of
-from artex_scale.jobs.summary import Outcome, Status
+from artex_scale.jobs.destinations import label_of
+from artex_scale.jobs.stamps import Stamp, Stamps
+from artex_scale.jobs.summary import Outcome, Status, failed_row
 from artex_scale.read import SceneOptions, Source, open_scene, read_headers, scene_name
 from artex_scale.read.multidate.series import days_of
 from artex_scale.scene import Scene
@@ -25,39 +25,57 @@ class Pass(NamedTuple):
     number: int
     mark: str
 
+    @property
+    def day(self) -> str:
+        return self.time[:10]
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """Those by which it may be withdrawn."""
+        return self.name, f"{self.name}_{self.day}"
+
+    @property
+    def sighting(self) -> str:
+        """The same for its copies, whatever their names."""
+        return f"{self.mark}_{self.day}"
+
+    def is_among(self, names_and_sightings: Collection[str]) -> bool:
+        return any(each in names_and_sightings for each in (*self.names, self.sighting))
+
 
 @dataclass
 class Passes:
     reading: SceneOptions
     sources: dict[Pass, Source] = field(default_factory=dict)
-    #: Why each other source is of no use, by its name.
-    failures: dict[str, Failure] = field(default_factory=dict)
-    #: By a source's paths: its passes, the files that those depend on, and their `stamp_of`.
-    stamps: dict[str, Any] = field(default_factory=dict)
+    #: The other sources, and why each is of no use.
+    failures: list[tuple[Source, Failure]] = field(default_factory=list)
     _last: tuple[Source, Scene] | None = None
 
     @classmethod
     def of(
-        cls,
-        sources: Sequence[Source],
-        reading: SceneOptions,
-        stamps: Mapping[str, Any],
-        scheduler: Scheduler,
+        cls, sources: Sequence[Source], reading: SceneOptions, stamps: Stamps, scheduler: Scheduler
     ) -> "Passes":
-        """A source whose files stand as they did in an earlier run's `stamps` is not opened."""
-        paths, passes = ["+".join(files_of(source)) for source in sources], cls(reading)
-        known = [stamps.get(each) for each in paths]
-        known = [each if each and stamp_of(each[1]) == each[2] else None for each in known]
-        unknown = (source for source, each in zip(sources, known, strict=True) if not each)
-        read = scheduler.map("headers", partial(guarded, _stamped, reading), unknown)
-        for source, path, each in zip(sources, paths, known, strict=True):
-            if isinstance(found := each or next(read), Failure):
-                passes.failures[scene_name(source)] = found
+        passes, unknown = cls(reading), []
+        for source in sources:
+            if known := stamps.recall(source):
+                passes.sources |= {Pass(*each): source for each in known}
+            else:
+                unknown.append(source)
+        read = scheduler.map("headers", partial(guarded, _passes_in, reading), unknown)
+        for source, found in zip(unknown, read, strict=True):
+            if isinstance(found, Failure):
+                passes.failures.append((source, found))
                 continue
-            passes.sources |= {Pass(*date): source for date in found[0]}
-            if path and found[2]:
-                passes.stamps[path] = found
+            stamp, dates = found
+            for each in dates:
+                passes.sources[each] = source
+                stamps.note(source, stamp, each)
         return passes
+
+    def without(self, withdrawn: Collection[str]) -> "Passes":
+        sources = {each: s for each, s in self.sources.items() if not each.is_among(withdrawn)}
+        failures = [each for each in self.failures if scene_name(each[0]) not in withdrawn]
+        return Passes(self.reading, sources, failures)
 
     def open(self, wanted: Pass) -> Scene:
         """The dates of a cube follow one another, so the last source is kept open."""
@@ -66,24 +84,24 @@ class Passes:
         return self._last[1].on(wanted.number)
 
     def leave_out(self, failed: Pass, failure: Failure) -> None:
-        self.failures[failed.name] = failure
-        del self.sources[failed]
+        self.failures.append((self.sources.pop(failed), failure))
 
     def outcomes(self, new: Mapping[Pass, Status]) -> list[Outcome]:
-        rows = []
-        for each in sorted(self.sources):
-            source = redact("+".join(files_of(self.sources[each])))
-            rows.append(Outcome(each.name, source, new.get(each, "skipped"), time=each.time))
-        for name, failure in self.failures.items():
-            row = Outcome(name, name, "failed", error=failure.text)
-            rows.append(replace(row, status="outside") if failure.kind == "outside" else row)
+        rows = [
+            Outcome(each.name, label_of(source), new.get(each, "skipped"), time=each.time)
+            for each, source in sorted(self.sources.items())
+        ]
+        among = len(self.sources) + len(self.failures)
+        for source, failure in self.failures:
+            blank = Outcome(scene_name(source), label_of(source), "pending")
+            rows.append(failed_row(blank, failure, among))
         return rows
 
 
-def _stamped(reading: SceneOptions, source: Source) -> list:
+def _passes_in(reading: SceneOptions, source: Source) -> tuple[Stamp, list[Pass]]:
     headers = read_headers(source, reading)
     days_of(headers)  # which refuses a scene with no date
-    paths, name = headers.paths, scene_name(source)
-    stamp, mark = stamp_of(paths), content_mark(headers.all_files)
-    passes = [[iso(d.time), name, number, mark] for number, d in enumerate(headers.dates) if d.time]
-    return [passes, paths, stamp]
+    stamp = Stamp(headers.paths, stamp_of(headers.paths))
+    name, mark = scene_name(source), content_mark(headers.all_files)
+    dates = enumerate(headers.dates)
+    return stamp, [Pass(iso(each.time), name, number, mark) for number, each in dates if each.time]

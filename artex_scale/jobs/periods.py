@@ -137,7 +137,6 @@ class Joiner:
         for name in emptied * (not dry_run):
             self._target(name).remove()
         if folder and not dry_run:
-            folder.refresh()
             folder.save()
         return written
 

@@ -238,10 +238,8 @@ class States:
     def _drop(self, states: Sequence[_State]) -> None:
         self._states = [state for state in self._states if state not in states]
         self._ledger.refresh()
-        held = {f"{state.name}.tif" for state in self._states}
-        for name in self._ledger.records.keys() - held:
-            with suppress(PermissionError):  # a bucket may refuse deletes
-                self._ledger.remove(name)
+        with suppress(PermissionError):  # a bucket may refuse deletes
+            self._ledger.keep_only({f"{state.name}.tif" for state in self._states})
 
     def _make(self, states: Sequence[_State], *, keeps: bool) -> None:
         """A scene that proves to be damaged leaves no state, and the one before it serves."""

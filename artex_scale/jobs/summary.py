@@ -143,7 +143,8 @@ class IncompleteError(ArtexError):
         failed, scenes = self.summary.failed, self.summary.scenes
         if len(scenes) == 1 or failed[0] not in scenes:
             return str(failed[0].error)
-        return f"{len(failed)} of {len(scenes)} scenes failed, the first because: {failed[0].error}"
+        count = sum(scene.status == "failed" for scene in scenes)
+        return f"{count} of {len(scenes)} scenes failed, the first because: {failed[0].error}"
 
 
 def _table(heading: str, outcomes: tuple[Outcome, ...]) -> str:
@@ -182,7 +183,7 @@ def outcomes_of(files: Sequence[File]) -> tuple[Outcome, ...]:
 def _rows(file: File, among: int) -> Iterator[Outcome]:
     blank = Outcome(file.name, file.source, "pending", round(file.seconds, 3), file.pixels)
     if isinstance(file.result, Failure):
-        yield _failed(blank, file.result, among)
+        yield failed_row(blank, file.result, among)
     elif file.result is None:
         yield replace(blank, memory=file.memory)
     else:
@@ -194,7 +195,8 @@ def _rows(file: File, among: int) -> Iterator[Outcome]:
         yield from (_described(done, date) for date in file.result.get("dates", [file.result]))
 
 
-def _failed(blank: Outcome, failure: Failure, among: int) -> Outcome:
+def failed_row(blank: Outcome, failure: Failure, among: int) -> Outcome:
+    """The cause is logged if the row is one `among` several, since a table has no room for it."""
     if failure.kind == "outside":
         return replace(blank, status="outside", error=failure.text)
     if failure.traceback and among == 1:

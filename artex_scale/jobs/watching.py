@@ -48,7 +48,11 @@ class Watching:
     ledger: Ledger
     passes: Passes
     asked: Question
-    withdrawn: frozenset[str]
+    #: Names and sightings.
+    withdrawn: frozenset[str] = frozenset()
+
+    def without(self, withdrawn: frozenset[str]) -> "Watching":
+        return replace(self, passes=self.passes.without(withdrawn), withdrawn=withdrawn)
 
     @property
     def _number(self) -> int:
@@ -72,10 +76,11 @@ class Watching:
         held, given = self.held, sorted(self.passes.sources)
         had, has = ({(p.time, p.mark) for p in each} for each in (held, given))
         new = [each for each in given if (each.time, each.mark) not in had]
-        gone = [p for p in held if (p.time, p.mark) not in has and p.name not in self.withdrawn]
+        wanted = [each for each in held if not each.is_among(self.withdrawn)]
+        gone = [each for each in wanted if (each.time, each.mark) not in has]
         missing = sorted({each[:2] for each in gone} - {each[:2] for each in given})
         is_other = held and self.record["recipe"] != self._recipe(self.record["watch"]["last_day"])
-        is_void = is_other or not self.withdrawn.isdisjoint(each.name for each in held)
+        is_void = is_other or wanted != held
         if is_void and missing:
             raise ArtexError(
                 f"{'Other options' if is_other else 'A withdrawal'} would take all the earlier "
@@ -149,15 +154,14 @@ class Watching:
             pairs = zip(taken, scenes, strict=True)
             self._leave_out(next((p for p, s in pairs if s.source in failure.text), None), failure)
             return 0
-        if held and (late := [each for each in taken if each.time[:10] < max(held).time[:10]]):
+        if held and (late := [each for each in taken if each.day < max(held).day]):
             log.warning(
                 "%d scenes, such as %s, count only where no later one was seen, since the scenes "
                 "that were read before are not all there.",
                 *(len(late), late[0].name),
             )
-        for name in list(self.ledger.rasters):
-            with suppress(PermissionError):  # a bucket may refuse deletes
-                self.ledger.remove(name)
+        with suppress(PermissionError):  # a bucket may refuse deletes
+            self.ledger.keep_only(())  # it does not know of the new state yet
         self.ledger.refresh()
         return len(taken)
 

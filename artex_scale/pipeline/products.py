@@ -258,10 +258,7 @@ def _trace(options: PolygonsOptions, task: tuple[str, DatedMaps]) -> Status:
 
 def _keep_only(ledger: Ledger, names: set[str]) -> None:
     """Remove what was made from maps that are no longer there, as after a withdrawal."""
-    ledger.refresh()
-    for name in ledger.records.keys() - names:
-        ledger.remove(name)
-    ledger.refresh()
+    ledger.keep_only(names)
     ledger.save()
 
 

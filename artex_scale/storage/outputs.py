@@ -2,18 +2,21 @@
 
 import errno
 import os
+import re
 import shutil
 import stat
 import tempfile
 import time
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, file_name, is_http, is_remote, redact
 from artex_scale.storage.files import at_once, filesystem, names_from, os_errors, version_of
+
+_DRAFT, _DRAFT_SECONDS = re.compile(r".+\.[0-9a-f]{32}\.draft"), 3600
 
 
 class ConditionalWriteError(ArtexError):
@@ -114,7 +117,7 @@ class Storage:
         if not self.is_local:
             with self._os_errors():
                 return self._files.pipe_file(path, b"".join(parts))
-        draft = Path(f"{path}.{uuid.uuid4().hex}")
+        draft = Path(f"{path}.{uuid.uuid4().hex}.draft")
         draft.parent.mkdir(parents=True, exist_ok=True)
         try:
             with _blaming(path, str(draft)), draft.open("wb") as file:
@@ -122,6 +125,13 @@ class Storage:
             rename(draft, path)
         finally:
             draft.unlink(missing_ok=True)
+
+    def clear_drafts(self, folder: str, names: Iterable[str]) -> None:
+        """Of these files in a folder, remove those that a killed `write` left."""
+        for name in filter(_DRAFT.fullmatch, names if self.is_local else ()):
+            with suppress(OSError):
+                if time.time() - Path(folder, name).stat().st_mtime > _DRAFT_SECONDS:
+                    Path(folder, name).unlink()
 
     def create(self, path: str, content: bytes) -> None:
         """Write a small file, or raise `FileExistsError`."""

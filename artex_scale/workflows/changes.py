@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -24,8 +25,10 @@ from artex_scale.geo.grid import Grid
 from artex_scale.geo.resample import resample
 from artex_scale.jobs.destinations import files_of, raster_target, without_repeats
 from artex_scale.jobs.passes import Passes
+from artex_scale.jobs.stamps import Stamps
 from artex_scale.jobs.summary import Outcome, Status, Summary, outcomes_of
 from artex_scale.jobs.watching import Watching, with_pass
+from artex_scale.jobs.withdrawal import scene_called, withdrawal_rows
 from artex_scale.read import SceneOptions, Source, scene_name
 from artex_scale.read.find import find_scenes
 from artex_scale.read.formats.rasters import Raster, open_bands
@@ -101,30 +104,43 @@ def write_changes(
     check_outputs([(output, target.purpose)], [*named, *(f for s in sources for f in files_of(s))])
 
     def run() -> Summary:
-        ledger, how = Ledger(folder), fingerprint(reading)
-        withdrawn = ledger.withdrawn.union(map(scene_name, options["withdraw"]))
-        wanted = [source for source in sources if scene_name(source) not in withdrawn]
-        passes = Passes.of(wanted, reading, ledger.stamps.get(how, {}), scheduler)
-        watching = Watching(ledger, passes, asked, withdrawn)
-        known = {*map(scene_name, sources), *(each.name for each in watching.held)}
-        for name in sorted(withdrawn - ledger.withdrawn - known):
-            raise ArtexError(f"There is no scene {name} to withdraw: name it as the summary does.")
-        before, (_, todo) = set(watching.held), watching.plan()
-        status: Status = "pending" if options["dry_run"] else "made"
-        news = [Outcome(name, "", "withdrawn") for name in sorted(withdrawn - ledger.withdrawn)]
-        if not options["dry_run"]:
-            for each in news:
-                mark_withdrawn(folder, each.name)
+        ledger, dry_run = Ledger(folder), options["dry_run"]
+        stamps = Stamps(ledger, reading)
+        wanted = [source for source in sources if scene_name(source) not in ledger.withdrawn]
+        watching = Watching(ledger, Passes.of(wanted, reading, stamps, scheduler), asked)
+        news = _to_withdraw(options["withdraw"], watching, sources)
+        withdrawn = ledger.withdrawn.union(ledger.withdrawn_marks, news, *news.values())
+        watching = watching.without(withdrawn)
+        before, (_, todo) = set(watching.held), watching.plan()  # which may refuse a withdrawal
+        if not dry_run:
+            for name, sightings in news.items():
+                mark_withdrawn(folder, name, sightings)
             watching.bring_up_to_date(_side(options), scheduler, progress)
-            ledger.stamps = {how: passes.stamps}
-            ledger.save()
-        if not (watching.plan()[0] or passes.sources):
-            raise _no_scene(passes)
+            stamps.save()
+        if not (watching.plan()[0] or watching.passes.sources):
+            raise _no_scene(watching.passes)
         period = _publish(watching, target, options, scheduler, progress)
-        rows = passes.outcomes({each: status for each in todo if each not in before})
-        return Summary((*rows, *news), round(time.monotonic() - began, 3), (period,))
+        status: Status = "pending" if dry_run else "made"
+        rows = watching.passes.outcomes({each: status for each in todo if each not in before})
+        rows += withdrawal_rows(news, dry_run=dry_run)
+        return Summary(tuple(rows), round(time.monotonic() - began, 3), (period,))
 
     return run() if options["dry_run"] else exclusively(f"{folder}/.watching", run)
+
+
+def _to_withdraw(
+    asked: Sequence[str], watching: Watching, sources: Sequence[Source]
+) -> dict[str, set[str]]:
+    """The names that are not withdrawn yet, each with the sightings of its passes."""
+    ledger, passes = watching.ledger, [*watching.held, *watching.passes.sources]
+    latest = {(each.name, each.time): each for each in passes}  # a replaced file is one scene
+    held = [(each.mark, each.names) for each in latest.values()]
+    others = ledger.withdrawn.union(map(scene_name, sources))
+    names = {scene_called(name, held, others, ledger.folder) for name in asked}
+    return {
+        name: {each.sighting for each in passes if name in each.names}
+        for name in sorted(names - ledger.withdrawn)
+    }
 
 
 def _sources(scenes: Source, output: Location | None, *, may_be_empty: bool) -> list[Source]:
@@ -146,7 +162,7 @@ def _question(options: ChangesOptions) -> Question:
 
 
 def _no_scene(passes: Passes) -> ArtexError:
-    causes = (failure.text for failure in passes.failures.values())
+    causes = (failure.text for _, failure in passes.failures)
     return ArtexError(next(causes, "No scene is left to find changes in: give some."))
 
 
@@ -166,7 +182,7 @@ def _publish(
     mark = fingerprint(watching.record["recipe"], [(each.time, each.mark) for each in held])
     file = File(name, f"{len(made_of)} scenes", target, target.finished(mark))
     if not (file.result or options["dry_run"]):
-        watch, days = watching.kept(), len({each.time[:10] for each in held})
+        watch, days = watching.kept(), len({each.day for each in held})
         too_few = f"Nothing is dated yet, since the first {FIRST_PASSES + 1} dates only teach."
         facts: Record = {"made_of": made_of, "warnings": [too_few] * (days <= FIRST_PASSES + 1)}
         grid = watch.grid[watch.area]
@@ -203,8 +219,9 @@ def _lazy(scenes: Source, options: ChangesOptions, scheduler: Scheduler) -> "xar
     if options["withdraw"] or options["dry_run"]:
         raise ArtexError("A withdrawal or a dry run needs files: give an output too.")
     reading, _ = SceneOptions(**pick(OneDateOptions, options)).anchored()
-    passes = Passes.of(_sources(scenes, None, may_be_empty=False), reading, {}, scheduler)
-    for failure in passes.failures.values():
+    sources = _sources(scenes, None, may_be_empty=False)
+    passes = Passes.of(sources, reading, Stamps(None, reading), scheduler)
+    for _, failure in passes.failures:
         if failure.kind != "outside":
             raise ArtexError(failure.text)
     watch, asked = None, _question(options)

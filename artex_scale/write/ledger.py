@@ -7,10 +7,11 @@ is read, and is made again if it is deleted.
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
+from urllib.parse import unquote
 
 from artex_scale.core.locations import hidden_beside
 from artex_scale.core.stage import SIDE_OUTPUTS
@@ -19,9 +20,18 @@ from artex_scale.storage.retries import with_retries
 from artex_scale.write.record import FORMAT, Record
 from artex_scale.write.target import Target, read_record
 
-_NAME, _VERSION = ".ledger", 1
+_NAME, _VERSION = ".ledger", 2
 _WITHDRAWN = re.compile(r"\.(.+)\.([\w-]+)\.withdrawn")
 _SIDES = tuple(f".{name}.tif" for name in SIDE_OUTPUTS)
+
+
+class Stamped(TypedDict):
+    """What was `found` of a scene on a disk, read `how`, when its files stood so."""
+
+    how: str
+    paths: list[str]
+    standing: str
+    found: list[list]
 
 
 def read_json(location: str) -> dict[str, Any]:
@@ -57,8 +67,8 @@ class Ledger:
         self._saved = with_retries(partial(read_json, self.place(_NAME)), [folder])
         self._saved = self._saved if self._saved.get("version") == _VERSION else {}
         self._known: dict[str, list] = self._saved.get("files", {})
-        #: For scenes on a disk, how their files stood when their maps were last found finished.
-        self.stamps: dict[str, Any] = dict(self._saved.get("stamps", {}))
+        #: By each scene's path.
+        self.stamps: dict[str, Stamped] = self._saved.get("stamps", {})
         self.refresh()
 
     @staticmethod
@@ -92,11 +102,14 @@ class Ledger:
         return note if note.get("bytes") == size else {}
 
     def save(self) -> None:
+        """Write it as the folder now stands, and clear up after runs that were killed."""
+        self.refresh()
+        self._storage.clear_drafts(self.folder, self.files)
         content = {"version": _VERSION, "files": self._known, "stamps": self.stamps}
         if content != self._saved and (self._known or self._saved):
             write = partial(self._storage.write, self.place(_NAME), [json.dumps(content).encode()])
             with_retries(write, [self.folder])
-            self._saved = content | {"stamps": dict(self.stamps)}
+            self._saved = content
 
     def place(self, name: str) -> str:
         return f"{self.folder}/{name}"
@@ -120,6 +133,11 @@ class Ledger:
         for file in {name, f".{name}.json"} & self.files.keys():
             self._storage.remove(self.place(file))
 
+    def keep_only(self, names: Collection[str]) -> None:
+        """Remove every other output that it knows of."""
+        for name in self.records.keys() - names:
+            self.remove(name)
+
 
 def make_noted(
     location: str,
@@ -131,9 +149,8 @@ def make_noted(
 ) -> Literal["skipped", "pending", "made"]:
     """Have `write` make a file that cannot hold its `record`, unless its note has that already."""
     note, storage = read_note(location), Storage(location)
-    is_done = note.get("fingerprint") == record["fingerprint"] and note.get(
-        "bytes"
-    ) == storage.size(location)
+    is_alike = note.get("fingerprint") == record["fingerprint"]
+    is_done = is_alike and note.get("bytes") == storage.size(location)
     if (is_done and not always) or dry_run:
         return "skipped" if is_done else "pending"
     write_note(location, note | {"fingerprint": ""})  # in case this is cut short
@@ -145,9 +162,12 @@ def make_noted(
 def withdrawn_in(names: Iterable[str]) -> tuple[frozenset[str], frozenset[str]]:
     """The names and the marks that the files in a folder say are withdrawn."""
     found = [match for match in map(_WITHDRAWN.fullmatch, names) if match]
-    return frozenset(each[1] for each in found), frozenset(each[2] for each in found)
+    return frozenset(unquote(each[1]) for each in found), frozenset(each[2] for each in found)
 
 
-def mark_withdrawn(folder: str, name: str, mark: str = "scene") -> None:
+def mark_withdrawn(folder: str, name: str, marks: Collection[str]) -> None:
+    """Keep out the scene of this name, and those with one of these marks under any name."""
+    name = re.sub(r"[%/\\:*?]", lambda found: f"%{ord(found[0]):02X}", name)  # a catalogue's id
     text = b"Delete this file to have the scene mapped again.\n"
-    Storage(folder).write(f"{folder}/.{name}.{mark}.withdrawn", [text])
+    for mark in marks or ["scene"]:
+        Storage(folder).write(f"{folder}/.{name}.{mark}.withdrawn", [text])

@@ -18,6 +18,7 @@ import artex_scale as artex
 from artex_scale import ArtexError
 from artex_scale.cli import artex as cli
 from artex_scale.read.formats.gdal import RasterFile
+from artex_scale.write.ledger import Ledger, mark_withdrawn
 from tests.jobs.test_service import FIRST_DAY, FLOOD, LAND, ROWS, STRIP, Pass, models, read  # noqa: F401
 from tests.support.labels import write_shapes
 from tests.support.maps import utm
@@ -337,6 +338,47 @@ def test_a_project_that_has_moved_still_knows_its_scenes_and_its_box(models, tmp
     arrive(moved, 0)
     (day,) = news(run(moved))
     assert np.mean(read(moved / f"out/{day}.tif") == LAND) > 0.9
+
+
+def test_another_mask_of_the_same_name_has_the_scenes_mapped_again(models, tmp_path):
+    with rasterio.open(arrive(tmp_path, 0)) as scene:
+        profile = scene.profile | {"dtype": "uint8"}
+    mapped = []
+    for folder, rows in [("a", ROWS // 4), ("b", ROWS // 2)]:
+        (tmp_path / folder).mkdir()
+        with rasterio.open(tmp_path / folder / "mask.tif", "w", **profile) as mask:
+            mask.write((np.indices(mask.shape)[0] < rows).astype("u1"), 1)
+        (day,) = by_day(models[False][0], tmp_path, mask=tmp_path / folder / "mask.tif").periods
+        mapped.append((read(day.files["classes"])[:, 0] == LAND).sum())
+    assert abs(mapped[0] - mapped[1]) == ROWS // 4
+
+
+def test_the_drafts_of_a_killed_run_go_and_those_of_a_live_one_stay(models, tmp_path):
+    arrive(tmp_path, 0)
+    by_day(models[False][0], tmp_path)
+    old, new = (tmp_path / f"out/.ledger.{digit * 32}.draft" for digit in "01")
+    for draft in (old, new):
+        draft.touch()
+    os.utime(old, (0, 0))
+    by_day(models[False][0], tmp_path)
+    assert (old.exists(), new.exists()) == (False, True)
+
+
+def test_a_catalogues_id_stays_withdrawn_though_it_is_no_name_for_a_file(tmp_path):
+    mark_withdrawn(str(tmp_path), "2024/a%20b:1", ())
+    assert Ledger(str(tmp_path)).withdrawn == {"2024/a%20b:1"}
+
+
+def test_a_date_of_a_cube_comes_back_when_its_withdrawal_is_undone(models, tmp_path):
+    dates = [xarray.open_dataarray(arrive(tmp_path, n)).squeeze("band", drop=True) for n in (0, 1)]
+    cube = xarray.concat(dates, "time").rename("VV")
+    cube["time"] = np.array(["2024-05-01", "2024-05-02"], "M8[ns]")
+    cube.to_netcdf(tmp_path / "cube.nc")
+    given = models[False][0], tmp_path / "cube.nc", tmp_path / "out"
+    artex.classify(*given, by="day")
+    artex.classify(*given, by="day", withdraw="cube_2024-05-02")
+    next(tmp_path.glob("out/.scenes/.*.withdrawn")).unlink()
+    assert news(artex.classify(*given, by="day")) == ["2024-05-02"]
 
 
 def test_periods_take_the_pixel_of_the_present_options(models, tmp_path):

@@ -16,6 +16,7 @@ from artex_scale.jobs import passes, watching
 from artex_scale.jobs.summary import IncompleteError
 from artex_scale.scene.times import day_number
 from artex_scale.simulate import Forest, speckled
+from artex_scale.write.target import read_record
 from tests.support.cluster import Cluster
 from tests.support.scenes import UTM, write
 from tests.support.seasons import FarmedForest
@@ -159,6 +160,36 @@ def test_a_late_replaced_or_withdrawn_scene_has_it_made_again(scenes, cleared, t
     changes(scenes, out, withdraw=scenes[20].stem)
     assert changes(scenes, out).periods[0].status == "skipped"
     assert_array_equal(read(out), without)
+
+
+def test_a_withdrawal_is_of_one_scene_under_all_its_names(scenes, tmp_path):
+    """Every date's file has one name, and one of them is renamed after it was read."""
+    paths, out = [], tmp_path / "changes.tif"
+    for day, scene in zip(DAYS[:6], scenes, strict=False):
+        with rasterio.open(scene, "r+") as file:
+            file.update_tags(ACQUISITION_DATE=str(day))
+        (tmp_path / scene.stem).mkdir()
+        paths.append(scene.rename(tmp_path / scene.stem / "latest.tif"))
+    changes(paths, out)
+    for asked, refusal in [(paths[0], f"as in latest_{DAYS[5]}"), ("typo", "no scene typo")]:
+        with pytest.raises(ArtexError, match=refusal):
+            changes(paths, out, withdraw=str(asked))
+    paths[1] = paths[1].rename(paths[1].with_name("renamed.tif"))
+    asked = [f"latest_{DAYS[0]}", "renamed"]
+    assert [row.name for row in changes(paths, out, withdraw=asked, dry_run=True).pending] == asked
+    changes(paths, out, withdraw=asked)
+    paths[1] = paths[1].rename(paths[1].with_name("again.tif"))
+    assert len(changes(paths, out).scenes) == 4
+    assert len(read_record(str(next(tmp_path.glob(".*.state/*.tif"))))["watch"]["passes"]) == 4
+
+
+def test_each_failure_is_told(scenes, tmp_path, caplog):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "vv.tif").write_bytes(b"damaged")
+    with pytest.raises(IncompleteError, match="2 of 4 scenes failed"):
+        changes([*scenes[:2], tmp_path / "a/vv.tif", tmp_path / "b/vv.tif"], tmp_path / "c.tif")
+    assert "b/vv.tif" in caplog.text
 
 
 def test_what_needs_scenes_that_are_gone_loses_nothing(scenes, tmp_path, caplog):
