@@ -16,7 +16,6 @@ from artex_scale.core.options import ClassifyOptions
 from artex_scale.core.stage import Progress, Stage, silent
 from artex_scale.geo.grid import Grid
 from artex_scale.jobs.destinations import (
-    RASTER_SUFFIXES,
     distinct_names,
     is_on_file,
     without_repeats,
@@ -35,19 +34,18 @@ from artex_scale.storage.lease import exclusively
 from artex_scale.storage.outputs import Storage
 from artex_scale.write.ledger import Ledger, withdrawn_in
 from artex_scale.write.record import Record, classes_in
-from artex_scale.write.target import Target, read_record
+from artex_scale.write.target import Target, is_raster, is_zarr, read_record
 
 
 def scene_folder(out: Location) -> str:
     """Where the scenes' own maps are kept, beside an output of periods."""
     place = absolute(out)
-    is_file = place.lower().endswith(RASTER_SUFFIXES)
-    return hidden_beside(place, "scenes") if is_file else f"{place}/.scenes"
+    return hidden_beside(place, "scenes") if is_raster(place) else f"{place}/.scenes"
 
 
 def period_folder(out: str) -> str:
     """Where the periods' GeoTIFFs are. Those of a store are hidden."""
-    return f"{scene_folder(out)}/.periods" if out.lower().endswith(".zarr") else out
+    return f"{scene_folder(out)}/.periods" if is_zarr(out) else out
 
 
 def scenes_for(specs: Source, out: Location | None, *, is_joined: bool = False) -> list[Source]:
@@ -60,25 +58,33 @@ def scenes_for(specs: Source, out: Location | None, *, is_joined: bool = False) 
 def map_scenes(
     job: Job,
     sources: Sequence[Source],
-    out: Ledger | str,
+    out: Joiner | Ledger | str,
     scheduler: Scheduler,
     options: ClassifyOptions,
     protect: Sequence[object],
     progress: Progress,
-    joined: str | None = None,
 ) -> Summary:
-    """`write_maps`, after any withdrawals. `joined` is where the maps' periods go, if anywhere."""
-    place, dry_run = out.folder if isinstance(out, Ledger) else out, options["dry_run"]
-    folder = scene_folder(place) if place.lower().endswith(RASTER_SUFFIXES) else place
-    if options["withdraw"] and folder != place and not (job.expects and job.expects.season):
-        raise ArtexError(f"{redact(place)} is the map of one scene, so delete it to withdraw that.")
+    """`write_maps`, after any withdrawals. Maps that are to be joined go to the joiner's folder."""
+    joined, dry_run = None, options["dry_run"]
+    if isinstance(out, Joiner):
+        _check_store(job, sources, out)
+        joined, out = out.out, out.scenes
+    elif isinstance(out, str) and job.reading.baseline and not is_raster(out):
+        out = Ledger(out)  # which keeps the usual state
+    place = out.folder if isinstance(out, Ledger) else out
+    folder = scene_folder(place) if is_raster(place) else place
+
     news = []
     if options["withdraw"]:
+        if is_raster(place) and not (job.expects and job.expects.season):
+            raise ArtexError(
+                f"{redact(place)} is the map of one scene, so delete it to withdraw that."
+            )
         periods = _periods_in(joined) if joined else []
         known = {*map(scene_name, sources), *(n for p in periods for n in p.get("made_of", ()))}
         news = withdraw_maps(Ledger(folder), options["withdraw"], known, dry_run=dry_run)
     names, marks = withdrawn_in(Storage(folder).names(folder))
-    has_state = isinstance(out, Ledger) and job.reading.baseline and not dry_run
+
     write = partial(
         write_maps,
         job,
@@ -92,12 +98,13 @@ def map_scenes(
         progress=progress,
     )
     # Runs that move a usual state on take turns.
+    has_state = isinstance(out, Ledger) and job.reading.baseline and not dry_run
     summary = exclusively(f"{shown_folder(place)}/.mapping", write) if has_state else write()
     return replace(summary, scenes=summary.scenes + withdrawal_rows(news, dry_run=dry_run))
 
 
 def _periods_in(out: str) -> list[Record]:
-    if not out.lower().endswith(RASTER_SUFFIXES):
+    if not is_raster(out):
         return list(Ledger(out).maps("mosaic").values())
     record = read_record(out)
     return record.get("dates", [record])
@@ -115,10 +122,10 @@ def check_dates(
         periods.check([each for each in found if not isinstance(each, Failure)])  # those fail later
 
 
-def check_store(job: Job, sources: Sequence[Source], joiner: Joiner) -> None:
+def _check_store(job: Job, sources: Sequence[Source], joiner: Joiner) -> None:
     """Raise before any work if a store would be left with two sets of classes, or lose a date."""
     scenes, out = joiner.scenes, joiner.out
-    record = read_record(out) if out.lower().endswith(".zarr") else Record()
+    record = read_record(out) if is_zarr(out) else Record()
     if not (dates := record.get("dates")):
         return
     mapped = scenes.maps("classify")

@@ -16,9 +16,7 @@ from artex_scale.read.sources import absolute_source, is_location
 from artex_scale.storage.publish import refuse_inputs
 from artex_scale.storage.retries import with_retries
 from artex_scale.write.record import Record
-from artex_scale.write.target import Target, read_record
-
-RASTER_SUFFIXES = (".tif", ".tiff", ".zarr")
+from artex_scale.write.target import Target, is_raster, read_record
 
 _SAMPLES, _SAMPLE_BYTES = 8, 1024
 
@@ -26,7 +24,7 @@ _SAMPLES, _SAMPLE_BYTES = 8, 1024
 def raster_target(output: Location, command: str) -> Target:
     """For a command that writes one raster, and never a folder of them."""
     target = Target(absolute(output), command)
-    if not target.location.lower().endswith(RASTER_SUFFIXES):
+    if not is_raster(target.location):
         raise ArtexError(f"{redact(output)} cannot hold a raster: end it in .tif or .zarr.")
     return target
 
@@ -143,12 +141,12 @@ class Destination:
 
 
 def destinations_for(
-    sources: Sequence[Source], out: Location, like: Target, suffix: str = ".tif"
+    sources: Sequence[Source], out: Location, like: Target, suffix: str
 ) -> list[Destination]:
     """For each source in order, where it goes under `out`. `like` says what is written there."""
     place = absolute(out)
     sources = list(map(absolute_source, sources))
-    if place.lower().endswith(RASTER_SUFFIXES):
+    if is_raster(place):
         if len(sources) != 1:
             raise ArtexError(
                 f"{redact(out)} can hold one scene, but there are {len(sources)}: name a folder."

@@ -202,7 +202,7 @@ def write_maps(
     if not dry_run:
         stamps.save()
 
-    order = {destination.label: place for place, destination in enumerate(destinations)}
+    order = {destination.label: number for number, destination in enumerate(destinations)}
     outcomes = outcomes_of(sorted(files, key=lambda file: (order[file.source], file.name)))
     if (
         outcomes

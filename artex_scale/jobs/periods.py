@@ -18,6 +18,7 @@ from rasterio.crs import CRS
 
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler
+from artex_scale.compute.tiles import TileMaker
 from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import redact
@@ -35,7 +36,7 @@ from artex_scale.storage.retries import with_retries
 from artex_scale.write.ledger import Ledger
 from artex_scale.write.record import MosaicGrid, Record, classes_in, content_of
 from artex_scale.write.sink import Sink
-from artex_scale.write.target import Target, read_record
+from artex_scale.write.target import Target, is_tiff, read_record
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +118,8 @@ class Joiner:
         self, given: Collection[str], *, dry_run: bool = False, progress: Progress = silent
     ) -> list[File]:
         """A file for every period, in order. One GeoTIFF holds that of the `given` maps."""
-        maps, folder = self.scenes.maps("classify"), None if self._is_file else Ledger(self.out)
+        maps = self.scenes.maps("classify")
+        folder = None if is_tiff(self.out) else Ledger(self.out)
         if folder:
             held = {
                 name: record | {"products": folder.outputs_of(name)}
@@ -134,21 +136,19 @@ class Joiner:
         files |= self._planned(joinable, held, dry_run)
         planned = [file for file in files.values() if file]
         written = write_files(planned, len(planned), self.scheduler, partial(progress, "Joining"))
-        for name in emptied * (not dry_run):
+        for name in [] if dry_run else emptied:
             self._target(name).remove()
         if folder and not dry_run:
             folder.save()
         return written
 
-    @property
-    def _is_file(self) -> bool:
-        return self.out.lower().endswith((".tif", ".tiff"))
-
     def _target(self, name: str, side_outputs: Collection[str] = ()) -> Target:
         sides = tuple(each for each in self.side_outputs if each in side_outputs)
-        return Target(self.out if self._is_file else f"{self.out}/{name}.tif", "mosaic", sides)
+        return Target(self.out if is_tiff(self.out) else f"{self.out}/{name}.tif", "mosaic", sides)
 
-    def _file(self, name: str, side_outputs: Collection[str], result: Record | None = None) -> File:
+    def _file(
+        self, name: str, side_outputs: Collection[str], result: Record | Failure | None = None
+    ) -> File:
         return File(name, redact(self.out), self._target(name, side_outputs), result)
 
     def _groups(
@@ -226,10 +226,8 @@ class Joiner:
         else:
             return None
         if has_news:
-            cause = (
-                f"{name} cannot take in its new scenes, since {why}: give them, or --withdraw them."
-            )
-            return File(name, redact(self.out), result=Failure(cause))
+            cause = f"{name} cannot take in its new scenes, since {why}"
+            return self._file(name, (), Failure(f"{cause}: give them, or --withdraw them."))
         is_told = "made_of" in held or any("recipe" in record for record in group.values())
         kept = held | {"kept": f"It stays as it was made, since {why}."} if is_told else held
         return self._file(name, held["products"], kept)
@@ -264,9 +262,7 @@ class Joiner:
         for name in todo:
             assert described
             file = guarded(self._to_join, name, groups[name], opened[name], described, dry_run)
-            files[name] = (
-                File(name, redact(self.out), result=file) if isinstance(file, Failure) else file
-            )
+            files[name] = self._file(name, (), file) if isinstance(file, Failure) else file
         return files
 
     def _opened(self, groups: Mapping[str, Mapping[str, Record]]) -> dict[str, list[StoredMap]]:
@@ -329,12 +325,14 @@ class Joiner:
             ]
         written = tuple(o for o in maps[0].outputs() if o.name in self._outputs(group))
         outputs = written + (CONFIDENCE,) * ("confidence" not in file.target.side_outputs)
-        mark, maker = self._fingerprint(group, described), Mosaic(maps, grid, outputs).read
+        maker: TileMaker = Mosaic(maps, grid, outputs).read
+        if self.min_area:
+            maker = Sieve(maker, grid, outputs, self.min_area)
+        mark = self._fingerprint(group, described)
         sink = Sink(
             file.target, mark, grid, grid.window, written, facts, recounts=bool(self.min_area)
         )
-        sieved = Sieve(maker, grid, outputs, self.min_area) if self.min_area else None
-        tiles = Tiles("mosaic", sieved or maker, list(grid.window.tiles(MOSAIC_SIDE)), sink)
+        tiles = Tiles("mosaic", maker, list(grid.window.tiles(MOSAIC_SIDE)), sink)
         return replace(file, pixels=grid.window.size, dates=[tiles])
 
 

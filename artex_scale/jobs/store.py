@@ -18,7 +18,7 @@ from artex_scale.core.options import Period
 from artex_scale.core.stage import SIDE_OUTPUTS, Progress
 from artex_scale.geo.mapgrid import map_grid
 from artex_scale.jobs.periods import Periods, described_grid, grid_of, open_map, place_of
-from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic
+from artex_scale.maps.mosaic import MOSAIC_SIDE, Mosaic, StoredMap
 from artex_scale.write import zarr_store
 from artex_scale.write.ledger import Ledger
 from artex_scale.write.record import MosaicGrid, Record, classes_in
@@ -91,24 +91,19 @@ def copy_in(
     target.require_replaceable()
     # With no news, the last run was killed just before its end.
     written = (news or list(maps)[-1:]) if is_in_place else list(maps)
-    opened = {
-        name: open_map(folder.folder, (name, None, folder.outputs_of(name))) for name in written
-    }
-    sources = (
-        next(n for n in maps if side in folder.outputs_of(n)) for side in ("classes", *sides)
-    )
-    examples = (
-        open_map(folder.folder, (n, None, folder.outputs_of(n))) for n in dict.fromkeys(sources)
-    )
-    by_name = {output.name: output for each in examples for output in each.outputs()}
-    outputs = tuple(by_name[name] for name in ("classes", *sides))
 
+    def opened(name: str) -> StoredMap:
+        return open_map(folder.folder, (name, None, folder.outputs_of(name)))
+
+    # Each output is described as the first map that has it describes it.
+    examples = {s: next(n for n in maps if s in folder.outputs_of(n)) for s in ("classes", *sides)}
+    outputs = tuple(o for s, n in examples.items() for o in opened(n).outputs() if o.name == s)
     dates: list[Tiles | Record] = []
     for index, (name, record) in enumerate(maps.items()):
-        if name in opened:
+        if name in written:
             place = grid_of(grid, name)
             sink = Sink(target, marks[name], place, place.window, outputs, record)
-            copy = Mosaic([opened[name]], place, outputs)
+            copy = Mosaic([opened(name)], place, outputs)
             dates.append(Tiles("copy", copy.read, list(place.window.tiles(MOSAIC_SIDE)), sink))
         else:
             dates.append(held["dates"][index])

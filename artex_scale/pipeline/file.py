@@ -234,7 +234,7 @@ class Pipeline(Table):
         if not (self.scenes or self.search):
             raise ValueError("there are no scenes; give scenes or [search]")
         of_maps = self.mosaic, self.polygons, self.summarise, self.zonal, self.sample
-        wants_maps = any(of_maps) or self.output.given("folder") or not self.changes
+        wants_maps = any(of_maps) or self.output.given("folder", "withdraw") or not self.changes
         if (self.model and self.train) or (wants_maps and not (self.model or self.train)):
             raise ValueError("give either model or [train]")
         if self.polygons and self.polygons.of == "mosaic" and not self.mosaic:

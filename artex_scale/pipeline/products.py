@@ -18,7 +18,7 @@ from artex_scale.jobs.destinations import by_label
 from artex_scale.jobs.periods import Joiner
 from artex_scale.jobs.summary import Outcome, Status, Summary, outcomes_of
 from artex_scale.maps.days import DatedMaps, dated_maps, days_in, open_days, record_of
-from artex_scale.model import load_model
+from artex_scale.model import Model
 from artex_scale.pipeline.file import Pipeline
 from artex_scale.read import SceneOptions, Source, as_series
 from artex_scale.read.formats.rasters import open_raster
@@ -72,7 +72,8 @@ class Products:
     ledger: Ledger
     maps: Summary
     sources: Sequence[Source]
-    model: str
+    #: None in a dry run, if it is still to be trained.
+    model: Model | None
     joiner: Joiner | None
     scheduler: Scheduler
     chunk: int | None
@@ -205,8 +206,8 @@ class Products:
         def write(location: str) -> None:
             from artex_scale.report.archive import report_maps
 
-            options = SceneOptions(**self.pipeline.read.given())
-            model = load_model(self.model, baseline=bool(options.baseline))
+            assert self.model
+            options, model = SceneOptions(**self.pipeline.read.given()), self.model
             sources = by_label(as_series(self.sources) if model.expects.season else self.sources)
             summary = replace(self.maps, periods=self.periods)
             report_maps(location, summary, sources, options, model, self.scheduler)

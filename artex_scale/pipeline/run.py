@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -12,22 +13,11 @@ from artex_scale.compute.scheduler import Scheduler, open_scheduler
 from artex_scale.core.arguments import command
 from artex_scale.core.errors import EXPECTED, ArtexError, sentence
 from artex_scale.core.locations import Location, absolute, is_remote, redact
-from artex_scale.core.options import (
-    ChangesOptions,
-    ClassifyOptions,
-    RunOptions,
-    checked,
-)
+from artex_scale.core.options import ChangesOptions, ClassifyOptions, RunOptions, checked
 from artex_scale.core.stage import Progress, silent
 from artex_scale.feature.featuremap import feature_function
 from artex_scale.geo.mapgrid import parse_crs
-from artex_scale.jobs.archive import (
-    check_dates,
-    check_store,
-    map_scenes,
-    reported,
-    scenes_for,
-)
+from artex_scale.jobs.archive import check_dates, map_scenes, reported, scenes_for
 from artex_scale.jobs.job import Job, write_maps
 from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.jobs.summary import IncompleteError, Summary
@@ -40,7 +30,7 @@ from artex_scale.read import SceneOptions, Source, as_series, source_paths
 from artex_scale.read.find import find_scenes
 from artex_scale.read.stac import Search
 from artex_scale.report.wording import held_out_score
-from artex_scale.storage.lease import exclusively
+from artex_scale.storage.lease import Result, exclusively
 from artex_scale.storage.outputs import Storage
 from artex_scale.storage.publish import Purpose, check_outputs
 from artex_scale.workflows.changes import write_changes
@@ -126,7 +116,9 @@ def run(
 
     with open_scheduler(where.get("workers"), where.get("scheduler")) as scheduler:
         chunk, dry_run = options["chunk"] or own.get("chunk"), options["dry_run"]
-        steps = _Steps(job, scheduler, chunk, dry_run, progress)
+        steps = _Steps(
+            job, Ledger(absolute(job.output.folder)), scheduler, chunk, dry_run, progress
+        )
         summary = steps.mapped(sources, Path(pipeline).stem) if has_model else RunSummary((), 0)
         summary = steps.with_changes(summary, sources or specs) if job.changes else summary
     summary = replace(summary, seconds=round(time.monotonic() - began, 3))
@@ -145,36 +137,17 @@ def _is_there(source: Source) -> bool:
     return all(is_remote(path) or Path(path).exists() for path in source_paths(source))
 
 
+@dataclass(frozen=True)
 class _Steps:
     """The model, the maps and what is made of them, and the changes."""
 
-    def __init__(
-        self,
-        job: Pipeline,
-        scheduler: Scheduler,
-        chunk: int | None,
-        dry_run: bool,
-        progress: Progress,
-    ) -> None:
-        self.job, self.scheduler, self.chunk = job, scheduler, chunk
-        self.dry_run, self.progress = dry_run, progress
-        #: The folder of the scenes' maps, and what they are made with.
-        self.scenes, self.recipe = Ledger(absolute(job.output.folder)), ""
-
-    def place(self, name: str) -> str:
-        return self.scenes.place(name)
-
-    @property
-    def periods(self) -> Periods:
-        assert self.job.mosaic
-        periods = Periods(**self.job.mosaic.given("cube"))
-        return replace(periods, bbox=self.job.read.given().get("bbox")) if periods.by else periods
-
-    @property
-    def mosaic_place(self) -> str:
-        assert self.job.mosaic
-        name = "/mosaic.zarr" if self.job.mosaic.cube else "" if self.periods.by else "/mosaic.tif"
-        return self.place(f"mosaic{name}")
+    job: Pipeline
+    #: The folder of the scenes' maps, which holds all else too.
+    scenes: Ledger
+    scheduler: Scheduler
+    chunk: int | None
+    dry_run: bool
+    progress: Progress
 
     @property
     def _running(self) -> dict[str, Any]:
@@ -184,37 +157,54 @@ class _Steps:
         job = self.job
         if job.mosaic and not _maps_a_series(job):
             check_dates(self.periods, sources, self.scenes, self.scheduler)
-        model = self.model(sources)
-        is_trained = job.train and model.status != "pending"
-        score = held_out_score(load_model(model.location).assessment) if is_trained else ""
-        maps = self.maps(model, sources)
-        done = job, name, self.scenes, maps, sources, model.location, self.joiner()
+        training = self.train(sources)
+        if training and training.status == "pending":
+            model, joiner, maps = None, self.joiner(recipe=""), self.estimate(sources)
+        else:
+            location, options = training.location if training else str(job.model), self.options
+            model = load_model(location, baseline=bool(options["baseline"]))
+            legend = with_unknown(model.legend) if options["unknown"] else model.legend
+            for table in filter(None, (job.polygons, job.summarise)):
+                legend.among(table.given().get("classes", ()), redact(location))
+            mapping = classify_job(model, options)
+            joiner = self.joiner(mapping.recipe)
+            running = self.scheduler, options, [location], self.progress
+            maps = map_scenes(mapping, sources, joiner or self.scenes, *running)
+        done = job, name, self.scenes, maps, sources, model, joiner
         products = Products(*done, self.scheduler, self.chunk, self.dry_run, self.progress)
-        make = products.make
-        made = make() if self.dry_run else exclusively(self.place(".deriving"), make)
+        made = self.in_turn(".deriving", products.make)
         periods = reported(products.periods, maps.scenes)
-        return RunSummary(maps.scenes, 0, periods, (*[model] * bool(job.train), *made), score)
+        score = held_out_score(model.assessment) if training and model else ""
+        return RunSummary(maps.scenes, 0, periods, (*filter(None, [training]), *made), score)
+
+    def in_turn(self, lock: str, action: Callable[[], Result]) -> Result:
+        return action() if self.dry_run else exclusively(self.scenes.place(lock), action)
 
     def with_changes(self, summary: RunSummary, scenes: Source) -> RunSummary:
-        assert self.job.changes
-        given = self.job.read.given("baseline") | self.job.changes.given()
+        job, place = self.job, self.scenes.place("changes/changes.tif")
+        assert job.changes
+        given = job.read.given("baseline") | job.changes.given()
+        given["withdraw"] = [*job.output.given().get("withdraw", ()), *given.get("withdraw", ())]
         options = checked(ChangesOptions, given | {"chunk": self.chunk, "dry_run": self.dry_run})
-        place = self.place("changes/changes.tif")
-        found = write_changes(scenes, place, options, self.scheduler, self.progress)
+        try:
+            found = write_changes(scenes, place, options, self.scheduler, self.progress)
+        except EXPECTED as error:  # the summary must still tell of the new maps
+            failed = Derived("changes", place, "failed", sentence(error))
+            return replace(summary, products=(*summary.products, failed))
         (period,), rows = found.periods, (each for each in found.scenes if each.status != "pending")
-        error = found.failed[0].error if found.failed else None
+        cause = found.failed[0].error if found.failed else None
         return replace(
             summary,
             scenes=summary.scenes or tuple(rows),
             periods=(*summary.periods, period),
-            products=(*summary.products, Derived("changes", place, period.status, error)),
+            products=(*summary.products, Derived("changes", place, period.status, cause)),
         )
 
-    def model(self, sources: list[Source]) -> Derived:
+    def train(self, sources: list[Source]) -> Derived | None:
         """If it cannot be trained again, the model that is there goes on mapping."""
-        job, location = self.job, self.place("model.artex")
+        job, location = self.job, self.scenes.place("model.artex")
         if job.train is None:
-            return Derived("model", str(job.model), "skipped")
+            return None
         has_one = "recipe" in read_note(location) and Storage(location).size(location)
         if job.train.scenes:
             sources = []
@@ -228,37 +218,40 @@ class _Steps:
             make_model, location, sources, job.train, reading, self.dry_run, **self._running
         )
         try:
-            status = make() if self.dry_run else exclusively(self.place(".training"), make)
+            status = self.in_turn(".training", make)
         except EXPECTED as error:
             if not has_one:
                 raise
             return Derived("model", location, "failed", sentence(error))
         return Derived("model", location, status)
 
-    def maps(self, model: Derived, sources: list[Source]) -> Summary:
+    def estimate(self, sources: list[Source]) -> Summary:
+        """A dry run with no model yet. Its features stand in: they take most of the memory."""
         job = self.job
-        if job.train and model.status == "pending":
-            # With no model yet, its features stand in for it: they take most of the memory.
-            features = partial(feature_function, job.train.given().get("preset") or "default")
-            untrained = Job("classify", None, features, SceneOptions(**job.read.given()))
-            sources = as_series(sources) if _maps_a_series(job) else sources
-            return write_maps(untrained, sources, self.place(""), dry_run=True, **self._running)
+        assert job.train
+        features = partial(feature_function, job.train.given().get("preset") or "default")
+        untrained = Job("classify", None, features, SceneOptions(**job.read.given()))
+        sources = as_series(sources) if _maps_a_series(job) else sources
+        return write_maps(untrained, sources, self.scenes.folder, dry_run=True, **self._running)
+
+    @property
+    def options(self) -> ClassifyOptions:
+        job = self.job
         given = job.read.given() | job.output.given("folder", "stac", "report")
         options = checked(ClassifyOptions, given | {"chunk": self.chunk, "dry_run": self.dry_run})
         options["confidence"] |= bool(job.output.report or job.mosaic or job.summarise or job.zonal)
-        trained = load_model(model.location, baseline=bool(options["baseline"]))
-        mapping = classify_job(trained, options)
-        legend = with_unknown(trained.legend) if options["unknown"] else trained.legend
-        for table in filter(None, (job.polygons, job.summarise)):
-            legend.among(table.given().get("classes", ()), redact(model.location))
-        self.recipe = mapping.recipe
-        if joiner := self.joiner():
-            check_store(mapping, sources, joiner)
-        running = self.scheduler, options, [model.location], self.progress
-        return map_scenes(mapping, sources, self.scenes, *running, joiner.out if joiner else None)
+        return options
 
-    def joiner(self) -> Joiner | None:
-        if not self.job.mosaic:
+    @property
+    def periods(self) -> Periods:
+        assert self.job.mosaic
+        periods = Periods(**self.job.mosaic.given("cube"))
+        return replace(periods, bbox=self.job.read.given().get("bbox")) if periods.by else periods
+
+    def joiner(self, recipe: str) -> Joiner | None:
+        job = self.job
+        if not job.mosaic:
             return None
-        made = self.scenes, self.mosaic_place, self.periods, self.recipe, ("confidence",)
-        return Joiner(*made, self.scheduler, self.job.output.given().get("min_area"))
+        name = "/mosaic.zarr" if job.mosaic.cube else "" if self.periods.by else "/mosaic.tif"
+        made = self.scenes, self.scenes.place(f"mosaic{name}"), self.periods, recipe
+        return Joiner(*made, ("confidence",), self.scheduler, job.output.given().get("min_area"))

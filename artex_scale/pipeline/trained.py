@@ -51,11 +51,12 @@ def make_model(
             "name it as model in place of [train]."
         )
     settings = table.given("labels", "scenes", "settings") | table.settings.given()
-    files = label_files(list(table.labels)) + ([settings["update"]] if "update" in settings else [])
+    labels = label_files(list(table.labels))
+    files = labels + ([settings["update"]] if "update" in settings else [])
     options, chosen = SceneOptions(**reading), fingerprint(list(map(file_name, table.scenes)))
     recipe = fingerprint(
         content_mark(map(identity, files)),
-        list(map(file_name, label_files(list(table.labels)))),
+        list(map(file_name, labels)),
         settings | {"update": None},  # whose URL may be signed anew
         options.as_given(),
         bool(options.baseline),

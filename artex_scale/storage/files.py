@@ -164,10 +164,8 @@ def at_once(
             return await getattr(files, f"_{method}")(*values[: len(arguments)], **keywords)
 
     async def gather() -> list[object]:
-        room, rows = (
-            asyncio.Semaphore(_REQUESTS_AT_ONCE),
-            zip(*arguments, *named.values(), strict=True),
-        )
+        room = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+        rows = zip(*arguments, *named.values(), strict=True)
         return await asyncio.gather(*(call(room, *row) for row in rows))
 
     return sync(files.loop, gather)

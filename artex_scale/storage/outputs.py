@@ -80,12 +80,8 @@ class Storage:
         found = {}
         with suppress(FileNotFoundError, NotADirectoryError), self._os_errors():
             if not self.is_local:
-                listed = (
-                    each for each in self._files.ls(folder, detail=True) if each["type"] == "file"
-                )
-                return {
-                    file_name(each["name"]): (each["size"], version_of(each)) for each in listed
-                }
+                listed = (f for f in self._files.ls(folder, detail=True) if f["type"] == "file")
+                return {file_name(f["name"]): (f["size"], version_of(f)) for f in listed}
             for entry in os.scandir(folder):
                 with suppress(FileNotFoundError):  # another run has just removed it
                     if entry.is_file():

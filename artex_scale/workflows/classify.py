@@ -20,14 +20,13 @@ from artex_scale.core.options import (
 from artex_scale.core.stage import SIDE_OUTPUTS, MapOutputs, Progress, silent
 from artex_scale.jobs.archive import (
     check_dates,
-    check_store,
     map_scenes,
     reported,
     scene_folder,
     scenes_for,
     write_periods,
 )
-from artex_scale.jobs.destinations import RASTER_SUFFIXES, by_label, files_of
+from artex_scale.jobs.destinations import by_label, files_of
 from artex_scale.jobs.job import Job, Lazy, lazy_maps
 from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.jobs.summary import Summary
@@ -75,8 +74,11 @@ def classify(
     """
     began, options = time.monotonic(), checked(ClassifyOptions, given)
     by, report, dry_run = options["by"], options["report"], options["dry_run"]
-    if output is None and (by or report):
-        raise ArtexError(f"{'by' if by else 'A report'} needs files: give an output too.")
+    for name in ("by", "report", "withdraw"):
+        if output is None and options.get(name):
+            raise ArtexError(f"{name} needs files: give an output too.")
+
+    # 1. Say what is to be made of each scene, and find the scenes.
     options["confidence"] |= report is not None
     trained = load_model(model, baseline=bool(SceneOptions(baseline=options["baseline"]).baseline))
     job = classify_job(trained, options, is_joined=bool(by))
@@ -90,13 +92,21 @@ def classify(
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
         if output is None:
             return lazy_maps(job, sources, scheduler, chunk=options["chunk"])
-        out = absolute(output)
-        if by:
-            summary = _map_and_join(job, sources, out, scheduler, options, model, progress)
-        else:
-            keeps_state = job.reading.baseline and not out.lower().endswith(RASTER_SUFFIXES)
-            place = Ledger(out) if keeps_state else out
-            summary = map_scenes(job, sources, place, scheduler, options, [model], progress)
+
+        # 2. Map the scenes that are not finished. With `by`, their maps go to a hidden folder.
+        joiner = _joiner(job, absolute(output), options, scheduler) if by else None
+        if joiner:
+            check_dates(joiner.periods, job.items(sources), joiner.scenes, scheduler)
+        out = joiner or absolute(output)
+        summary = map_scenes(job, sources, out, scheduler, options, [model], progress)
+
+        # 3. Join the periods that have changed.
+        if joiner and not summary.pending:
+            mapped = [each.name for each in summary.mapped]
+            joined = write_periods(joiner, mapped, dry_run=dry_run, progress=progress)
+            summary = replace(summary, periods=reported(joined, summary.scenes))
+
+        # 4. Show them.
         if report is not None and summary.scenes and not dry_run:
             from artex_scale.report.archive import report_maps
 
@@ -105,29 +115,12 @@ def classify(
     return replace(summary, seconds=round(time.monotonic() - began, 3)).require_complete()
 
 
-def _map_and_join(
-    job: Job,
-    sources: list[Source],
-    out: str,
-    scheduler: Scheduler,
-    options: ClassifyOptions,
-    model: object,
-    progress: Progress,
-) -> Summary:
-    """`--by`: map each scene into a hidden folder, then join the periods that have changed."""
+def _joiner(job: Job, out: str, options: ClassifyOptions, scheduler: Scheduler) -> Joiner:
     crs = str(options["crs"]) if options["crs"] else None
     periods = Periods(options["by"], crs, options["resolution"], bbox=job.reading.bbox)
     scenes = Ledger(scene_folder(out))
     sides = _side_outputs(MapOutputs(**pick(OutputOptions, options)))
-    joiner = Joiner(scenes, out, periods, job.recipe, sides, scheduler, options["min_area"])
-    check_dates(periods, job.items(sources), scenes, scheduler)
-    check_store(job, sources, joiner)
-    summary = map_scenes(job, sources, scenes, scheduler, options, [model], progress, out)
-    if summary.pending:
-        return summary
-    mapped = [each.name for each in summary.mapped]
-    joined = write_periods(joiner, mapped, dry_run=options["dry_run"], progress=progress)
-    return replace(summary, periods=reported(joined, summary.scenes))
+    return Joiner(scenes, out, periods, job.recipe, sides, scheduler, options["min_area"])
 
 
 def classify_job(model: Model, options: ClassifyOptions, *, is_joined: bool = False) -> Job:

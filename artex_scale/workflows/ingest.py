@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.arguments import command
-from artex_scale.core.locations import Location
+from artex_scale.core.locations import Location, absolute
 from artex_scale.core.options import (
     GridOptions,
     IngestOptions,
@@ -28,6 +28,7 @@ from artex_scale.read.sentinel1.correction import correction_tags
 from artex_scale.scene import Scene
 from artex_scale.scene.times import iso
 from artex_scale.write.layout import ScenePlanes
+from artex_scale.write.target import is_tiff
 
 
 @command
@@ -42,7 +43,7 @@ def ingest(
     options = checked(IngestOptions, given)
     grid = pick(WarpOptions, options)
     reading = SceneOptions(**pick(ReadOptions, options), **grid)
-    make_stage = partial(_Unchanged.of, is_tiff=str(output).lower().endswith((".tif", ".tiff")))
+    make_stage = partial(_Unchanged.of, is_tiff=is_tiff(absolute(output)))
     job = Job("ingest", None, make_stage, reading, GridOptions(**grid))
     sources = find_scenes(scenes, output=output)
     return cast(Summary, run_job(job, sources, output, options, progress, suffix=".zarr"))

@@ -1,6 +1,6 @@
 """The end of a graph: tiles are kept as they are made, and joined into files once all are there."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,7 +17,7 @@ from artex_scale.core.window import Window
 from artex_scale.geo.areas import area_unit
 from artex_scale.geo.coarsen import coarse_window, coarsen
 from artex_scale.geo.grid import Grid
-from artex_scale.storage.retries import with_retries
+from artex_scale.storage.retries import Result, with_retries
 from artex_scale.write import blocks, qgis, staging, zarr_store
 from artex_scale.write.blocks import Contents
 from artex_scale.write.cog import write_cog
@@ -68,9 +68,7 @@ class Sink:
         return with_retries(partial(self.staging.holds, window), [self.target.location])
 
     def save(self, window: Window, tile: EncodedTile) -> None:
-        save = partial(self.staging.save, window, tile)
-        with _noticing_loss(self.target):
-            with_retries(save, [self.target.location])
+        _insisting(self.target, partial(self.staging.save, window, tile))
 
     def finish(self, windows: Sequence[Window]) -> Record:
         """Join the tiles that were written, and publish the files."""
@@ -79,17 +77,11 @@ class Sink:
             with self.joining(windows) as joined:
                 return self._publish(*joined)
 
-        with _noticing_loss(self.target):
-            return with_retries(attempt, [self.target.location])
+        return _insisting(self.target, attempt)
 
     def finish_with(self, tile: EncodedTile) -> Record:
         """Publish a raster of a single tile, which has nothing to resume."""
-
-        def attempt() -> Record:
-            return self._publish(*self._joined([tile], bytes))
-
-        with _noticing_loss(self.target):
-            return with_retries(attempt, [self.target.location])
+        return _insisting(self.target, lambda: self._publish(*self._joined([tile], bytes)))
 
     @contextmanager
     def joining(self, windows: Sequence[Window]) -> Iterator[tuple[Contents, Record]]:
@@ -136,7 +128,7 @@ class Sink:
             if target.is_zarr:
                 files[target.location] = store = folder / "store"
                 zarr_store.create(store, self.outputs, grid, record)
-                zarr_store.fill(str(store), contents)
+                zarr_store.fill(store, contents)
                 return record
             if legend := self.outputs[0].legend:
                 files[target.style] = folder / "style"
@@ -167,8 +159,7 @@ class CubeSink:
             with ExitStack() as stack:
                 return self._publish(stack)
 
-        with _noticing_loss(self.target):
-            return with_retries(attempt, [self.target.location])
+        return _insisting(self.target, attempt)
 
     def _publish(self, stack: ExitStack) -> Record:
         new = {i: date for i, date in enumerate(self.dates) if isinstance(date, tuple)}
@@ -181,12 +172,11 @@ class CubeSink:
         target, separator = self.target, zarr_store.separator_of(self.target.location)
 
         def draft(folder: Path, separator: str) -> Path:
-            zarr_store.create(
-                folder / "store", first.outputs, first.written_grid, record, separator
-            )
+            store = folder / "store"
+            zarr_store.create(store, first.outputs, first.written_grid, record, separator)
             for date, each in contents.items():
-                zarr_store.fill(str(folder / "store"), each, date)
-            return folder / "store"
+                zarr_store.fill(store, each, date)
+            return store
 
         if len(new) == len(dates):
             # Dates may move to other places on the axis. With its chunks under other names, a
@@ -213,10 +203,9 @@ def _heading(target: Target, fingerprint: str, outputs: Sequence[Output]) -> Rec
     }
 
 
-@contextmanager
-def _noticing_loss(target: Target) -> Iterator[None]:
-    """A run that publishes clears the unfinished work of all others."""
+def _insisting(target: Target, write: Callable[[], Result]) -> Result:
+    """Write with retries. A run that publishes clears the unfinished work of all others."""
     try:
-        yield
+        return with_retries(write, [target.location])
     except (FileNotFoundError, FileExistsError):
         raise LostWorkError(target.work) from None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from artex_scale.core.errors import LostWorkError
-from artex_scale.core.locations import hidden_beside, redact
+from artex_scale.core.locations import Location, hidden_beside, redact
 from artex_scale.core.stage import SIDE_OUTPUTS
 from artex_scale.storage.lease import is_abandoned, lease
 from artex_scale.storage.outputs import Storage
@@ -36,9 +36,22 @@ _COMMANDS = {
 }
 
 
+def is_tiff(location: Location) -> bool:
+    return str(location).lower().endswith((".tif", ".tiff"))
+
+
+def is_zarr(location: Location) -> bool:
+    return str(location).lower().endswith(".zarr")
+
+
+def is_raster(location: Location) -> bool:
+    """Whether an output's name is that of one raster, and not of a folder."""
+    return is_tiff(location) or is_zarr(location)
+
+
 def read_record(location: str, *, whole: bool = True) -> Record:
     """How a raster was made. Empty for anyone else's and, if it must be `whole`, a torn one."""
-    if location.lower().endswith(".zarr"):
+    if is_zarr(location):
         return zarr_store.read_record(location, whole=whole)
     size = Storage(location).size(location)
     return cog.read_record(location, size if whole else None) if size else {}
@@ -58,7 +71,7 @@ class Target:
 
     @property
     def is_zarr(self) -> bool:
-        return self.location.lower().endswith(".zarr")
+        return is_zarr(self.location)
 
     def place_of(self, output: str) -> str:
         if self.is_zarr or output not in SIDE_OUTPUTS:

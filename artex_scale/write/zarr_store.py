@@ -73,11 +73,11 @@ def create(
     dataset.to_zarr(path, zarr_format=2, consolidated=True, compute=False)
 
 
-def fill(location: str, contents: Contents, date: int | None = None) -> None:
+def fill(path: Path, contents: Contents, date: int | None = None) -> None:
     """Write each output's blocks to its array, at a place on the time axis if there is one."""
     import zarr
 
-    group = zarr.open_group(zarr_store(location), mode="r+", use_consolidated=False)
+    group = zarr.open_group(path, mode="r+", use_consolidated=False)
     for output, blocks in contents.items():
         array = group[output.name]
         assert isinstance(array, zarr.Array)
@@ -87,9 +87,8 @@ def fill(location: str, contents: Contents, date: int | None = None) -> None:
             region = places[0].window._replace(right=places[-1].window.right)
             pixels = np.empty((len(output.bands), *region.shape), output.dtype)
             for block, content in zip(places, compressed, strict=True):
-                pixels[block.band][block.window.relative_to(region).slices] = decode(
-                    content, output
-                )
+                place = block.window.relative_to(region)
+                pixels[block.band][place.slices] = decode(content, output)
             kept = region.intersection(Window.whole(array.shape))
             pixels = pixels[:, *kept.relative_to(region).slices]
             index = (slice(None),) * has_band_axis(output) + kept.slices
@@ -135,10 +134,8 @@ def outputs_of(location: str) -> tuple[Output, ...]:
     """What a store of maps holds."""
     import xarray
 
-    store, classes = (
-        xarray.open_zarr(zarr_store(location), mask_and_scale=False),
-        open_bands(location)[0],
-    )
+    store = xarray.open_zarr(zarr_store(location), mask_and_scale=False)
+    classes = open_bands(location)[0]
     return tuple(
         Output(
             name,

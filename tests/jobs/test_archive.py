@@ -19,6 +19,7 @@ from artex_scale import ArtexError
 from artex_scale.cli import artex as cli
 from artex_scale.read.formats.gdal import RasterFile
 from artex_scale.write.ledger import Ledger, mark_withdrawn
+from artex_scale.write.target import read_record
 from tests.jobs.test_service import FIRST_DAY, FLOOD, LAND, ROWS, STRIP, Pass, models, read  # noqa: F401
 from tests.support.labels import write_shapes
 from tests.support.maps import utm
@@ -423,6 +424,23 @@ def test_a_withdrawal_reaches_one_file_and_all_that_a_pipeline_made(models, tmp_
         if rows:
             assert (read(tmp_path / "out/mosaic/mosaic.tif")[:, 0] == LAND).sum() == rows
     assert [path.name for path in (tmp_path / "out").glob("**/[!.]*.*")] == ["summary.json"]
+
+
+def test_a_pipelines_changes_follow_its_withdrawals_and_fail_alone(models, tmp_path):
+    first, second, _ = (arrive(tmp_path, number) for number in range(3))
+    models[False][0].save(tmp_path / "model.artex")
+    job = 'scenes = "in"\nmodel = "model.artex"\n[output]\nfolder = "out"\n'
+    for withdrawn in ([], [second.stem]):
+        (tmp_path / "job.toml").write_text(f"{job}withdraw = {withdrawn}\n[changes]\n")
+        artex.run(tmp_path / "job.toml")
+    assert len(read_record(str(tmp_path / "out/changes/changes.tif"))["made_of"]) == 2
+
+    first.unlink()
+    new = arrive(tmp_path, 3)
+    (tmp_path / "job.toml").write_text(f"{job}[changes]\nconfirm = 5\n")
+    with pytest.raises(ArtexError, match="no longer given"):
+        artex.run(tmp_path / "job.toml")
+    assert json.loads((tmp_path / "out/summary.json").read_text())["new"]["scenes"] == [new.stem]
 
 
 def test_maps_without_confidence_are_joined_when_a_mosaic_is_added(models, tmp_path):
