@@ -15,6 +15,7 @@ from artex_scale.core.locations import Location, absolute, hidden_beside, redact
 from artex_scale.core.options import ClassifyOptions
 from artex_scale.core.stage import Progress, Stage, silent
 from artex_scale.geo.grid import Grid
+from artex_scale.geo.mapgrid import parse_crs
 from artex_scale.jobs.destinations import (
     distinct_names,
     is_on_file,
@@ -108,6 +109,12 @@ def _periods_in(out: str) -> list[Record]:
         return list(Ledger(out).maps("mosaic").values())
     record = read_record(out)
     return record.get("dates", [record])
+
+
+def check_crs(crs: object) -> None:
+    """Raise now, and not after hours of mapping."""
+    if crs and str(crs).lower() != "utm":
+        parse_crs(str(crs))
 
 
 def check_dates(

@@ -16,8 +16,7 @@ from artex_scale.core.locations import Location, absolute, is_remote, redact
 from artex_scale.core.options import ChangesOptions, ClassifyOptions, RunOptions, checked
 from artex_scale.core.stage import Progress, silent
 from artex_scale.feature.featuremap import feature_function
-from artex_scale.geo.mapgrid import parse_crs
-from artex_scale.jobs.archive import check_dates, map_scenes, reported, scenes_for
+from artex_scale.jobs.archive import check_crs, check_dates, map_scenes, reported, scenes_for
 from artex_scale.jobs.job import Job, write_maps
 from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.jobs.summary import IncompleteError, Summary
@@ -102,9 +101,8 @@ def run(
     """
     began, options = time.monotonic(), checked(RunOptions, given)
     job = read_pipeline(Path(pipeline))
-    for table in (job.output, job.mosaic):
-        if table and (crs := table.given().get("crs")) and crs.lower() != "utm":
-            parse_crs(crs)  # now, and not after hours of mapping
+    for table in filter(None, (job.output, job.mosaic)):
+        check_crs(table.given().get("crs"))
     summary_file = f"{absolute(job.output.folder)}/summary.json"
     check_outputs([(summary_file, _SUMMARY)])
     own = job.cluster.given()

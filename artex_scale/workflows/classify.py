@@ -19,6 +19,7 @@ from artex_scale.core.options import (
 )
 from artex_scale.core.stage import SIDE_OUTPUTS, MapOutputs, Progress, silent
 from artex_scale.jobs.archive import (
+    check_crs,
     check_dates,
     map_scenes,
     reported,
@@ -34,6 +35,7 @@ from artex_scale.model import Model, load_model
 from artex_scale.read import SceneOptions, Source
 from artex_scale.storage.publish import check_outputs
 from artex_scale.write.ledger import Ledger
+from artex_scale.write.target import Target, is_raster
 
 
 @overload
@@ -116,6 +118,9 @@ def classify(
 
 
 def _joiner(job: Job, out: str, options: ClassifyOptions, scheduler: Scheduler) -> Joiner:
+    check_crs(options["crs"])
+    if is_raster(out):
+        Target(out, "mosaic").require_replaceable()
     crs = str(options["crs"]) if options["crs"] else None
     periods = Periods(options["by"], crs, options["resolution"], bbox=job.reading.bbox)
     scenes = Ledger(scene_folder(out))

@@ -9,6 +9,7 @@ from pathlib import Path
 from artex_scale.core.errors import LostWorkError
 from artex_scale.core.locations import Location, hidden_beside, redact
 from artex_scale.core.stage import SIDE_OUTPUTS
+from artex_scale.storage.files import names_from
 from artex_scale.storage.lease import is_abandoned, lease
 from artex_scale.storage.outputs import Storage
 from artex_scale.storage.publish import Purpose, is_replaceable, require_replaceable
@@ -163,12 +164,14 @@ class Target:
 
     def _stale(self, fingerprint: str, replaced: set[str]) -> list[str]:
         """What describes the map being replaced: GDAL's statistics and overviews, side outputs."""
-        if self.is_zarr or not self.exists():
+        # The map itself may have been deleted. In S3, one request shows if anything is left of it.
+        if self.is_zarr or names_from(self.style.removesuffix("qml")) == []:
             return []
-        others = {self.place_of(output) for output in SIDE_OUTPUTS} - replaced
-        outdated = [
-            p for p in others if read_record(p).get("fingerprint") not in (None, fingerprint)
-        ]
+        outdated = []
+        for output in SIDE_OUTPUTS:
+            record = {} if (place := self.place_of(output)) in replaced else read_record(place)
+            if output in record.get("products", ()) and record["fingerprint"] != fingerprint:
+                outdated.append(place)
         return outdated + [f"{p}.{suffix}" for p in self.places for suffix in ("aux.xml", "ovr")]
 
     def remove(self) -> None:

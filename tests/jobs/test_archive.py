@@ -18,6 +18,7 @@ import artex_scale as artex
 from artex_scale import ArtexError
 from artex_scale.cli import artex as cli
 from artex_scale.read.formats.gdal import RasterFile
+from artex_scale.storage.outputs import Storage
 from artex_scale.write.ledger import Ledger, mark_withdrawn
 from artex_scale.write.target import read_record
 from tests.jobs.test_service import FIRST_DAY, FLOOD, LAND, ROWS, STRIP, Pass, models, read  # noqa: F401
@@ -352,6 +353,31 @@ def test_another_mask_of_the_same_name_has_the_scenes_mapped_again(models, tmp_p
         (day,) = by_day(models[False][0], tmp_path, mask=tmp_path / folder / "mask.tif").periods
         mapped.append((read(day.files["classes"])[:, 0] == LAND).sum())
     assert abs(mapped[0] - mapped[1]) == ROWS // 4
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_a_deleted_maps_side_output_is_not_taken_for_the_next_ones(models, s3, tmp_path, is_local):
+    def made(model, **options):
+        summary = artex.classify(model, tmp_path / "in", out, by="day", **options)
+        return summary.scenes[0].status == "made"
+
+    name, out = arrive(tmp_path, 0).name, f"{tmp_path if is_local else s3}/out"
+    made(models[False][0], novelty=True)
+    Storage(out).remove(f"{out}/.scenes/{name}")
+    assert made(models[False][1])
+    assert made(models[False][1], novelty=True)
+
+
+def test_what_cannot_be_joined_is_refused_before_a_scene_is_mapped(models, tmp_path):
+    arrive(tmp_path, 0)
+    (tmp_path / "mine.tif").write_text("precious")
+    with pytest.raises(ArtexError, match="not a map's CRS"):
+        by_day(models[False][0], tmp_path, crs="EPSG:0")
+    with pytest.raises(ArtexError, match="did not make"):
+        by_day(models[False][0], tmp_path, "mine.tif")
+    with pytest.raises(ArtexError, match="withdraw needs files"):
+        artex.classify(models[False][0], tmp_path / "in", withdraw="any")
+    assert {path.name for path in tmp_path.iterdir()} == {"in", "mine.tif"}
 
 
 def test_the_drafts_of_a_killed_run_go_and_those_of_a_live_one_stay(models, tmp_path):
