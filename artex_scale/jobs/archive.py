@@ -16,11 +16,7 @@ from artex_scale.core.options import ClassifyOptions
 from artex_scale.core.stage import Progress, Stage, silent
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import parse_crs
-from artex_scale.jobs.destinations import (
-    distinct_names,
-    is_on_file,
-    without_repeats,
-)
+from artex_scale.jobs.destinations import distinct_names, is_on_file, without_repeats
 from artex_scale.jobs.earlier import shown_folder
 from artex_scale.jobs.job import Job, write_maps
 from artex_scale.jobs.periods import Joiner, Periods

@@ -1,6 +1,5 @@
 """A whole job from a pipeline file: the model, the maps, and what is made of them."""
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,8 +34,6 @@ from artex_scale.storage.publish import Purpose, check_outputs
 from artex_scale.workflows.changes import write_changes
 from artex_scale.workflows.classify import classify_job
 from artex_scale.write.ledger import Ledger, read_note
-
-log = logging.getLogger(__name__)
 
 _SUMMARY = Purpose.marked("a summary", b'"version": 1,\n  "seconds"')
 
