@@ -10,7 +10,6 @@ from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import file_name
 from artex_scale.read.names import is_unnamed, polarisation
 from artex_scale.read.product import Headers, Product
-from artex_scale.read.sentinel1.dems import open_drainage
 from artex_scale.scene import Channel, Scene
 from artex_scale.scene.expectation import CROSS_POLARISED, CBand
 from artex_scale.scene.units import from_decibels
@@ -62,6 +61,8 @@ def headers_of(
     headers, bands = read(own), own.bands
     layers, files = tuple[Channel, ...](), headers.extra_files
     if expects.layers and dem and dem != "none":
+        from artex_scale.read.sentinel1.dems import open_drainage
+
         drainage, tiles = open_drainage(dem, headers.grid)
         layers = tuple(Channel(name, drainage, index) for index, name in enumerate(CBand.layers))
         files += tiles

@@ -255,12 +255,25 @@ def _is_mottled(held: Mask) -> Mask:
 
 def _patches(marked: Mask) -> Mask:
     """The marked pixels that touch one another in groups of at least `PATCH`."""
-    if not marked.any():
-        return marked
-    from scipy import ndimage
-
-    groups, _ = ndimage.label(marked, np.ones((3, 3)))
-    members = groups[marked]
-    patches = np.zeros_like(marked)
-    patches[marked] = np.bincount(members)[members] >= PATCH
+    patches = np.zeros(marked.shape, bool)
+    _flood(marked.copy(), np.flatnonzero(marked), patches)
     return patches
+
+
+@kernel
+def _flood(unseen: Mask, starts: NDArray, patches: Mask) -> None:
+    """Marks are mostly few, so this is far quicker than labelling the whole plane."""
+    (height, width), group = unseen.shape, np.empty((len(starts), 2), np.int32)
+    for start in starts:
+        row, col = divmod(start, width)
+        if not unseen[row, col]:
+            continue
+        group[0, 0], group[0, 1], unseen[row, col], size, done = row, col, False, 1, 0
+        while done < size:
+            row, col, done = group[done, 0], group[done, 1], done + 1
+            for r in range(max(row - 1, 0), min(row + 2, height)):
+                for c in range(max(col - 1, 0), min(col + 2, width)):
+                    if unseen[r, c]:
+                        group[size, 0], group[size, 1], unseen[r, c], size = r, c, False, size + 1
+        for member in range(size if size >= PATCH else 0):
+            patches[group[member, 0], group[member, 1]] = True

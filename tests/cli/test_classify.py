@@ -101,7 +101,7 @@ def test_help_imports_no_numerical_library():
 
 def test_a_plain_run_imports_only_what_it_needs():
     imported_by("classify model.artex scene.tif -o warm.tif")  # compiling needs SciPy
-    heavy = "xarray pandas dask.array distributed zarr sklearn pyogrio shapely pyproj"
+    heavy = "xarray pandas dask.array distributed zarr sklearn pyogrio shapely pyproj scipy.ndimage"
     imported = imported_by("classify model.artex scene.tif -o map.tif")
     assert "numba" in imported
     assert sorted(imported & {*heavy.split(), "matplotlib", "pydantic", "pystac", "botocore"}) == []
