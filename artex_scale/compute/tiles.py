@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
 from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
@@ -48,7 +49,24 @@ class Mapped:
     stage: Stage
 
     def __call__(self, tile: Window) -> Made:
-        return _on_block(self.stage, self.stage.halo, self.scene, tile)
+        return _on_block(self._on_data, self.stage.halo, self.scene, tile)
+
+    def _on_data(self, block: Planes, keep: Window) -> Made:
+        """A swath lies aslant on its map, so many tiles have little data or none."""
+        pixels = block[0][keep.slices]
+        if not np.isnan(pixels[[0, -1], [0, -1]]).any():
+            return self.stage(block, keep)
+        if (data := Window.bounding(~np.isnan(pixels))).shape == keep.shape:
+            return self.stage(block, keep)
+        made = {output.name: output.blank(keep.shape) for output in self.stage.outputs}
+        if not data.size:
+            return made
+        wanted = data.moved(keep.top, keep.left)
+        near = wanted.with_halo(self.stage.halo, block.shape)
+        found = self.stage(block[:, *near.slices].copy(), wanted.relative_to(near))
+        for name, values in made.items():
+            values[:, *data.slices] = found[name]
+        return found | made
 
 
 def _on_block(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.legend import Legend
-from artex_scale.core.window import Window
+from artex_scale.core.window import Shape, Window
 
 #: A C-contiguous float32 array whose last two axes are rows and columns.
 Planes = NDArray[np.float32]
@@ -32,6 +32,10 @@ class Output:
     #: Whether only artex reads it, so that it needs no overviews.
     is_working: bool = False
 
+    def blank(self, shape: Shape) -> NDArray:
+        """`(bands, rows, columns)` of nodata."""
+        return np.full((len(self.bands), *shape), self.nodata, self.dtype)
+
 
 @runtime_checkable
 class Stage(Protocol):
@@ -40,7 +44,7 @@ class Stage(Protocol):
     The block is `(planes, rows, columns)`, as `Scene.read_date` gives it, and starts on a multiple
     of `window.ALIGNMENT`. Each side of `keep` is either `halo` inside the block, or nearer only
     because the scene ends there. The result holds a `(bands, *keep.shape)` array for each output,
-    with the same bits whichever block it came from.
+    with the same bits whichever block it came from, and with nodata wherever the block has.
     """
 
     @property

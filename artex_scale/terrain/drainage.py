@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
@@ -46,6 +45,8 @@ class Drainage:
             planes[index].take(nearest, out=plane, mode="clip")
 
     def _planes(self, heights: Planes, reach: Sequence[int]) -> tuple[Planes, Planes]:
+        from scipy import ndimage
+
         is_void = np.isnan(heights)
         mean = partial(blur, np.nan_to_num(heights), missing=is_void.astype(np.float32))
         heights[is_void] = HIGHEST

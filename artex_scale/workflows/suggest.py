@@ -17,7 +17,7 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
 from artex_scale.core.options import ReadOptions, SuggestOptions, checked, pick
-from artex_scale.core.stage import MapOutputs, Planes, Progress, Stage, silent
+from artex_scale.core.stage import MapOutputs, Output, Planes, Progress, Stage, silent
 from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
 from artex_scale.labels import day_of, scenes_of_date
@@ -127,7 +127,7 @@ def find_places(
         if regions:
             is_open = scheduler.map("regions", partial(_has_room, regions, scene.grid), tiles)
             tiles = list(compress(tiles, is_open))
-        mapped = Mapped(scene, _WithAmplitude(stage, len(scene.bands)))
+        mapped = Mapped(scene, _WithAmplitude(stage, scene.bands))
         find = partial(_search_tile, number, stage, regions, size, scene.grid)
         for tile, squares in zip(
             tiles, map_tiles("suggest", mapped, tiles, find, scheduler), strict=True
@@ -142,11 +142,12 @@ def find_places(
 
 
 class _WithAmplitude:
-    """A stage that also gives the scene's first so many planes."""
+    """A stage that also gives the scene's bands."""
 
-    def __init__(self, stage: Stage, bands: int) -> None:
-        self.halo, self.outputs = stage.halo, stage.outputs
-        self.bytes_per_pixel, self._stage, self._bands = stage.bytes_per_pixel, stage, bands
+    def __init__(self, stage: Stage, bands: tuple[str, ...]) -> None:
+        self.outputs = (*stage.outputs, Output("amplitude", bands, np.dtype(np.float32), np.nan))
+        self.halo, self.bytes_per_pixel = stage.halo, stage.bytes_per_pixel
+        self._stage, self._bands = stage, len(bands)
 
     def __call__(self, block: Planes, keep: Window) -> dict[str, NDArray]:
         return {"amplitude": block[: self._bands, *keep.slices].copy()} | self._stage(block, keep)

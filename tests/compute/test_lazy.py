@@ -2,15 +2,21 @@ from dataclasses import replace
 
 import dask
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from artex_scale.compute.tiles import Mapped
+from artex_scale.core.stage import MapOutputs
 from artex_scale.core.window import Window
 from artex_scale.geo.coarsen import coarsen
 from artex_scale.jobs.job import lazy_map
+from artex_scale.model import load_model
 from artex_scale.read import open_scene
+from artex_scale.simulate import simulate
 from tests.support.scenes import scene_from_array
 from tests.support.tiles import OUTPUTS, Corners, write_scene
+from tests.support.trained import trained  # noqa: F401
 
 
 @st.composite
@@ -62,3 +68,22 @@ def test_two_scenes_in_one_graph_stay_apart():
     maps = dask.compute(*(lazy_map("test", scene_from_array(v), f, 32).classes for v, f in cases))
     for map_, (values, function) in zip(maps, cases, strict=True):
         np.testing.assert_array_equal(map_, function.untiled(values)["classes"][0])
+
+
+@pytest.mark.parametrize("name", ["default", "paper", "water"])
+def test_a_slanting_swath_is_mapped_as_if_its_empty_corners_were_worked_on(trained, name):  # noqa: F811
+    folder, _ = trained
+    model = load_model(name if name == "water" else folder / f"{name}.artex")
+    bands = ("VV", "VH") if name == "water" else model.expects.bands
+    rows, columns = np.indices((700, 900))
+    values = 0.15 * simulate(rows.shape, bands=len(bands)).amplitude
+    values[:, abs(columns - rows - 100) > 150] = np.nan
+    scene = scene_from_array(values, bands=bands)
+    stage = model.suited_to(scene).stage(MapOutputs(confidence=True, novelty=True))
+    whole = stage(scene.read_date(scene.area), scene.area)
+    tiles = {tile: Mapped(scene, stage)(tile) for tile in scene.area.tiles(320)}
+    for tile, made in tiles.items():
+        for output in stage.outputs:
+            np.testing.assert_array_equal(made[output.name], whole[output.name][:, *tile.slices])
+    shares = sum(made.get("unfamiliar_share", 0) for made in tiles.values())
+    np.testing.assert_array_equal(shares, whole["unfamiliar_share"])

@@ -67,7 +67,7 @@ class History:
     days: tuple[tuple[Placed, ...], ...] = ()
 
     def state(self, bands: int, window: Window) -> State:
-        cells = window.coarsened(_CELL).refined(_CELL)
+        cells = window.aligned(_CELL)
         near = [kept for kept in self.kept if cells.intersection(kept.extent).size]
         state = near[0].read(cells) if near else np.zeros((bands + 1, *cells.shape), np.uint16)
         for kept in near[1:]:
@@ -80,7 +80,7 @@ class History:
                 seen = own if seen is None else np.where(np.isnan(seen), own, seen)
             if seen is not None:
                 _advance(state, seen)
-        return state[:, *window.relative_to(cells).slices]
+        return np.ascontiguousarray(state[:, *window.relative_to(cells).slices])
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ class UsualLevels:
     def read(self, indexes: Sequence[int], window: Window, out: NDArray) -> None:
         out[:] = np.nan
         for strip in window.strips(STRIP):
-            usual = out[:, *strip.relative_to(window).slices]
+            top = strip.top - window.top
             for history in self.histories:
-                if not _decode(history.state(self.bands, strip), np.array(indexes), usual):
+                if not _decode(history.state(self.bands, strip), np.array(indexes), top, out):
                     break
 
 
@@ -117,15 +117,16 @@ def _level(stored: np.uint16) -> np.float32:
 
 
 @kernel
-def _decode(state: State, bands: NDArray, out: NDArray) -> bool:
-    """Put the levels that a state knows where `out` is NaN. True if some still is."""
-    lacking = 0
+def _decode(state: State, bands: NDArray, top: int, out: Planes) -> bool:
+    """Put the known levels where `out` is NaN, from its row `top` on. True if some still is."""
+    lacking = np.int32(0)
     for plane, band in enumerate(bands):
         for row in range(state.shape[1]):
-            levels, counts, line = state[band, row], state[-1, row], out[plane, row]
+            levels, counts, line = state[band, row], state[-1, row], out[plane, top + row]
             for i in range(line.size):
-                line[i] = _level(levels[i]) if line[i] != line[i] and counts[i] else line[i]
-                lacking += line[i] != line[i]
+                level = _level(levels[i]) if counts[i] else f32(np.nan)
+                line[i] = level if line[i] != line[i] else line[i]
+                lacking |= np.int32(line[i] != line[i])
     return lacking > 0
 
 

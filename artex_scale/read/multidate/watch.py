@@ -62,7 +62,7 @@ class Watch:
     @property
     def cells(self) -> Window:
         """Those of its state, which starts at the corner of a block."""
-        corner = _blocks(self.extent)
+        corner = self.extent.aligned(BLOCK)
         return self.extent._replace(top=corner.top, left=corner.left).coarsened(CELL)
 
     def then(self, scene: Scene) -> Self:
@@ -95,7 +95,7 @@ class Watch:
         """The `TileMaker` of its `area`."""
         window = tile.moved(self.area.top, self.area.left)
         bands = np.empty((len(BANDS), *window.shape), np.float32)
-        for block in _blocks(window).tiles(BLOCK):
+        for block in window.aligned(BLOCK).tiles(BLOCK):
             cells = block.coarsened(CELL).intersection(self.cells)
             found = self._block(cells, len(self.tracks) if self.scenes else 0).findings(self.asked)
             part = block.intersection(window)
@@ -125,17 +125,13 @@ def _places(scene: Scene, grid: Grid) -> tuple[Window, Window]:
         return whole, whole
     area = place_of(scene.grid[scene.area], grid) if scene.grid.crs else scene.area
     # A DEM may cover no more than the area of a scene that is corrected as it is read.
-    watched = area if scene.correction.on_reading else whole.intersection(_blocks(area))
+    watched = area if scene.correction.on_reading else whole.intersection(area.aligned(BLOCK))
     return area, Window.holding([area, watched])
-
-
-def _blocks(window: Window) -> Window:
-    return window.coarsened(BLOCK).refined(BLOCK)
 
 
 def _levels(placed: Placed, window: Window) -> Planes:
     """The `cell_levels` of the cells that a window touches. Any damage names the scene."""
-    scene, whole = placed.scene, window.coarsened(CELL).refined(CELL)
+    scene, whole = placed.scene, window.aligned(CELL)
     try:
         amplitude = with_retries(lambda: placed.read(window), scene.paths)
     except ArtexError as error:
