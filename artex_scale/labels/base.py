@@ -90,13 +90,14 @@ class Labels:
         return [np.array([find(e, merged) for e in file.classes], np.int16) for file in self.files]
 
     @cached_property
-    def _firsts(self) -> list[int]:
+    def firsts(self) -> list[int]:
+        """The number of each file's first feature."""
         return [0, *accumulate(map(len, self.files))][:-1]
 
     def feature(self, number: int) -> tuple[LabelFile, int]:
         """The file of the feature that `LabelBlock.groups` calls `number`, and its place there."""
-        position = bisect_right(self._firsts, number) - 1
-        return self.files[position], number - self._firsts[position]
+        position = bisect_right(self.firsts, number) - 1
+        return self.files[position], number - self.firsts[position]
 
     def origin(self, number: int) -> tuple[str, int | None]:
         """The name of a feature's file, and its id there. A raster's pixels have none."""
@@ -110,7 +111,7 @@ class Labels:
         if not self.files:
             return LabelBlock(np.full(window.shape, -1, np.int16), None)
         classes, groups = self.files[0].read(scene, window, self.indices[0])
-        for file, indices, first in [*zip(self.files, self.indices, self._firsts, strict=True)][1:]:
+        for file, indices, first in [*zip(self.files, self.indices, self.firsts, strict=True)][1:]:
             block = file.read(scene, window, indices)
             labelled = block.classes != -1
             differs = labelled & (classes != -1) & (classes != block.classes)
@@ -137,7 +138,7 @@ class Labels:
         """The features on a scene by their numbers, in its columns and rows."""
         return {
             first + number: shape
-            for file, first in zip(self.files, self._firsts, strict=True)
+            for file, first in zip(self.files, self.firsts, strict=True)
             for number, shape in file.outlines(scene).items()
         }
 

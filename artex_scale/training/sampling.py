@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from artex_scale.feature.radiometry import (
 from artex_scale.feature.series import SeriesFeatures
 from artex_scale.geo.georef import LON_LAT
 from artex_scale.labels import LabelBlock, Labels
+from artex_scale.labels.base import LabelFile
 from artex_scale.model.detail import SURROUND_HALO, surround
 from artex_scale.model.training_set import Patch, Samples, TrainingSet, rank_in_class
 from artex_scale.scene import Scene
@@ -55,7 +57,8 @@ class _Visit(NamedTuple):
     site: Site
     block: Window  # which holds all that the features of its patch need
     number: int  # of the scene in the training set
-    source: int  # the same for scenes that share their polygons
+    earlier: int  # keeps its polygons apart from those of a model that is being updated
+    firsts: list[int]  # the number of each of its files' first polygon, among those of all scenes
     patch: int  # or -1 if none is wanted
 
 
@@ -187,18 +190,31 @@ class Sampler:
 
     def _visits(self, features: Features) -> Iterator[_Visit]:
         budget = PATCH_VALUES if features.cell > 1 else 0  # features of every pixel are too many
-        earlier = int(self.old.pixels.sum()) << 20 if self.old else 0  # keeps old polygons apart
+        earlier = int(self.old.pixels.sum()) << 20 if self.old else 0
+        firsts = _numbered_together(self.labels)
         for position, site in enumerate(self.counts.sites):
-            index, labels = site.scene, self.labels[site.scene]
+            index = site.scene
             window = cells_around(site.window, _PATCH_MARGIN, self.scenes[index].shape)
             budget -= window.coarsened(features.cell).size * len(features.planes)
             yield _Visit(
                 site,
                 self._block(site, _PATCH_MARGIN + features.halo),
                 self.places[index],
-                earlier + (0 if labels.source == self.labels[0].source else index),
+                earlier,
+                firsts[index],
                 position if budget >= 0 else -1,
             )
+
+
+def _numbered_together(labels: Sequence[Labels]) -> list[list[int]]:
+    """Each scene's `Labels.firsts`, such that a polygon has one number in every scene."""
+
+    def whole(file: LabelFile) -> object:
+        return getattr(file, "shapes", file)  # which the parts of a file for each date share
+
+    sizes = {whole(file): len(file) for each in labels for file in each.files}
+    firsts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+    return [[firsts[whole(file)] for file in each.files] for each in labels]
 
 
 def _middle(scene: Scene) -> Window:
@@ -267,7 +283,13 @@ def _sample(
     window = cells_around(site.window, margin, scene.shape)
     found = features(pixels, window.relative_to(block))
     places = rows - window.top, columns - window.left
-    numbers, regions = _regions(marked, rows - around.top, columns - around.left, visit, around)
+    in_marked = rows - around.top, columns - around.left
+    if marked.groups is None:
+        numbers = np.full(len(rows), -1, np.int32)
+        regions = _area_keys(marked.classes, *in_marked, visit, around)
+    else:
+        numbers = marked.groups[in_marked]
+        regions = _polygon_keys(labels[site.scene], numbers, visit)
     polygons, of_polygon = np.unique(numbers, return_inverse=True)
     origins = [labels[site.scene].origin(number) for number in polygons.tolist()]
     samples = Samples(
@@ -308,17 +330,20 @@ def _fine(found: FeatureBlock, rows: NDArray, columns: NDArray) -> NDArray[np.fl
     return np.concatenate([found.fine, surround(found)])[:, rows // 2, columns // 2].T.copy()
 
 
-def _regions(
-    labels: LabelBlock, rows: NDArray, columns: NDArray, visit: _Visit, block: Window
-) -> tuple[NDArray[np.int32], NDArray[np.uint64]]:
-    """Each pixel's polygon, and a key that its region has in every block that sees it."""
-    if labels.groups is not None:
-        numbers = labels.groups[rows, columns]
-        return numbers, hash_keys(visit.source, numbers)
+def _polygon_keys(labels: Labels, numbers: NDArray, visit: _Visit) -> NDArray[np.uint64]:
+    """A key that each polygon has in every scene that it serves."""
+    files = np.searchsorted(labels.firsts, numbers, "right") - 1
+    return hash_keys(visit.earlier, numbers + np.subtract(visit.firsts, labels.firsts)[files])
+
+
+def _area_keys(
+    raster: NDArray, rows: NDArray, columns: NDArray, visit: _Visit, block: Window
+) -> NDArray[np.uint64]:
+    """A key that each pixel's area of a label raster has in every block that sees it."""
     regions = np.zeros(len(rows), np.uint64)
-    classes = labels.classes[rows, columns]
+    classes = raster[rows, columns]
     for c in np.unique(classes):
-        areas, count = ndimage.label(labels.classes == c)
+        areas, count = ndimage.label(raster == c)
         keys = np.zeros(count + 1, np.uint64)
         found = areas[rows, columns]
         boxes = ndimage.find_objects(areas)
@@ -327,4 +352,4 @@ def _regions(
         keys[1:] = hash_keys(visit.number, c, block.top + corners[:, 0], block.left + corners[:, 1])
         keys[1:][sides > _SMALL_AREA] = 0
         regions[classes == c] = keys[found[classes == c]]
-    return np.full(len(rows), -1, np.int32), regions
+    return regions

@@ -3,6 +3,8 @@ import pytest
 import xarray
 
 import artex_scale as ax
+from artex_scale.core.window import Window
+from artex_scale.training.folds import deal_folds
 from tests.support.labels import UTM, square, write_raster, write_shapes
 
 DAYS = ["2024-05-01", "2024-05-13", "2024-05-25"]
@@ -35,6 +37,24 @@ def test_a_model_is_of_the_labels_day_alone(tmp_path):
     ax.train(tmp_path / "in", undated, tmp_path / "b.artex", label_date=DAYS[1])
     ax.train(tmp_path / "in", dated, tmp_path / "c.artex")
     assert len({(tmp_path / f"{name}.artex").read_bytes() for name in "abc"}) == 1
+
+
+def test_a_polygon_is_held_out_on_all_its_dates_whichever_file_has_it(tmp_path):
+    scenes, labels = [], []
+    for site, top in ("north", 0), ("south", 1000):
+        georef = UTM.crop(Window(top, 0, top + 64, 64))
+        for day in DAYS[::2]:
+            values = power(day) * (1.1 if top else 1)
+            scenes.append(write_raster(tmp_path / f"{top}_{day}.tif", values, georef))
+        shapes = [square(top + row, col, 8) for row in (4, 20, 36, 52) for col in (4, 52)]
+        cover = ["water", "land"] * 2 + ["land"] * 4
+        labels.append(write_shapes(tmp_path / f"{site}.gpkg", shapes, cover=cover))
+    training = ax.train(scenes, labels, label_date="all").training
+    samples, folds = training.samples, deal_folds(training).folds
+    polygons = samples.files * 8 + samples.numbers
+    for keys in samples.regions, folds:
+        assert len(set(zip(polygons, keys, strict=True))) == 16
+    assert len(set(samples.regions)) == 16
 
 
 def test_each_date_of_a_cube_is_a_scene(tmp_path):
