@@ -28,6 +28,13 @@ def test_a_polarisation_however_it_is_spelled(name):
     assert (names.polarisation(name), names.layer_in(name)) == ("VV", None)
 
 
+def test_a_name_that_ends_in_db_speaks_for_every_band_that_may_be_so(tmp_path):
+    bright = read(write(tmp_path / "a_db.tif", [*(DB + 50), ANGLE], names=["VV", "VH", "angle"]))
+    assert_allclose(bright, AMPLITUDE * 10**2.5, rtol=2e-3)
+    mixed = read(write(tmp_path / "b_db.tif", [*DB, POWER[0]]))
+    assert_allclose(mixed, [*AMPLITUDE, AMPLITUDE[0]], rtol=2e-3)
+
+
 @pytest.mark.parametrize("name", ["savvy", "VV/VH", "VVVH", "HHHV", "1SDV", "rh", "lv_theta"])
 def test_what_is_no_polarisation(name):
     assert names.polarisation(name) is None

@@ -115,15 +115,18 @@ def _with_backscatter(product: Product, location: str) -> Product:
 
 
 def with_band_name(product: Product, location: str, band: str = "") -> Product:
-    """A file of one band is usually named for it."""
-    if len(product.channels) > 1:
-        return product
-    (channel,), name = product.channels, stem(location)
+    """With the units that a file's name tells. One of a single band is usually named for that."""
+    name, channels = stem(location), product.channels
+    if name.lower().endswith("_db") and not any(channel.units for channel in channels):
+        bands = set(map(id, product.backscatter()))
+        channels = tuple(replace(c, units="db") if id(c) in bands else c for c in channels)
+    if len(channels) > 1:
+        return replace(product, channels=channels)
+    (channel,) = channels
     own = "" if names.is_unnamed(channel.name) else channel.name
     told = own if names.polarisation(own) else band or names.polarisation(name) or own
     is_telling = names.layer_name(name) or names.is_matrix_term(name) or names.is_index(name)
     told = told or (name if is_telling else "")
     if told not in ("", own, band, name):
         product = product.guessing(f"{file_name(location)} holds {told}", "it is named so")
-    units = channel.units or ("db" if name.lower().endswith("_db") else None)
-    return replace(product, channels=(replace(channel, name=told, units=units),))
+    return replace(product, channels=(replace(channel, name=told),))

@@ -63,8 +63,9 @@ def _units(case: Case, plane: Sampled, peers: np.ndarray) -> tuple[Units, str]:
         ("complex" in band.dtype, "amplitude", "the modulus of complex values"),
         (convention and convention.is_binding, usual, as_in),
         (True, case.options.units, "as given"),
-        (True, band.units, "from its metadata"),
+        # A name or a tag may be that of the whole file, and so hold for its other bands only.
         (is_negative and is_small, "power", "small and never negative"),
+        (True, band.units, "from its metadata"),
         (is_negative, "db", "many negative values"),
         (is_unchanged and is_possible(usual), usual, as_in),
         (is_possible(trained), trained, "as in training"),
