@@ -57,7 +57,7 @@ def option_rows() -> Iterator[str]:
     rows = {}
     for kind in filter(None, kinds):
         for name, option in options.declared(kind).items():
-            flag = option.flag or f"--{name.replace('_', '-')}"
+            flag = option.spelling(name)
             default = "" if option.default is None or option.default is False else option.default
             rows[f"| `{name}` | `{flag}` | {default} | {option.help} |"] = None
     yield from sorted(rows)

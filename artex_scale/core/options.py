@@ -90,13 +90,18 @@ class Option:
             return () if self.multiple and self.default is None else self.default
         if self.type is None:
             return value
+        items = value if self.multiple and isinstance(value, list | tuple) else [value]
+        prepare = _as_text if isinstance(self.type, Parsed) else _as_typed
         try:
-            if self.multiple:
-                items = value if isinstance(value, list | tuple) else [value]
-                return tuple(self.type.convert(_as_text(item), None, None) for item in items)
-            return self.type.convert(_as_text(value), None, None)
+            values = tuple(self.type.convert(prepare(item), None, None) for item in items)
         except click.BadParameter as error:
             raise ValueError(error.message.rstrip(".")) from None
+        return values if self.multiple else values[0]
+
+
+def _as_typed(value: object) -> str:
+    """Click's own types know only what a command line can hold."""
+    return str(_as_text(value))
 
 
 def _as_text(value: object) -> object:
@@ -262,8 +267,26 @@ class LabelDateOption(TypedDict, total=False):
     ]
 
 
-class PairingOptions(LabelOptions, LabelDateOption):
+def _names_by_code(given: Mapping[int | str, str] | str) -> dict[int, str]:
+    typed = (pair.split("=", 1) for pair in str(given).split(","))
+    pairs = given.items() if isinstance(given, Mapping) else typed
+    names = {int(code): str(name).strip() for code, name in pairs}
+    if not all(names.values()):
+        raise ValueError
+    return names
+
+
+class PairingOptions(LabelOptions, LabelDateOption, total=False):
     """How labels are read, and which scenes they serve."""
+
+    class_names: Annotated[
+        Mapping[int, str] | None,
+        Option(
+            "The class that each code of the labels stands for.",
+            Parsed(_names_by_code, "a list such as 0=dry,1=water"),
+            "CODE=NAME,...",
+        ),
+    ]
 
 
 class WorkersOption(TypedDict, total=False):
@@ -513,7 +536,14 @@ class PolygonsOptions(PatchOptions, DryRunOption):
 
 
 class LabellingOptions(
-    PresetOption, PairingOptions, SeriesOption, SeedOption, ReadOptions, WorkersOption, total=False
+    PresetOption,
+    LabelOptions,
+    LabelDateOption,
+    SeriesOption,
+    SeedOption,
+    ReadOptions,
+    WorkersOption,
+    total=False,
 ):
     """The options of `label`."""
 

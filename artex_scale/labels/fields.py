@@ -81,10 +81,11 @@ def classes_of_features(
     """Each feature's class, with its code, name and colour as far as fields or a style tell."""
     usable, chosen, partner = _choose(columns, field, source)
     if chosen not in usable:
-        raise ArtexError(
-            f"The field '{chosen}' of {source} is empty or holds fractions: fill it with class "
-            "names or whole numbers."
-        )
+        if any(value is not None and tidy(str(value)) for value in columns[chosen]):
+            fault = "holds fractions or lists: fill it with class names or whole numbers"
+        else:
+            fault = "is empty: fill in the classes first, with `artex label` or in a GIS"
+        raise ArtexError(f"The field '{chosen}' of {source} {fault}.")
     values = usable[chosen]
     if garbled := next((value for value in values if "\ufffd" in str(value)), None):
         raise ArtexError(

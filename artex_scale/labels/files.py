@@ -1,18 +1,19 @@
 """From label files to `Labels` on one legend."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.legend import Legend
+from artex_scale.core.locations import command_line
 from artex_scale.labels.base import LabelFile, Labels, LabelSource, LabelSources
 from artex_scale.labels.classes import MAX_CLASSES, LabelClass, merge
 from artex_scale.labels.finding import find_labels, source_name
 from artex_scale.labels.raster import LabelRaster
-from artex_scale.labels.unlabelled import NoLabel, Unlabelled, without_unlabelled
+from artex_scale.labels.unlabelled import FILL_CODES, NoLabel, Unlabelled, without_unlabelled
 from artex_scale.read.formats.rasters import open_bands
 from artex_scale.read.sources import is_vector
 
@@ -41,13 +42,15 @@ def open_files(
     unlabelled: Unlabelled,
     known: Legend | None,
     homes: Sequence[str] = (),
+    names: Mapping[int, str] | None = None,
     *,
     by_class: bool,
 ) -> tuple[list[LabelFile], Legend]:
     """The files, and a legend for them all.
 
     With `by_class`, a vector file without a class field is one class, named after the file. So may
-    masks be, then or if they are named after scenes, which are their `homes`.
+    masks be, then or if they are named after scenes, which are their `homes`. `names` go by code,
+    and outrank the files' own.
     """
     given = NoLabel.of(unlabelled)
     files: list[LabelFile] = []
@@ -58,15 +61,54 @@ def open_files(
             files.append(LabelShapes.of(source, field, may_name_class=by_class))
         else:
             files.append(LabelRaster.of(open_bands(source, field), field, given))
+    if names:
+        files = [_with_names(file, names) for file in files]
     if by_class or any(homes):
         files = _one_class_each(files, homes or [""] * len(files))
-    files = without_unlabelled(_on_one_palette(files), given, known)
+    files = _on_one_palette(files)
+    if known:
+        _require_same_numbering(files, given, known)
+    files = without_unlabelled(files, given, known)
     if not any(file.classes for file in files):
         raise ArtexError(f"{files[0].source} has no labelled pixel or feature: add some labels.")
     legend = merge((entry for file in files for entry in file.classes), known)
     if len(legend) > MAX_CLASSES:
         raise ArtexError(f"The labels have {len(legend)} classes: merge them to {MAX_CLASSES}.")
     return files, legend
+
+
+def _with_names(file: LabelFile, names: Mapping[int, str]) -> LabelFile:
+    classes = (
+        entry if entry.code is None else replace(entry, name=names.get(entry.code, entry.name))
+        for entry in file.classes
+    )
+    return replace(file, classes=tuple(classes))
+
+
+def _require_same_numbering(
+    files: Sequence[LabelFile], given: NoLabel | None, known: Legend
+) -> None:
+    """Codes without names are matched to the `known` ones, which count from 1 as a rule.
+
+    But the 1 of a mask only means "yes", and other labels may count the same classes from 0.
+    """
+    if known.codes[0] != 1 or len(known) < 2:
+        return
+    bare = {
+        entry.code: file
+        for file in files
+        for entry in file.classes
+        if entry.code is not None and not (entry.name or entry in (given or ()))
+    }
+    codes = sorted(bare.keys() - FILL_CODES)
+    is_mask = codes == [0, 1] or (codes == [1] and known.names[0] != "1")
+    if is_mask or codes == list(range(len(known))):
+        example = ",".join(f"{code}={known.names[code]}" for code in codes)
+        raise ArtexError(
+            f"{bare[1].source} has no class names, and its codes ({', '.join(map(str, codes))}) "
+            f"may not be those of the map or model, whose 1 is {known.names[0]!r}: say what they "
+            f"mean, as in {command_line(['--class-names', example])}."
+        )
 
 
 def _one_class_each(files: list[LabelFile], homes: Sequence[str]) -> list[LabelFile]:

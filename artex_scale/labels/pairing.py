@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from functools import cache
@@ -45,6 +45,7 @@ def pair_headers(
     field: str | None = None,
     unlabelled: Unlabelled = None,
     label_date: LabelDate = None,
+    class_names: Mapping[int, str] | None = None,
     known: Legend | None = None,
     keep_bare: bool = False,
 ) -> tuple[list[Known], list[Labels]]:
@@ -59,7 +60,9 @@ def pair_headers(
     found, named = _by_name(scenes, find_labels(sources, paths))
     by_class = len(named) not in (1, len(scenes)) and not any(named)
     after = [" ".join(_name(scenes[i]) for i in each) for each in named]
-    files, legend = open_files(found.sources, field, unlabelled, known, after, by_class=by_class)
+    files, legend = open_files(
+        found.sources, field, unlabelled, known, after, class_names, by_class=by_class
+    )
     given = [period] * len(files) if period else _periods_in_names(found, scenes)
     pairs = zip(files, given, strict=True)
     are_dated = not period and all(each or file.has_dates for file, each in pairs)

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 #: between. `"none"` makes every code a class, and `None` goes by the file.
 Unlabelled: TypeAlias = float | str | Sequence[float | str] | None
 
-_FILL_CODES = (99, 127, 254, 255, 999, 9999, 32767)
+FILL_CODES = (99, 127, 254, 255, 999, 9999, 32767)
 _FILL_NAMES = (
     MISSING
     | {"nodata", "no data", "no_data", "ignore", "void"}
@@ -83,7 +83,7 @@ def _unexplained(
     classes = {entry for file in files for entry in file.classes} - blank
     kinds = {entry.key if entry.code is None else entry.code for entry in classes}
     *lower, highest = sorted({0, *(kind for kind in kinds if isinstance(kind, int))})
-    stands_out = highest in _FILL_CODES and highest > 2 * max(lower, default=0) and len(kinds) > 2
+    stands_out = highest in FILL_CODES and highest > 2 * max(lower, default=0) and len(kinds) > 2
 
     def holders(code: int) -> list[LabelFile]:
         return [file for file in files if any(entry.code == code for entry in file.classes)]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cache, cached_property
+from itertools import zip_longest
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
@@ -140,9 +141,9 @@ def listed(sources: MapSources) -> list[RasterSource]:
 def open_maps(sources: MapSources) -> list[ClassMap]:
     """Maps on one legend, from GeoTIFFs, Zarr stores, folders, patterns or xarray objects.
 
-    Each date of a cube is a map.
+    Each date of a cube is a map. An xarray object in a dict takes its key for a name.
     """
-    found = [(source, dates) for source in _find_maps(listed(sources)) if (dates := _dates(source))]
+    found = [(source, dates) for source, dates in _find_maps(sources) if dates]
     if not found:
         raise ArtexError("No class map was given: name one that `artex classify` wrote.")
     classes = {raster: _classes(raster) for _, dates in found for raster in dates}
@@ -193,19 +194,23 @@ def marks_of(days: Sequence[Sequence[ClassMap]]) -> list[str]:
 
 
 def _find_maps(
-    specs: Iterable[RasterSource],
-) -> Iterator["str | xarray.DataArray | xarray.Dataset"]:
+    sources: MapSources,
+) -> Iterator[tuple["str | xarray.DataArray | xarray.Dataset", list[Raster]]]:
+    """Each file, store or xarray object, with its `_dates`."""
     seen: set[str] = set()
-    for spec in specs:
+    keys = sources if isinstance(sources, dict) else ()  # a Dataset is a Mapping too
+    for spec, key in zip_longest(listed(sources), keys):
         if not isinstance(spec, str | os.PathLike):
             # Windows of a lazy result would each work out their chunks afresh.
-            yield spec.drop_vars("probabilities", errors="ignore").compute()
+            held = spec.drop_vars("probabilities", errors="ignore").compute()
+            yield held, [replace(each, source=str(key or each.source)) for each in _dates(held)]
         elif file_name(spec).rpartition(".")[0].rpartition(".")[2] not in SIDE_OUTPUTS:
             for found in find_rasters([spec]):
                 for file in found.files if isinstance(found, Stack) else [str(found)]:
                     if absolute(file) not in seen:
                         seen.add(absolute(file))
-                        yield absolute(file) if _is_store(file) else file
+                        location = absolute(file) if _is_store(file) else file
+                        yield location, _dates(location)
 
 
 def _is_store(location: str) -> bool:

@@ -209,11 +209,11 @@ def evaluate(
     A raster of dates, from `changes` or `summarise`, is compared with points that have the date of
     their change or else none. That gives a `DateEvaluation`.
     """
-    options, sources = checked(EvaluateOptions, given), listed(maps)
-    if bands := date_bands(sources):
+    options = checked(EvaluateOptions, given)
+    if bands := date_bands(listed(maps)):
         return _evaluate_dates(bands, labels, options)
     csv, report = options["csv"], options["report"]
-    found = open_maps(sources)
+    found = open_maps(maps)
     # A map that holds no sample point still counts towards each class's area.
     opened, paired = pair_headers(
         found, labels, known=found[0].legend, keep_bare=True, **pick(PairingOptions, options)
@@ -380,18 +380,20 @@ def _reliability(stored: NDArray, scale: float, correct: NDArray[np.bool_]) -> N
 def _require_shared_classes(
     confusion: Confusion, maps: Sequence[ClassMap], labels: Sequence[Labels]
 ) -> None:
-    source, legend = labels[0].source, labels[0].legend
+    first = next(position for position, each in enumerate(labels) if each.files)
+    class_map, source, legend = maps[first], labels[first].source, labels[first].legend
     if not confusion.counts.any():
         raise ArtexError(
-            f"No label of {source} lies on a mapped pixel of {maps[0].source}: check that they "
+            f"No label of {source} lies on a mapped pixel of {class_map.source}: check that they "
             "cover the same place, and the labels' CRS."
         )
     used = np.flatnonzero(confusion.labelled)
-    foreign = [legend.names[i] for i in used if legend.codes[i] not in maps[0].legend.codes]
+    foreign = [legend.names[i] for i in used if legend.codes[i] not in class_map.legend.codes]
     if len(foreign) == len(used):
         raise ArtexError(
-            f"{source} ({_some(foreign)}) shares no class with {maps[0].source} "
-            f"({_some(maps[0].legend.names)}): use the map's names or codes, or another --field."
+            f"{source} ({_some(foreign)}) shares no class with {class_map.source} "
+            f"({_some(class_map.legend.names)}): use the map's names or codes, name the codes with "
+            "--class-names, or choose another --field."
         )
     if foreign:
         log.warning("The map has no class %s, so those labels count as errors.", _some(foreign))

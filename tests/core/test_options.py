@@ -41,6 +41,13 @@ def test_a_bad_value_gets_one_sentence_by_every_route(seed, tmp_path):
         read_pipeline(tmp_path / "job.toml")
 
 
+@pytest.mark.parametrize("value", [[True], {"a": 1}, object()])
+@pytest.mark.parametrize("name", ["confidence", "by"])
+def test_a_value_of_the_wrong_type_gets_a_sentence(name, value):
+    with pytest.raises(ArtexError, match=f"The option {name} cannot be used"):
+        options.checked(options.ClassifyOptions, {name: value})
+
+
 def test_one_weight_needs_no_list():
     assert options.checked(options.TrainOptions, {"priors": "a=0.1"})["priors"] == {"a": 0.1}
 
@@ -66,7 +73,7 @@ def test_the_settings_of_train_have_a_help_of_their_own():
         for words in ("train --help", "train --help-settings")
     )
     assert "help-settings" in usual
-    assert len(usual) <= 24
+    assert len(usual) <= 25
     assert settings == [name.replace("_", "-") for name in SETTINGS]
 
 

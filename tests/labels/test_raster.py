@@ -51,6 +51,15 @@ def test_a_zero_that_can_only_be_one_thing_is_not(tmp_path):
         np.testing.assert_array_equal(codes_on(labels), stripes(zero, 1, 2, dtype=int))
 
 
+def test_codes_that_may_count_the_known_classes_from_0_are_asked_about(tmp_path):
+    path = write_raster(tmp_path / "a.tif", stripes(0, 1, 2))
+    known = Legend.of({1: "ice", 2: "land", 3: "sea"})
+    with pytest.raises(ArtexError, match="--class-names 0=ice,1=land,2=sea"):
+        open_labels(path, known=known)
+    labels = open_labels(path, known=known, unlabelled=0)
+    np.testing.assert_array_equal(codes_on(labels), stripes(-1, 1, 2, dtype=int))
+
+
 @pytest.mark.parametrize(("fill", "dtype"), [(255, "uint8"), (99, "uint8"), (9999, "int16")])
 def test_a_code_far_above_the_rest_is_asked_about(tmp_path, fill, dtype):
     path = write_raster(tmp_path / "a.tif", stripes(1, 2, fill, dtype=dtype))

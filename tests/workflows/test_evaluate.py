@@ -136,6 +136,59 @@ def test_nodata_is_counted_apart_and_an_unmapped_class_is_an_error(tmp_path, cap
     assert "no class ice" in caplog.text
 
 
+@pytest.mark.parametrize("saved", ["tagged", "untagged", "with 255", "polygons"])
+def test_a_mask_of_0_and_1_is_not_taken_for_the_maps_first_class(tmp_path, saved):
+    names, mask = {1: "dry", 2: "water"}, halves(40) // 7
+    class_map = write_raster(tmp_path / "map.tif", halves(42) // 7 + 1, names=names)
+    if saved == "with 255":
+        mask[0] = 255
+    if saved == "polygons":
+        labels = write_shapes(tmp_path / "a.gpkg", [square(0, 0, 40), square(0, 40, 40)], c=[0, 1])
+    else:
+        labels = write_raster(tmp_path / "a.tif", mask, nodata=255 if saved == "tagged" else None)
+    with pytest.raises(ArtexError, match=r"1 is 'dry'.* --class-names 0=dry,1=water"):
+        evaluate(class_map, labels)
+    assert evaluate(class_map, labels, class_names={0: "dry", 1: "Water"}).error < 0.03
+    scores = run(class_map, "--labels", labels, "--class-names", "0=dry, 1=water", "--json").stdout
+    assert json.loads(scores)["error"] == pytest.approx(2 / 80)
+
+
+def test_a_mask_of_one_value_must_say_which_class_it_marks(tmp_path):
+    class_map = write_raster(tmp_path / "map.tif", halves(40) // 7 + 1, names={1: "dry", 2: "wet"})
+    labels = write_raster(tmp_path / "a.tif", halves(40) // 7, nodata=0)
+    with pytest.raises(ArtexError, match="--class-names 1=wet"):
+        evaluate(class_map, labels)
+    assert evaluate(class_map, labels, class_names="1=wet").error == 0
+    with pytest.raises(ArtexError, match="'wet' is not a list such as 0=dry,1=water"):
+        evaluate(class_map, labels, class_names="wet")
+
+
+def test_maps_in_a_dict_are_named_and_paired_by_their_keys(tmp_path):
+    coords, attrs = coordinates(UTM, (60, 80))
+    attrs |= legend_attributes(Legend.of(NAMES))
+    splits = {"north": 40, "east": 20}
+    maps = {
+        n: xarray.DataArray(halves(s), coords, ("y", "x"), attrs=attrs) for n, s in splits.items()
+    }
+    for name, split in splits.items():
+        write_raster(tmp_path / f"{name}_truth.tif", halves(split), nodata=255)
+    found = evaluate(maps, tmp_path)
+    assert [(name, each.error) for name, each in found.maps] == [("north", 0), ("east", 0)]
+
+
+def test_a_refusal_names_the_labels_though_the_first_map_has_none(class_map, tmp_path):
+    elsewhere = UTM.crop(Window(1000, 0, 1060, 80))
+    bare = write_raster(tmp_path / "bare.tif", halves(40), elsewhere, names=NAMES)
+    labels = write_shapes(tmp_path / "a.gpkg", [square(0, 0)], cover=["ice"])
+    with pytest.raises(ArtexError, match=r"a\.gpkg \(ice\) shares no class with .*map\.tif"):
+        evaluate([bare, class_map], labels)
+
+
+def test_an_unanswered_sample_is_said_to_be_so(class_map, tmp_path):
+    with pytest.raises(ArtexError, match="is empty: fill in the classes"):
+        evaluate(class_map, stratified(tmp_path / "a.csv", **{"class": [""] * 20}))
+
+
 def test_points_give_areas_in_hectares(class_map, tmp_path):
     points = shapely.points([(x + 0.5, 9.5) for x in (1, 2, 3, 41, 50, 60)])
     labels = write_shapes(tmp_path / "a.gpkg", points, cover=["water"] * 3 + ["land"] * 3)
