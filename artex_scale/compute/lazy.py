@@ -79,7 +79,7 @@ def sieved(
     arrays: dict[Output, dask.array.Array], grid: Grid, min_area: float
 ) -> dict[Output, dask.array.Array]:
     """Lazy arrays with small patches merged. No halo settles that, so a task has a whole date."""
-    pixel_size_of(grid)
+    pixel_size_of(grid)  # refuses a grid without one now, and not in a task
     output, before = next(iter(arrays.items()))
     merge = partial(_sieved, output, grid, min_area)
     after = before.rechunk((1, 1, -1, -1)).map_blocks(merge, meta=before).rechunk(before.chunks)

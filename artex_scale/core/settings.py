@@ -5,7 +5,7 @@ The default and paper presets are two sets of values for one pipeline.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, Self, TypedDict
+from typing import Annotated, Literal, Self, TypedDict, get_args
 
 import click
 
@@ -13,6 +13,8 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.core.options import Option, Parsed, TrainOptions, declared, number, one_of, whole
 
 SCALES = (1, 2, 4, 8)
+
+Coupling = Literal["adaptive", "none", "mass-action"]
 
 
 def _scales(given: str | Iterable[int]) -> tuple[int, ...]:
@@ -83,7 +85,7 @@ class CaelliOptions(TypedDict, total=False):
         str,
         Option(
             "Caelli preset: how the detectors act on one another.",
-            one_of("adaptive", "none", "mass-action"),
+            one_of(*get_args(Coupling)),
         ),
     ]
     window: Annotated[int, _whole("Caelli preset: the odd side of the averaging window.", 3, 63)]
@@ -188,7 +190,7 @@ class Settings(_Checked):
 class CaelliSettings(_Checked):
     """The settings of the caelli preset."""
 
-    coupling: Literal["adaptive", "none", "mass-action"] = "adaptive"
+    coupling: Coupling = "adaptive"
     window: int = 7
     power: int = 8
     weighted: bool = True

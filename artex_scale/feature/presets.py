@@ -1,8 +1,7 @@
-"""The features that a model's settings call for, and the paper preset's own."""
+"""The features that a model's settings call for."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -10,11 +9,12 @@ from artex_scale.core.settings import Settings
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
 from artex_scale.feature.base import FeatureBlock, Features, Plane, Role
+from artex_scale.feature.paper import PaperFeatures
 from artex_scale.feature.radar import RadarFeatures
 from artex_scale.feature.radiometry import INCIDENCE, RADIUS, Radiometry
 from artex_scale.feature.series import SeriesFeatures
-from artex_scale.vision.filters import smooth
-from artex_scale.vision.paper import ORIENTATIONS, FrontEnd, split_nodata
+from artex_scale.vision.filters import smooth, split_nodata
+from artex_scale.vision.paper import FrontEnd
 
 
 def features_for(settings: Settings, radiometry: Radiometry) -> Features:
@@ -47,45 +47,6 @@ def sampled_features(settings: Settings, radiometry: Radiometry) -> Features:
 
 def _with_layers(features: Features, radiometry: Radiometry) -> Features:
     return WithLayers(features, radiometry.layers) if radiometry.layers else features
-
-
-@dataclass(frozen=True)
-class PaperFeatures:
-    """ARTEX's front end, on every band and at every pixel."""
-
-    front_end: FrontEnd
-    bands: tuple[str, ...]
-
-    cell: ClassVar[int] = 1
-
-    @property
-    def halo(self) -> int:
-        return self.front_end.halo
-
-    @property
-    def bytes_per_pixel(self) -> int:
-        return 6 * len(self.bands) + 5 * len(self.planes) + 48
-
-    @cached_property
-    def planes(self) -> tuple[Plane, ...]:
-        planes = []
-        for band, name in enumerate(self.bands):
-            planes += [
-                Plane(f"{name}_sigma{scale}_k{k}", Role.CONTRAST, 1.0, band, scale)
-                for scale in self.front_end.scales
-                for k in range(ORIENTATIONS)
-            ]
-            if self.front_end.brightness:
-                planes.append(Plane(f"{name}_brightness", Role.FILLED, 1.0, band))
-        return tuple(planes)
-
-    def __call__(self, block: Planes, window: Window) -> FeatureBlock:
-        values, gates = self.front_end(block[: len(self.bands)], window)
-        valid = ~np.isnan(values[0])
-        if valid.all():
-            return FeatureBlock(values, gates)
-        np.copyto(values, 0, where=~valid)
-        return FeatureBlock(values, gates, valid)
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,13 @@ from artex_scale.model.base import Model
 from artex_scale.model.classifier import Committee, Member
 from artex_scale.model.courses import refit_courses
 from artex_scale.model.detail import Detail
-from artex_scale.model.file import Json
 from artex_scale.model.gaussians import Gaussians
 from artex_scale.model.mapper import Mapper, Refinement
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.training_set import TrainingSet
 from artex_scale.scene import Scene
 from artex_scale.scene.season import MOST_LACKING
+from artex_scale.scores.tables import Json
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class ArtexModel(Model):
             and (training is None or training.fits(sampled, radiometry, n_classes))
             and self.classifier.fits(len(self.features.planes), n_classes)
             and 0 < self.distrust_scale < 100
-            and self.novelty.takes(len(self.features.planes))
+            and self.novelty.fits(len(self.features.planes))
             and (self.confusion is None or self.confusion.shape == (n_classes, n_classes))
             and all(
                 part.fits(n_bands, n_classes)

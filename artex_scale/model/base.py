@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from artex_scale.core.legend import Legend
 from artex_scale.core.locations import Location
 from artex_scale.core.stage import MapOutputs, Stage
-from artex_scale.model.file import VERSION, Json, write_model_file
+from artex_scale.model.file import VERSION, write_model_file
 from artex_scale.model.schema import Arrays, flatten
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
+from artex_scale.scores.tables import Json
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

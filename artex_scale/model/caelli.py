@@ -10,16 +10,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.metric import Metric
 from artex_scale.core.stage import MapOutputs, Output, Planes
 from artex_scale.core.window import Window
 from artex_scale.feature.caelli import CaelliFeatures
 from artex_scale.model.base import Model
-from artex_scale.model.classifier import Classifier
-from artex_scale.model.file import Json
+from artex_scale.model.classifier import Classifier, one_for_each_class
 from artex_scale.model.novelty import Novelty
 from artex_scale.model.outputs import add_novelty, class_outputs, finish
+from artex_scale.scores.tables import Json
 from artex_scale.vision.caelli import DETECTORS, Equilibrium
 from artex_scale.vision.resampling import Enlargement
 
@@ -41,9 +40,7 @@ class Centroids:
     def classifier(self) -> Classifier:
         metric = Metric(np.diag(1 / self.spreads), self.means.mean(axis=0))
         centres, equal = metric(self.means.T).T, np.ones(len(self.means))
-        classes = np.arange(len(centres), dtype=np.int32)
-        categories = Categories(centres, np.ones_like(centres), equal, classes)
-        return Classifier(metric, (categories,), equal, temperature=self.temperature)
+        return Classifier(metric, one_for_each_class(centres), equal, temperature=self.temperature)
 
     def novelty(self, limit: float) -> Novelty:
         metric, (categories,) = self.classifier.metric, self.classifier.voters

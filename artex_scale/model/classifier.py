@@ -15,6 +15,12 @@ from artex_scale.feature.base import FeatureSet, Plane, Role, columns_of
 _BATCH = 1 << 14  # places whose features stay in the cache from the metric to the votes
 
 
+def one_for_each_class(means: NDArray, variances: NDArray | float = 1.0) -> tuple[Categories]:
+    """The `voters` of a classifier whose classes are single Gaussians, at `(K, M)` means."""
+    spread, classes = np.full(means.shape, variances, "f4"), np.arange(len(means), dtype=np.int32)
+    return (Categories(means.astype("f4"), spread, np.ones(len(means)), classes),)
+
+
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """Voters that share a metric. From `priors` on, the fields are `Ensemble.of`'s options."""

@@ -10,17 +10,15 @@ import math
 import zipfile
 from collections.abc import Mapping
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, redact
+from artex_scale.scores.tables import Json
 from artex_scale.storage.files import identity, read_bytes
 from artex_scale.storage.publish import Purpose, publishing
-
-Json = dict[str, Any]
 
 FORMAT = "artex-scale model"
 VERSION = 3

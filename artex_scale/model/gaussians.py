@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from artex_scale.artmap.categories import Categories
 from artex_scale.artmap.metric import Metric, whitener
-from artex_scale.model.classifier import Classifier
+from artex_scale.model.classifier import Classifier, one_for_each_class
 
 _ROUNDS = 4
 MEMORY = 0.3  # what a class's labels count for, against a fair share of the unlabelled ground
@@ -65,6 +64,4 @@ class Gaussians:
         spread = (self.means - centre) @ whitening.T
         axes = np.linalg.svd(spread, full_matrices=False)[2][: len(priors) - 1]
         metric = Metric((axes @ whitening).astype("f4"), centre.astype("f4")).after(view)
-        means, classes = (spread @ axes.T).astype("f4"), np.arange(len(priors), dtype=np.int32)
-        categories = Categories(means, np.ones_like(means), np.ones(len(priors)), classes)
-        return Classifier(metric, (categories,), priors)
+        return Classifier(metric, one_for_each_class(spread @ axes.T), priors)

@@ -9,8 +9,8 @@ from artex_scale.feature.base import Role, columns_of
 from artex_scale.feature.presets import sampled_features
 from artex_scale.model.artex import ArtexModel
 from artex_scale.model.classifier import Committee, texture_limits
-from artex_scale.model.file import Json
 from artex_scale.model.schema import Arrays
+from artex_scale.scores.tables import Json
 
 _TAIL = 1e-12  # so slight that only pixels far from every category change
 

@@ -62,7 +62,7 @@ class Novelty:
         """How far novelty looks, in the features' cells."""
         return 2 * diffusion.coarser().sweeps + 4
 
-    def takes(self, n_features: int) -> bool:
+    def fits(self, n_features: int) -> bool:
         """Whether the arrays have the right shapes and sound values, as a file's might not."""
         matched = all(match.takes(len(self.summary.directions)) for match in self.matches)
         return self.summary.takes(n_features) and len(self.matches) > 0 and matched

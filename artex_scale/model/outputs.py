@@ -23,7 +23,6 @@ FULL = 250  # the byte that stands for a probability of 1
 _UNKNOWN_COLOUR = (128, 128, 128)
 
 _OF_VOTES, _OF_EVIDENCE = 2.0, 0.25  # the powers to which they are raised
-_UNSEEN = 0.01  # of error and of doubt, which held-out labels are taken to miss
 
 CONFIDENCE = Output("confidence", ("confidence",), BYTE, NODATA, 1 / FULL)
 
@@ -135,8 +134,3 @@ def doubt(votes: NDArray, evidence: NDArray, mapped: NDArray) -> NDArray[np.floa
     shares = calibrate(np.array(votes, order="C"), _OF_VOTES)
     shares += calibrate(np.array(evidence, order="C"), _OF_EVIDENCE)
     return 1 - np.take_along_axis(shares, mapped[None], axis=0)[0] / np.float32(2)
-
-
-def error_for_doubt(error: float, mean_doubt: float) -> float:
-    """What turns mean doubt into distrust, from both as measured on held-out labels."""
-    return float(np.clip((error + _UNSEEN) / (mean_doubt + _UNSEEN), 0.25, 2))

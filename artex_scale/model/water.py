@@ -16,10 +16,10 @@ from artex_scale.core.legend import Legend
 from artex_scale.core.stage import MapOutputs, Output, Planes
 from artex_scale.core.window import Window
 from artex_scale.model.base import Model
-from artex_scale.model.file import Json
 from artex_scale.model.outputs import add_novelty, class_outputs, finish
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import CROSS_POLARISED, USUAL, CBand
+from artex_scale.scores.tables import Json
 from artex_scale.vision.filters import add_scaled, blur, weighed
 from artex_scale.vision.resampling import Enlargement, enlarge, halve
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.legend import Legend
-from artex_scale.model.file import Json
 from artex_scale.model.outputs import calibrate
 from artex_scale.model.training_set import TrainingSet, rank_in_class
 from artex_scale.scores.accuracy import Confusion, Reliability
+from artex_scale.scores.tables import Json
 from artex_scale.training.folds import HeldOut
 
 _SHARPNESSES = np.geomspace(1 / 16, 4, 25)

@@ -9,7 +9,6 @@ from artex_scale.core.legend import Legend
 from artex_scale.feature.presets import features_for, sampled_features
 from artex_scale.model import ArtexModel
 from artex_scale.model.classifier import Committee, Member, texture_limits
-from artex_scale.model.outputs import error_for_doubt
 from artex_scale.model.training_set import TrainingSet
 from artex_scale.scene.expectation import Expectation
 from artex_scale.training.assessment import assess, fit_sharpness
@@ -31,6 +30,7 @@ _MOST_SAMPLES = 60_000
 #: The usual sharpness, and how many polygons it counts for. Smoothing averages probabilities, which
 #: leaves a map too unsure. Adaptation repeats evidence, and is for scenes that no polygon shows.
 _SMOOTHED, _ADAPTED = (2.0, 0.5), (0.5, 4.0)
+_UNSEEN = 0.01  # of error and of doubt, which held-out labels are taken to miss
 
 
 def learn_artex(
@@ -52,10 +52,15 @@ def learn_artex(
     return replace(
         model,
         confusion=np.where(np.isnan(confusion), model.confusion, confusion),
-        distrust_scale=error_for_doubt(1 - assessment["accuracy"], float(weights @ doubt)),
+        distrust_scale=_error_for_doubt(1 - assessment["accuracy"], float(weights @ doubt)),
         sharpness=sharpness,
         assessment=assessment,
     )
+
+
+def _error_for_doubt(error: float, mean_doubt: float) -> float:
+    """What turns mean doubt into distrust, from both as measured on held-out labels."""
+    return float(np.clip((error + _UNSEEN) / (mean_doubt + _UNSEEN), 0.25, 2))
 
 
 def fit_model(

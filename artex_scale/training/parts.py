@@ -15,7 +15,7 @@ from artex_scale.artmap.prediction import TAIL, XI
 from artex_scale.feature.base import RELATIVE_SHARE, FeatureSet, Plane, Role, columns_of
 from artex_scale.feature.radiometry import WEATHER, Radiometry
 from artex_scale.model.adaptation import Adaptation
-from artex_scale.model.classifier import Classifier, LayerOdds
+from artex_scale.model.classifier import Classifier, LayerOdds, one_for_each_class
 from artex_scale.model.detail import TEMPERATURE, Detail, sharpened
 from artex_scale.model.gaussians import Gaussians
 from artex_scale.model.novelty import Novelty
@@ -197,14 +197,9 @@ def fit_detail(samples: Samples, n_classes: int) -> Detail:
     metric = Metric.discriminant(fine, classes, shrinkage=_FINE_SHRINKAGE, least=1)
     centre = metric(fine.T)
     means, covariances = class_moments(centre.T, classes)
-    categories = Categories(
-        means.astype(np.float32),
-        (covariances.diagonal(axis1=1, axis2=2) + _FINE_VARIANCE_FLOOR).astype(np.float32),
-        np.ones(n_classes),
-        np.arange(n_classes, dtype=np.int32),
-    )
+    voters = one_for_each_class(means, covariances.diagonal(0, 1, 2) + _FINE_VARIANCE_FLOOR)
     classifier = Classifier(
-        metric, (categories,), np.ones(n_classes), temperature=TEMPERATURE, tail=_FINE_TAIL
+        metric, voters, np.ones(n_classes), temperature=TEMPERATURE, tail=_FINE_TAIL
     )
 
     contrast = np.square(centre - metric(around.T)).sum(axis=0)

@@ -14,17 +14,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.jit import f32, fast_exp, kernel
+from artex_scale.core.settings import Coupling
 from artex_scale.core.stage import BlockScan, Planes, Progress, silent
 from artex_scale.core.window import Window
-from artex_scale.vision.filters import correlate, smooth
-from artex_scale.vision.paper import split_nodata, without_nodata
+from artex_scale.vision.filters import correlate, smooth, split_nodata, without_nodata
 
 ORIENTATIONS = 12
 #: Detector 2k is the edge, and 2k + 1 the bar, that responds to change along k × 15°.
@@ -39,9 +38,6 @@ _PERIOD = 4
 _OFFSETS = np.arange(-RADIUS, RADIUS + 1)
 _APERTURE = np.exp(-((_OFFSETS / RADIUS) ** 2))
 _APERTURE /= _APERTURE.sum()
-
-Coupling = Literal["adaptive", "none", "mass-action"]
-
 
 MASS_ACTION = 0.05  # equation 8's k
 _RUN = 256

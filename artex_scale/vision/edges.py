@@ -7,10 +7,9 @@ import numpy as np
 from artex_scale.core.jit import f32, kernel
 from artex_scale.core.stage import Planes
 from artex_scale.vision.diffusion import Gates
-from artex_scale.vision.filters import coarse_shape, correlate
+from artex_scale.vision.filters import PAIR, coarse_shape, correlate
 
 _AJAR = 1e-4  # only nodata shuts a gate
-_PAIR = np.array([0.5, 0.5], np.float32)
 # From the centre of one 2 × 2 cell to the next: half a step, a whole one, and half a step.
 _CENTRE_TO_CENTRE = np.array([0, 0.25, 0.5, 0.25], np.float32)
 
@@ -48,8 +47,8 @@ def gates_of(resistances: Planes) -> Gates:
 def coarse_gates(resistances: Planes) -> Gates:
     """Those of a grid half as fine. Resistances add along a path, so a thin edge stays closed."""
     coarse = np.empty(coarse_shape(resistances.shape, 2), np.float32)
-    correlate(resistances[0], _PAIR, _CENTRE_TO_CENTRE, step=2, out=coarse[0])
-    correlate(resistances[1], _CENTRE_TO_CENTRE, _PAIR, step=2, out=coarse[1])
+    correlate(resistances[0], PAIR, _CENTRE_TO_CENTRE, step=2, out=coarse[0])
+    correlate(resistances[1], _CENTRE_TO_CENTRE, PAIR, step=2, out=coarse[1])
     return gates_of(coarse)
 
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from artex_scale.core.jit import f32, fast_log, inline, kernel
 from artex_scale.core.stage import Planes
 from artex_scale.vision.filters import Taps, coarse_shape, correlate_bank, gaussian
+from artex_scale.vision.paper import FREQUENCY
 
-_FREQUENCY = 0.75 * math.pi  # radians for each σ, as in equation 4
 _LEAST_ENERGY = 0.002  # far below speckle; it keeps the logarithm of a flat area finite
 _BOUNDS = np.array([0, 2, 4, 5, 6, 8])
 _STRIP = 1 << 14  # cells whose responses stay in the cache
@@ -28,8 +28,8 @@ def _quadrature(sigma: float, frequency: float, step: int) -> tuple[Taps, Taps]:
 def oriented_energy(image: Planes, sigma: float, *, step: int) -> Planes:
     """`(4, rows, columns)` magnitudes, one for each `step`; it reaches `radius(sigma)`."""
     envelope = gaussian(sigma, step=step)
-    even, odd = _quadrature(sigma, _FREQUENCY, step)
-    even_45, odd_45 = _quadrature(sigma, _FREQUENCY * math.sqrt(0.5), step)
+    even, odd = _quadrature(sigma, FREQUENCY, step)
+    even_45, odd_45 = _quadrature(sigma, FREQUENCY * math.sqrt(0.5), step)
     down = np.array([even_45, odd_45, even, odd, envelope])
     along = np.array([even_45, odd_45, even_45, odd_45, envelope, envelope, even, odd])
     out = np.empty((4, *coarse_shape(image.shape, step)), np.float32)

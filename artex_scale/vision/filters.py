@@ -11,6 +11,9 @@ from artex_scale.core.stage import Planes
 
 Taps = NDArray[np.float32]
 
+#: The mean of two neighbours.
+PAIR = np.array([0.5, 0.5], np.float32)
+
 _GROUP = 6  # taps that are summed in registers between visits to memory
 _ONE_FILTER = np.array([0, 1])
 
@@ -200,6 +203,21 @@ def add_scaled(plane: Planes, weight: float, total: Planes) -> None:
 def _add_scaled(values: NDArray, weight: np.float32, total: NDArray) -> None:
     for i in range(total.size):
         total[i] += weight * values[i]
+
+
+def split_nodata(bands: Planes) -> tuple[Planes, Planes | None]:
+    """The bands with 0 for nodata, and a plane that is 1 there, or None if there is none."""
+    missing = np.isnan(bands).any(axis=0)
+    if not missing.any():
+        return np.ascontiguousarray(bands), None
+    return np.where(missing, np.float32(0), bands), np.asarray(missing, np.float32)
+
+
+def without_nodata(planes: Planes, missing: Planes | None) -> Planes:
+    """Set finite planes to 0 at nodata, in place, as `smooth` wants them."""
+    if missing is not None:
+        planes *= 1 - missing
+    return planes
 
 
 def weighed(planes: Planes, missing: Planes | None) -> Planes:

@@ -9,12 +9,19 @@ from numpy.typing import NDArray
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.jit import f32, kernel
+from artex_scale.core.settings import SCALES
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
 from artex_scale.vision.diffusion import Diffusion, Gates
-from artex_scale.vision.filters import Taps, correlate, gaussian, smooth
+from artex_scale.vision.filters import (
+    Taps,
+    correlate,
+    gaussian,
+    smooth,
+    split_nodata,
+    without_nodata,
+)
 
-SCALES = (1, 2, 4, 8)
 RESOLUTIONS = (1, 8, 16, 32, 64)
 BOUNDARY_SCALE = 4  # the paper's "third scale"
 BETA = 0.5
@@ -31,7 +38,7 @@ PROBABILITY_DIFFUSION = Diffusion(LAMBDA, DELTA, sweeps=40)
 #: Orientation k responds to change along k × 45°, turning from rightwards to downwards.
 ORIENTATIONS = 4
 
-_FREQUENCY = 0.75 * math.pi  # radians for each σ
+FREQUENCY = 0.75 * math.pi  # radians for each σ, in equation 4
 
 
 def _taps(sigma: float) -> Taps:
@@ -167,28 +174,11 @@ class FrontEnd:
 
 
 def _around(window: Window, halo: int, shape: tuple[int, ...]) -> Window:
-    top, left, bottom, right = window
-    grown = Window(top - halo, left - halo, bottom + halo, right + halo)
-    return grown.intersection(Window.whole(shape))
+    return window.grown(halo).intersection(Window.whole(shape))
 
 
 def _cut(missing: Planes | None, window: Window) -> Planes | None:
     return None if missing is None else missing[window.slices].copy()
-
-
-def split_nodata(bands: Planes) -> tuple[Planes, Planes | None]:
-    """The bands with 0 for nodata, and a plane that is 1 there, or None if there is none."""
-    missing = np.isnan(bands).any(axis=0)
-    if not missing.any():
-        return np.ascontiguousarray(bands), None
-    return np.where(missing, np.float32(0), bands), np.asarray(missing, np.float32)
-
-
-def without_nodata(planes: Planes, missing: Planes | None) -> Planes:
-    """Set finite planes to 0 at nodata, in place, as `smooth` wants them."""
-    if missing is not None:
-        planes *= 1 - missing
-    return planes
 
 
 def shunting_contrast(
@@ -217,7 +207,7 @@ def oriented_contrast(image: Planes, envelope: NDArray, sigma: float, *, out: Pl
 
     `envelope` holds the taps of a Gaussian of width `sigma`, and sets the reach.
     """
-    phase = _FREQUENCY / sigma * (np.arange(len(envelope)) - len(envelope) // 2)
+    phase = FREQUENCY / sigma * (np.arange(len(envelope)) - len(envelope) // 2)
     odd, odd_45, even_45 = (
         (envelope * wave).astype(np.float32)
         for wave in (np.sin(phase), np.sin(phase * math.sqrt(0.5)), np.cos(phase * math.sqrt(0.5)))

@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 from artex_scale.core.jit import f32, inline, kernel
 from artex_scale.core.stage import Planes
 from artex_scale.core.window import Window
-from artex_scale.vision.filters import smooth
-
-_PAIR = np.array([0.5, 0.5], np.float32)
+from artex_scale.vision.filters import PAIR, restore_weight, smooth
 
 
 def halve(planes: Planes, *, missing: Planes | None = None) -> Planes:
     """The mean of each 2 × 2 cell; `missing` is as `filters.smooth` takes it."""
-    return smooth(planes, _PAIR, missing=missing, step=2)
+    return smooth(planes, PAIR, missing=missing, step=2)
 
 
 def under(window: Window, shape: tuple[int, ...]) -> Window:
@@ -47,8 +45,7 @@ def to_pixels(planes: Planes, window: Window, *, step: int, valid: NDArray | Non
     window = window.relative_to(cells.refined(step))
     values = to_pixels(planes * valid, window, step=step)
     if not valid.all():
-        lost = to_pixels((~valid[None]).astype(np.float32), window, step=step)
-        values /= np.maximum(1 - lost, np.float32(1e-4))
+        restore_weight(values, to_pixels((~valid[None]).astype(np.float32), window, step=step))
     return values
 
 

@@ -100,8 +100,8 @@ def test_a_map_is_never_taken_for_its_own_confidence(class_map, truth, tmp_path)
 
 def test_maps_may_come_from_an_iterator_but_not_from_any_object(class_map, truth, tmp_path):
     assert evaluate(tmp_path.glob("map*.tif"), truth).error == pytest.approx(2 / 80)
-    with pytest.raises(ArtexError, match="A Summary is no map"):
-        evaluate(summarise(class_map, "water", tmp_path / "summary.tif"), truth)
+    with pytest.raises(ArtexError, match="A list is no map"):
+        evaluate({"map": [1, 2]}, truth)
 
 
 def test_several_maps_are_pooled_by_class_name(class_map, truth, tmp_path):
