@@ -91,8 +91,9 @@ def _require_same_numbering(
     """Codes without names are matched to the `known` ones, which count from 1 as a rule.
 
     But the 1 of a mask only means "yes", and other labels may count the same classes from 0.
+    Classes that have no names themselves came from such codes.
     """
-    if known.codes[0] != 1 or len(known) < 2:
+    if known.codes[0] != 1 or known.names[0] == "1" or len(known) < 2:
         return
     bare = {
         entry.code: file
@@ -101,13 +102,13 @@ def _require_same_numbering(
         if entry.code is not None and not (entry.name or entry in (given or ()))
     }
     codes = sorted(bare.keys() - FILL_CODES)
-    is_mask = codes == [0, 1] or (codes == [1] and known.names[0] != "1")
-    if is_mask or codes == list(range(len(known))):
+    if codes in ([1], [0, 1], list(range(len(known)))):
         example = ",".join(f"{code}={known.names[code]}" for code in codes)
         raise ArtexError(
             f"{bare[1].source} has no class names, and its codes ({', '.join(map(str, codes))}) "
             f"may not be those of the map or model, whose 1 is {known.names[0]!r}: say what they "
-            f"mean, as in {command_line(['--class-names', example])}."
+            f"mean, as in {command_line(['--class-names', example])}"
+            f"{', or give --unlabelled 0' if len(codes) > 2 else ''}."
         )
 
 

@@ -124,13 +124,8 @@ class Mapper:
         return self.features.bytes_per_pixel + beliefs + results
 
     def __call__(self, block: Planes, keep: Window) -> dict[str, NDArray]:
-        results = {
-            output.name: np.full((len(output.bands), *keep.shape), output.nodata, output.dtype)
-            for output in self.outputs
-        }
+        results = {output.name: output.blank(keep.shape) for output in self.outputs}
         pixels = block[0][keep.slices]
-        if all(np.isnan(row).all() for row in pixels):
-            return results
         window = cells_around(keep, self._margin, block.shape)
         features, keep = self.features(block, window), keep.relative_to(window)
 

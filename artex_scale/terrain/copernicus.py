@@ -5,7 +5,7 @@ import hashlib
 import logging
 import os
 import ssl
-from functools import partial
+from functools import cache, partial
 from http.client import HTTPException
 from itertools import product
 from math import floor
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 #: Where the tiles' folders are. `{metres}` stands for 30 or 90.
 PUBLIC_ADDRESS = "https://copernicus-dem-{metres}m.s3.amazonaws.com"
-CREDIT = (
+_CREDIT = (
     "Copernicus WorldDEM © DLR e.V. 2010-2014 and © Airbus Defence and Space GmbH 2014-2018, "
     "provided under COPERNICUS by the European Union and ESA"
 )
@@ -41,6 +41,12 @@ _TIMEOUT = 60
 
 def address() -> str:
     return os.environ.get("ARTEX_COPERNICUS_URL") or PUBLIC_ADDRESS
+
+
+@cache
+def announce(url: str) -> None:
+    source = redact(url).replace("{metres}", "30")
+    log.info("Heights are fetched from %s as needed, and cached: %s.", source, _CREDIT)
 
 
 def pixel_grid(lon: float, lat: float) -> PixelGrid:

@@ -36,7 +36,7 @@ def check_heights(tiles: Sequence[DemTile], points: NDArray, *, is_stated: bool)
         kinds.setdefault((tile.ellipsoidal, tile.channel.dtype), []).append(tile)
     for group in (*([tile] for tile in tiles), *kinds.values()):  # a small tile holds few points
         if doubt := _doubt(group[0], np.fmax.reduce([found[tile] for tile in group]), points):
-            datum, name = _datum(group[0].ellipsoidal), group[0].channel.name
+            datum, name = _above(group[0].ellipsoidal), group[0].channel.name
             if not is_stated:
                 raise ArtexError(f"The DEM {name} {doubt}. If it is right, say ={datum}.")
             log.warning("The DEM %s does not fit the product's own heights.", name)
@@ -44,11 +44,11 @@ def check_heights(tiles: Sequence[DemTile], points: NDArray, *, is_stated: bool)
     count = np.isfinite(list(found.values())).any(axis=0).sum()
     how = "as given" if is_stated else "by its CRS or name, or else by custom"
     check = f"checked at {count}" if count >= _FEWEST_POINTS else "not checked, for want of"
-    datums = " and the ".join(sorted({_datum(tile.ellipsoidal) for tile in tiles}))
+    datums = " and the ".join(sorted({_above(tile.ellipsoidal) for tile in tiles}))
     return Guess(f"its DEM's heights are above the {datums}", f"{how}; {check} control points")
 
 
-def _datum(is_ellipsoidal: bool) -> str:
+def _above(is_ellipsoidal: bool) -> str:
     return "ellipsoid" if is_ellipsoidal else "geoid"
 
 
@@ -78,7 +78,7 @@ def _doubt(tile: DemTile, own: NDArray, points: NDArray) -> str:
         misses = [np.median(abs(readings - each)[:, known], axis=1) for each in meanings]
         miss, in_feet, on_other = np.min(misses, axis=0)
         far = _FAR + (heights.std() + own[known].std()) / 2
-    off, datum = f"is {miss:.0f} m off the product's own heights", _datum(not tile.ellipsoidal)
+    off, datum = f"is {miss:.0f} m off the product's own heights", _above(not tile.ellipsoidal)
     rules = (
         (
             tile.channel.dtype == "uint8" and not miss < _CLOSE,

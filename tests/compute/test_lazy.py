@@ -87,3 +87,5 @@ def test_a_slanting_swath_is_mapped_as_if_its_empty_corners_were_worked_on(train
             np.testing.assert_array_equal(made[output.name], whole[output.name][:, *tile.slices])
     shares = sum(made.get("unfamiliar_share", 0) for made in tiles.values())
     np.testing.assert_array_equal(shares, whole["unfamiliar_share"])
+    void = np.full((len(bands), 64, 64), np.nan, np.float32)  # as the labelling page may give it
+    assert (stage(void, Window.whole(void.shape))["classes"] == 255).all()

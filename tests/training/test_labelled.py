@@ -68,6 +68,15 @@ def test_each_date_of_a_cube_is_a_scene(tmp_path):
     np.testing.assert_allclose((classes == 2).mean(["y", "x"]), [0.25, 0.5, 0.25], atol=0.03)
 
 
+def test_a_list_of_dated_arrays_is_a_series(tmp_path):
+    x, y = UTM.to_world(np.arange(64) + 0.5, np.arange(64) + 0.5)
+    coordinates = {"time": np.array(DAYS, "datetime64[ns]"), "y": y, "x": x}
+    cube = xarray.DataArray(list(map(power, DAYS)), coordinates, attrs={"crs": "EPSG:32633"})
+    labels = write_shapes(tmp_path / "a.gpkg", SQUARES, cover=COVER)
+    model = ax.train(list(cube), labels, series=True)
+    np.testing.assert_array_equal(ax.classify(model, list(cube)), ax.classify(model, cube))
+
+
 def test_a_growing_archive_leaves_a_pipelines_model_alone(tmp_path):
     add_scenes(tmp_path / "in", DAYS[1:])
     write_shapes(tmp_path / "a.gpkg", SQUARES, cover=COVER)

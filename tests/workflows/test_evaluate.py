@@ -163,6 +163,11 @@ def test_a_mask_of_one_value_must_say_which_class_it_marks(tmp_path):
         evaluate(class_map, labels, class_names="wet")
 
 
+def test_a_map_of_bare_codes_takes_the_labels_codes_as_they_are(tmp_path):
+    class_map = write_raster(tmp_path / "map.tif", halves(40) // 7 + 1)
+    assert evaluate(class_map, write_raster(tmp_path / "a.tif", 1 - halves(40) // 7)).error == 0
+
+
 def test_maps_in_a_dict_are_named_and_paired_by_their_keys(tmp_path):
     coords, attrs = coordinates(UTM, (60, 80))
     attrs |= legend_attributes(Legend.of(NAMES))

@@ -121,14 +121,14 @@ class Baseline:
             shown = 0  # a neighbouring frame's days do not count against the scene's own
             for entries in (list(group)[::-1] for _, group in days):
                 latest.insert(0, entries)
-                shown += any(_holds_middle(seen.grid, entry.grid) for entry in entries)
+                shown += any(_covers_most(seen.grid, entry.grid) for entry in entries)
                 if shown == MOST_DAYS:
                     break
             tracks += [latest] * bool(latest)
         return tracks
 
 
-def _holds_middle(grid: Grid, other: Grid) -> bool:
+def _covers_most(grid: Grid, other: Grid) -> bool:
     return 2 * extent_on(grid, other).size > grid.window.size
 
 

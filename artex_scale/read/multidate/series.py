@@ -114,8 +114,8 @@ def series_headers(series: Series, expects: Expectation | None, read: ReadHeader
         scenes = [scene for each in opened for scene in each.each_date()]
         return _combined(series.name, scenes, days, grid, season, digest)
 
-    last = max((date for _, h in members for date in h.dates), key=lambda date: date.time or 0)
-    return Headers(digest, open_series, grid, (Overpass(last.time),))
+    last = max(date.time for _, headers in members for date in headers.dates if date.time)
+    return Headers(digest, open_series, grid, (Overpass(last),))
 
 
 def _with_the_same_bands(members: list[Member], expects: Expectation | None) -> list[Member]:
@@ -124,7 +124,8 @@ def _with_the_same_bands(members: list[Member], expects: Expectation | None) -> 
     wanted = max(sorted(held, key=sorted), key=lambda own: len(own) * sum(map(own.issubset, held)))
     wanted = polarisations(expects.bands) if expects else wanted
     kept = [m for m, own in zip(members, held, strict=True) if wanted <= own or not own]
-    if lacking := [m[1].grid.source for m in members if kept and m not in kept]:
+    lacking = [h.grid.source for _, h in members if h.polarisations and wanted - h.polarisations]
+    if kept and lacking:
         form = "Left out of the series for lack of %s: %d scenes, such as %s."
         log.warning(form, " and ".join(sorted(wanted)), len(lacking), lacking[0])
     return kept or members

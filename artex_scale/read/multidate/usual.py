@@ -26,7 +26,7 @@ State = NDArray[np.uint16]
 
 #: Departures are judged on squares of this side, whose speckle is about 0.5 dB.
 _CELL = 4
-#: A departure is 4 dB in the mean of the bands. In a single pixel, it is 8 dB.
+#: A departure is 4 dB in the mean of the bands. A single pixel must darken by 8 dB.
 _DEPARTURE = 10 ** (4 / 20)
 #: The passes that the running mean remembers.
 _MEMORY = 6
@@ -127,7 +127,7 @@ def _decode(state: State, bands: NDArray, top: int, out: Planes) -> bool:
                 level = _level(levels[i]) if counts[i] else f32(np.nan)
                 line[i] = level if line[i] != line[i] else line[i]
                 lacking |= np.int32(line[i] != line[i])
-    return lacking > 0
+    return bool(lacking)
 
 
 @kernel

@@ -91,6 +91,7 @@ def open_dem(
     if source == "copernicus":
         tiles = _Copernicus(url := copernicus.address())
         files = [("", 0, redact(url))]
+        copernicus.announce(url)
     else:
         tiles, files = _open_files(source, box_round(lon, lat, _REACH), middle)
         native = _grid(tiles.tiles[0], middle[0]) if tiles.tiles else native

@@ -1,8 +1,6 @@
 """A GRD on a map grid, and what its DEM says of the area that is wanted."""
 
-import logging
 from dataclasses import replace
-from functools import cache
 from math import isqrt
 from typing import TYPE_CHECKING
 
@@ -28,8 +26,6 @@ from artex_scale.terrain.swath import Swath
 
 if TYPE_CHECKING:
     from artex_scale.read.sentinel1.correction import TerrainOptions
-
-log = logging.getLogger(__name__)
 
 _UNSEEN_RELIEF = 1500  # metres by which the ground may pass the heights of the control points
 _SURVEY_POINTS = 1 << 16
@@ -97,8 +93,6 @@ def surveyed(scene: Scene, geocoded: Pixels) -> Scene:
     """
     if not isinstance(geocoded, Geocoded):
         return scene
-    if scene.correction.dem == "copernicus":
-        _announce(copernicus.address())
     guesses = checked(geocoded.dem, _control_points(geocoded)[2:])
     scene = replace(scene, guesses=(*scene.guesses, *guesses))
     step = isqrt(scene.area.size // _SURVEY_POINTS) + 1
@@ -120,12 +114,6 @@ def surveyed(scene: Scene, geocoded: Pixels) -> Scene:
         _require_land(scene, geocoded)
     layover, shadow = (float(np.mean(each)) for each in (shown & LAYOVER > 0, shown == SHADOW))
     return replace(scene, correction=replace(scene.correction, layover=layover, shadow=shadow))
-
-
-@cache
-def _announce(url: str) -> None:
-    source = redact(url).replace("{metres}", "30")
-    log.info("Heights are fetched from %s as needed, and cached: %s.", source, copernicus.CREDIT)
 
 
 def _control_points(geocoded: Geocoded) -> NDArray:
