@@ -13,12 +13,12 @@ from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import ArtexError, Failure, guarded
 from artex_scale.core.locations import Location, absolute, hidden_beside, redact
 from artex_scale.core.options import ClassifyOptions
-from artex_scale.core.stage import Progress, Stage, silent
+from artex_scale.core.stage import Progress, silent
 from artex_scale.geo.grid import Grid
 from artex_scale.geo.mapgrid import parse_crs
 from artex_scale.jobs.destinations import distinct_names, is_on_file, without_repeats
-from artex_scale.jobs.earlier import shown_folder
 from artex_scale.jobs.job import Job, write_maps
+from artex_scale.jobs.lessons import learned_for, shown_folder
 from artex_scale.jobs.periods import Joiner, Periods
 from artex_scale.jobs.store import copy_in, copy_out, other_classes, period_of
 from artex_scale.jobs.summary import Outcome, Summary, outcomes_of
@@ -71,7 +71,7 @@ def map_scenes(
     place = out.folder if isinstance(out, Ledger) else out
     folder = scene_folder(place) if is_raster(place) else place
 
-    news = []
+    news = {}
     if options["withdraw"]:
         if is_raster(place) and not (job.expects and job.expects.season):
             raise ArtexError(
@@ -97,7 +97,10 @@ def map_scenes(
     # Runs that move a usual state on take turns.
     has_state = isinstance(out, Ledger) and job.reading.baseline and not dry_run
     summary = exclusively(f"{shown_folder(place)}/.mapping", write) if has_state else write()
-    return replace(summary, scenes=summary.scenes + withdrawal_rows(news, dry_run=dry_run))
+    learned = {*learned_for(folder)} if news and has_state else set()
+    lingering = [name for name, lessons in news.items() if learned.intersection(lessons)]
+    rows = withdrawal_rows(news, lingering, dry_run=dry_run)
+    return replace(summary, scenes=summary.scenes + rows)
 
 
 def _periods_in(out: str) -> list[Record]:
@@ -132,13 +135,14 @@ def _check_store(job: Job, sources: Sequence[Source], joiner: Joiner) -> None:
     if not (dates := record.get("dates")):
         return
     mapped = scenes.maps("classify")
-    is_lost = sum(date.get("maps", 0) for date in dates) > len(mapped) + len(scenes.withdrawn)
+    accounted = len(mapped) + len(scenes.withdrawn) + len(scenes.voided)
+    is_lost = sum(date.get("maps", 0) for date in dates) > accounted
     if is_lost and "grid" in record and period_of(record, joiner.periods) != joiner.periods.by:
         raise ArtexError(
             f"{redact(out)} holds other periods, and their scenes' maps are gone from "
             f"{redact(scenes.folder)}: choose another name."
         )
-    legend = job.stage.outputs[0].legend if isinstance(job.stage, Stage) else None
+    legend = job.outline.outputs[0].legend if job.outline else None
     if legend and classes_in(dates[0]) != [*zip(legend.codes, legend.names, strict=True)]:
         names = tuple(distinct_names(job.items(sources)))
         if is_lost or not all(name.startswith(names) for name in mapped):

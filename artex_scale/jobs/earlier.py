@@ -10,8 +10,9 @@ from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import Failure, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.locations import absolute, is_remote
+from artex_scale.jobs.lessons import shown_folder, state_folders, usual_folder
 from artex_scale.jobs.opener import Opened
-from artex_scale.jobs.states import States, sighting_of
+from artex_scale.jobs.states import States, kept_bands, sighting_of
 from artex_scale.read import Headers, SceneOptions, Source, read_headers, scene_name, source_paths
 from artex_scale.read.find import find_scenes
 from artex_scale.read.multidate.baseline import (
@@ -19,6 +20,7 @@ from artex_scale.read.multidate.baseline import (
     against_baseline,
     bands_only,
     no_baseline,
+    with_usual,
 )
 from artex_scale.read.sources import absolute_source, is_location
 from artex_scale.scene import Scene
@@ -40,6 +42,10 @@ class EarlierScenes:
     #: How a scene of it is read, for a model that `expects` this of one date.
     reading: SceneOptions
     expects: Expectation | None
+    #: Names and marks.
+    withdrawn: frozenset[str]
+    #: Then nothing is written, and a scene's usual state is blank.
+    dry_run: bool
 
     @classmethod
     def of(
@@ -49,6 +55,8 @@ class EarlierScenes:
         mapped: Sequence[Source],
         withdrawn: frozenset[str],
         out: str,
+        *,
+        dry_run: bool,
     ) -> "EarlierScenes":
         may_be_empty = not mapped or Ledger.is_kept_in(out)
         found = list(map(absolute_source, find_scenes(reading.baseline, may_be_empty=may_be_empty)))
@@ -56,10 +64,10 @@ class EarlierScenes:
             _seen_from(out, absolute(each)) if is_location(each) else getattr(each, "files", each)
             for each in reading.baseline
         ]
-        is_own = not {*map(_key, found)}.isdisjoint(map(_key, mapped))
         sources = [source for source in found if scene_name(source) not in withdrawn]
+        is_own = not (sources or mapped) or not {*map(_key, found)}.isdisjoint(map(_key, mapped))
         bare = replace(reading, layers=(), baseline=())
-        return cls(sources, None if is_own else spelling, bare, expects)
+        return cls(sources, None if is_own else spelling, bare, expects, withdrawn, dry_run)
 
     @property
     def mark(self) -> str:
@@ -86,6 +94,9 @@ class EarlierScenes:
         if ledger and self.expects:
             # The baseline's new scenes move the state on even when there is nothing to map.
             kinds = {self.expects: list[Opened]()} if self.expects.is_settled else {}
+            if self.withdrawn and not kinds:
+                held = filter(None, map(kept_bands, state_folders(ledger.folder)))
+                kinds = {self.expects.for_bands(bands): [] for bands in held}
             for each in todo:
                 if each.scene and each.scene.day:
                     kinds.setdefault(self.expects.for_bands(each.scene.bands), []).append(each)
@@ -94,7 +105,7 @@ class EarlierScenes:
                 new = [source for source in self.sources if _key(source) not in done]
                 scenes = [sighting_of(each.scene) for each in dated if each.scene]
                 states.learn_of(new, [s for s in self.sources if _key(s) in done], scenes)
-                for group in states.in_turn(scenes):
+                for group in [range(len(dated))] if self.dry_run else states.in_turn(scenes):
                     yield [self._from_states(dated[place], states, ledger) for place in group]
             todo = [each for each in todo if each.scene and not each.scene.day]
         baseline = Baseline.of(self.sources if todo else [], partial(self._read, expects=None))
@@ -105,29 +116,44 @@ class EarlierScenes:
     ) -> States:
         kind = fingerprint(self.spelling, expects.bands, expects.backscatter)[:8]
         read = partial(self._read, expects=bands_only(expects))
-        folder = f"{shown_folder(ledger.folder)}/.usual/{kind}"
-        states = States(folder, read, halo + MARGIN, scheduler)
-        states.withdraw(ledger.withdrawn)
-        return states
+        folder = f"{usual_folder(ledger.folder)}/{kind}"
+        return States(folder, read, halo + MARGIN, self.withdrawn, scheduler)
 
     def _from_states(self, opened: Opened, states: States, ledger: Ledger) -> Opened:
         assert opened.scene
-        if not (found := states.added_to(opened.scene)):
+        held, facts = opened.held, opened.facts
+        if not (found := states.added_to(opened.scene, is_made=not self.dry_run)):
             is_first = any(_key(each) == _key(opened.destination.source) for each in self.sources)
-            refusal = no_baseline(opened.scene.source, is_first=is_first)
-            return self._without(opened, Failure.of(refusal))
-        scene, since = found
+            refusal = Failure.of(no_baseline(opened.scene.source, is_first=is_first))
+            if not _began_with_withdrawn(opened):
+                return self._without(opened, refusal)
+            if not self.dry_run:
+                ledger.void(opened.name)
+            return replace(opened, scene=None, result=refusal)
+        scene, since, lingering = found
         # A later state may have come to take its flood for usual.
-        is_replaced = opened.held.get("made_of") not in (None, opened.facts["made_of"])
-        if not since and opened.held and not is_replaced:
+        is_replaced = held.get("made_of") not in (None, facts["made_of"])
+        if not since and held and not is_replaced:
             return opened.kept(_GONE)
+        if lingering:
+            why = f"its usual state still holds {lingering}, which is withdrawn"
+            is_whole = held and opened.target.finished(held["fingerprint"], held)
+            if is_whole and held.get("recipe") == facts["recipe"] and not is_replaced:
+                return opened.kept(why)
+            # It stays out of date, so that it is made again once the state is.
+            mark = fingerprint(facts["fingerprint"], lingering)
+            warnings = [*facts["warnings"], f"It may be wrong, since {why}."]
+            opened = replace(opened, facts=facts | {"fingerprint": mark, "warnings": warnings})
+        if not self.dry_run:
+            ledger.restore(opened.name)
         return self._checked(opened, scene, since, ledger)
 
     def _from_scenes(self, opened: Opened, baseline: Baseline) -> Opened:
         assert opened.scene
         own, source = read_headers(opened.scene), opened.destination.source
         found = guarded(against_baseline, source, own, baseline, self.expects, self._read)
-        scene = guarded(lambda headers: headers.open(), found)
+        blank = replace(opened.scene, dates=tuple(with_usual(d, ()) for d in opened.scene.dates))
+        scene = guarded(lambda headers: blank if self.dry_run else headers.open(), found)
         if isinstance(scene, Failure):
             return self._without(opened, scene)
         assert isinstance(found, Headers)
@@ -148,15 +174,16 @@ class EarlierScenes:
             had_since = str(date.fromisoformat(oldest) - timedelta(1))
         is_alike = held.get("baseline", fingerprint(None)) == self.mark
         is_shorter = since and had_since and str(since) > had_since
+        is_shorter = is_shorter and not _began_with_withdrawn(opened)
         if is_alike and is_shorter and held.get("day") == str(scene.day):
             return opened.kept(_GONE)
         facts = opened.facts | {"baseline": self.mark}
         return replace(opened, scene=scene, facts=facts | {"since": str(since)} if since else facts)
 
 
-def shown_folder(folder: str) -> str:
-    """The output that a folder of scenes' maps belongs to, which it is itself without `--by`."""
-    return folder.removesuffix("/.scenes")
+def _began_with_withdrawn(opened: Opened) -> bool:
+    """Whether the history of its finished map did, so that a shorter one is no loss."""
+    return opened.held.get("since", "") in [each.day for each in opened.unlearned]
 
 
 def _seen_from(out: str, location: str) -> str:

@@ -28,6 +28,7 @@ from artex_scale.jobs.destinations import (
     without_repeats,
 )
 from artex_scale.jobs.earlier import EarlierScenes
+from artex_scale.jobs.lessons import lessons_in
 from artex_scale.jobs.opener import Opened, Opener, split_finished
 from artex_scale.jobs.stamps import Stamps
 from artex_scale.jobs.summary import Summary, outcomes_of
@@ -45,7 +46,7 @@ from artex_scale.read.multidate.baseline import NoBaselineError, one_date_of
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
 from artex_scale.write.layout import as_dataset
-from artex_scale.write.ledger import Ledger
+from artex_scale.write.ledger import Ledger, withdrawn_lessons
 from artex_scale.write.record import REVISION
 from artex_scale.write.sink import CubeSink, Sink
 from artex_scale.write.target import Target
@@ -77,8 +78,8 @@ class Job:
     adopts: bool = False
     #: In square metres. Smaller patches are merged, on the grid that is written.
     min_area: float = 0
-    #: What makes the stage of each scene, where those share only `stage`'s outputs and halo.
-    suited: Callable[[Scene], Stage] | None = None
+    #: A stage with the outputs and halo of every scene's, if those are known before any is opened.
+    outline: Stage | None = None
 
     @property
     def recipe(self) -> str:
@@ -88,8 +89,6 @@ class Job:
         return fingerprint(REVISION, self.command, self.method, grid, self.reading.as_given())
 
     def stage_for(self, date: Scene, scheduler: Scheduler) -> Stage:
-        if self.suited:
-            return self.suited(date)
         return (
             self.stage
             if isinstance(self.stage, Stage)
@@ -171,8 +170,8 @@ def write_maps(
     expects = one_date_of(job.expects) if reading.baseline else job.expects
     earlier = None
     if reading.baseline:
-        earlier = EarlierScenes.of(reading, expects, sources, withdrawn, place)
-    stage = job.stage if isinstance(job.stage, Stage) else None
+        earlier = EarlierScenes.of(reading, expects, sources, withdrawn, place, dry_run=dry_run)
+    stage = job.outline
     opener = Opener(
         replace(reading, baseline=()),
         expects,
@@ -180,14 +179,15 @@ def write_maps(
         baseline=earlier.mark if earlier else None,
         dry_run=dry_run,
         withdrawn=withdrawn,
+        unlearned=tuple(lessons_in(withdrawn_lessons(ledger))) if ledger and earlier else (),
         is_archive=ledger is not None,
         adoption=Adoption(stage, job.grid, bool(earlier)) if stage and job.adopts else None,
     )
-    stamps = Stamps(ledger, (opener.recipe, opener.baseline, opener.reading))
+    stamps = Stamps(ledger, (opener.recipe, opener.baseline, opener.reading, *opener.unlearned))
     settled, rest = split_finished(destinations, ledger, stamps) if ledger else ([], destinations)
     opened = _open_each(opener, rest, stamps, scheduler)
     groups: Iterable[Iterable[Opened]] = [opened]
-    if earlier and not dry_run:
+    if earlier:
         mapped = [each.destination.source for each in settled]
         groups = earlier.in_turn(opened, mapped, ledger, stage.halo if stage else 0, scheduler)
 

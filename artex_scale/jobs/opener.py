@@ -13,8 +13,10 @@ from artex_scale.core.locations import redact
 from artex_scale.core.stage import Stage
 from artex_scale.jobs.adoption import Adoption
 from artex_scale.jobs.destinations import Destination
+from artex_scale.jobs.lessons import Lesson
 from artex_scale.jobs.stamps import Stamp, Stamps
 from artex_scale.read import Headers, SceneOptions, Series, read_headers
+from artex_scale.read.multidate.baseline import Sighting
 from artex_scale.scene import Scene
 from artex_scale.scene.expectation import Expectation
 from artex_scale.scene.times import iso, solar_day
@@ -41,6 +43,8 @@ class Opened:
     held: Record = field(default_factory=Record)
     may_resume: bool = True
     stamp: Stamp | None = None
+    #: The withdrawn scenes that it would otherwise be set against.
+    unlearned: Sequence[Lesson] = ()
 
     @property
     def pixels(self) -> int:
@@ -88,6 +92,8 @@ class Opener:
     dry_run: bool = False
     #: Names and marks.
     withdrawn: frozenset[str] = frozenset()
+    #: What a usual state had learned from those. The maps that rested on it are out of date.
+    unlearned: tuple[Lesson, ...] = ()
     #: Whether a file that comes to hold another day is another scene, whose map replaces none.
     is_archive: bool = False
     #: Given if maps that an earlier release made may stand.
@@ -106,12 +112,15 @@ class Opener:
         stamp = Stamp(headers.paths, stamp_of(headers.paths))
         made_of = {name: content_mark(own) for name, own in headers.files.items()}
         dates = [iso(each.time) if each.time else None for each in headers.dates]
+        seen = [Sighting(each, headers.grid) for each in headers.dates]
+        unlearned = [each for each in self.unlearned if any(map(each.bears_on, seen))]
         mark = fingerprint(
             self.recipe,
             self.baseline,
             [*made_of.values()],
             content_mark(headers.extra_files),
             dates,
+            *sorted({each.sighting for each in unlearned}),
         )
         facts: Record = {"fingerprint": mark, "recipe": self.recipe, "made_of": made_of}
         look = partial(self._look, destination, headers, stamp)
@@ -141,7 +150,10 @@ class Opener:
             refuse_inputs(scene.paths, part.target.places)
             part.target.require_replaceable()
         more: Record = {"scene": destination.marks(), "warnings": warnings}
-        return [part if part.result else self._to_do(part, own, more) for part, own in parts]
+        return [
+            part if part.result else self._to_do(replace(part, unlearned=unlearned), own, more)
+            for part, own in parts
+        ]
 
     def _look(
         self, destination: Destination, headers: Headers, stamp: Stamp, ending: str, facts: Record

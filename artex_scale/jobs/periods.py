@@ -200,8 +200,9 @@ class Joiner:
             return None
         if "made_of" in held:
             withdrawn = {mark.partition("_")[0] for mark in self.scenes.withdrawn_marks}
+            accounted = self.scenes.withdrawn.union(self.scenes.voided, group)
             is_whole = all(
-                each in group or each in self.scenes.withdrawn or content in withdrawn
+                each in accounted or content in withdrawn
                 for each, content in held["made_of"].items()
             )
             has_news = not _made_of(group).items() <= held["made_of"].items()

@@ -2,16 +2,17 @@
 
 Each scene of the baseline leaves a file: the state of its track after that pass, on its own grid.
 It is made from the scene and from the latest earlier states of the same ground, and a map reads
-those same states. Only the last few of each frame are kept.
+those same states. Only the last few of each frame are kept. Each lists the scenes that it has
+learned from, so that it is made again without one that is withdrawn, unless that would lose others.
 """
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import count, islice
 
 import numpy as np
@@ -27,6 +28,7 @@ from artex_scale.core.stage import Output, Planes
 from artex_scale.core.window import Window, round_up
 from artex_scale.geo.georef import Unreferenced
 from artex_scale.geo.resample import extent_on
+from artex_scale.jobs.lessons import Lesson, lessons_in
 from artex_scale.read import Headers, Source, scene_name
 from artex_scale.read.formats.rasters import Raster, open_bands
 from artex_scale.read.multidate.baseline import Sighting, unless_damaged, with_usual
@@ -37,7 +39,7 @@ from artex_scale.scene.times import Overpass, RelativeOrbit, iso, parse_time
 from artex_scale.storage.contents import content_mark
 from artex_scale.storage.spill import Spill
 from artex_scale.write.ledger import Ledger
-from artex_scale.write.record import Record
+from artex_scale.write.record import Record, content_of
 from artex_scale.write.sink import Sink
 from artex_scale.write.target import Target
 
@@ -49,6 +51,8 @@ KEPT_DAYS = 3
 #: Scenes are of one frame if their middles and sizes differ by less than this share of their size.
 _SLACK = 0.1
 _MOST_LOOKED_AT = 64
+#: The later days that it takes for a bad pass to be outlasted.
+_LINGERS = 6
 _SIDE = 2048
 #: Enough for a full scene of two bands on a map grid, with its corners.
 _MOST_SPILLED = 6 << 30
@@ -63,6 +67,8 @@ class _State:
     #: Of the scene's own area, which its file may pass.
     circle: Sequence[float]
     made_of: dict[str, str]
+    #: Its own scene is the last. The others are listed once it is made.
+    lessons: Sequence[Lesson]
     #: The first day of its history, and the number of passes in that.
     since: date = date.max
     passes: int = 0
@@ -77,9 +83,17 @@ class _State:
 
     def follows(self, other: "_State") -> bool:
         """Whether it is a later state of the same frame, and so holds all that the other knew."""
-        apart = math.dist(self.circle[:3], other.circle[:3]) + abs(self.circle[3] - other.circle[3])
         is_alike = self.seen.overpass.shares_orbit(other.seen.overpass)
-        return self.day > other.day and apart <= _SLACK * self.circle[3] and is_alike
+        return self.day > other.day and self.is_of_frame(other.circle) and is_alike
+
+    def is_of_frame(self, circle: Sequence[float]) -> bool:
+        apart = math.dist(self.circle[:3], circle[:3]) + abs(self.circle[3] - circle[3])
+        return apart <= _SLACK * self.circle[3]
+
+    def lingering(self, withdrawn: Collection[str]) -> list[str]:
+        """The withdrawn scenes that may still show in it."""
+        days = sorted({each.day or "" for each in self.lessons})[-_LINGERS:]
+        return [e.name for e in self.lessons if (e.day or "") in days and e.is_among(withdrawn)]
 
     def replaces(self, other: "_State") -> bool:
         """Whether it is of the same scene, made again or from a file that has been replaced."""
@@ -95,9 +109,14 @@ class States:
     """The states in a folder. `read` gives a scene's headers, and its state covers `halo` more."""
 
     def __init__(
-        self, folder: str, read: Callable[[Source], Headers], halo: int, scheduler: Scheduler
+        self,
+        folder: str,
+        read: Callable[[Source], Headers],
+        halo: int,
+        withdrawn: frozenset[str],
+        scheduler: Scheduler,
     ) -> None:
-        self._ledger, self._read = Ledger(folder), read
+        self._ledger, self._read, self._withdrawn = Ledger(folder), read, withdrawn
         self._halo, self._scheduler = halo, scheduler
         #: A scene is read for its state and then for its map, and is decoded and corrected once.
         self._spill = Spill(_MOST_SPILLED)
@@ -109,41 +128,66 @@ class States:
         planes, state = open_bands(self._ledger.place(f"{name}.tif")), record["state"]
         overpass = Overpass(parse_time(str(record["time"])), RelativeOrbit(*state["orbit"]))
         seen, since = Sighting(overpass, planes[0].grid), date.fromisoformat(record["since"])
-        return _State(
-            name, seen, state["circle"], record["made_of"], since, state["passes"], planes
-        )
-
-    def withdraw(self, names: frozenset[str]) -> None:
-        """The oldest state of a frame stays if it is all that is left of earlier passes."""
-        self._states = [
-            state
-            for state in self._states
-            if names.isdisjoint(state.made_of)
-            or (state.passes > 1 and not any(map(state.follows, self._states)))
-        ]
+        scenes = record["made_of"], lessons_in(state.get("lessons", ()))
+        return _State(name, seen, state["circle"], *scenes, since, state["passes"], planes)
 
     def learn_of(
         self, new: Sequence[Source], mapped: Sequence[Source], scenes: Sequence[Sighting]
     ) -> None:
-        """Take note of the baseline's scenes.
+        """Take note of the baseline's scenes, and forget the withdrawn ones.
 
-        Those that were `mapped` in earlier runs are read only if one of the `scenes` that are now
-        to be mapped comes before a kept state, and so needs the history to be gone through again.
+        Those that were `mapped` in earlier runs are read only if the history must be gone through
+        again: for a withdrawal, or since one of the `scenes` that are now to be mapped comes before
+        a kept state.
         """
         given = [state for source in new for state in self._given(source)]
+        older = cache(lambda: [state for source in mapped for state in self._given(source)])
+        names = {*map(scene_name, [*new, *mapped])}
+        learned = {each for state in self._states for each in state.lessons}
+        withdrawn = [each for each in learned if each.is_among(self._withdrawn)]
+        kept_before = len(self._states)
+        for lesson in sorted(withdrawn, key=lambda each: (each.day or "", each.content))[::-1]:
+            self._forget(lesson, names, lambda: given + older())
         is_late = any(
             kept.seen.is_near(seen) and not kept.seen.precedes(seen) and kept.since != seen.day
             for kept in self._states
             for seen in scenes
             if kept.seen.overpass.shares_orbit(seen.overpass) and kept.day != seen.day
         )
-        if is_late or not self._states:
-            given += [state for source in mapped for state in self._given(source)]
+        if is_late or len(self._states) < kept_before:
+            given += older()
+        else:  # a run that was killed may have left the states short
+            known = {each.name for each in _preserved_in(self._states)}
+            unknown = (source for source in mapped if scene_name(source) not in known)
+            given += [state for source in unknown for state in self._given(source)]
         for state in sorted(given, key=lambda state: state.day):
             earlier = self._before(state.seen, own_track=True)
             if all(each.seen.precedes(state.seen) for each in earlier):  # or it would count twice
                 state.go_on_from(earlier)
                 self._admit(state)
+
+    def _forget(
+        self, lesson: Lesson, names: Collection[str], given: Callable[[], list[_State]]
+    ) -> None:
+        """Drop the states that hold it, if all else that they hold is given or in other states.
+
+        The `names` of the scenes that are given may settle it without reading any.
+        """
+        holding = [state for state in self._states if lesson in state.lessons]
+        others = [state for state in self._states if state not in holding]
+        safe = _preserved_in(others)
+
+        def at_stake(states: Iterable[_State]) -> set[Lesson]:
+            learned = {each for state in states for each in state.lessons} - safe
+            return {each for each in learned if not each.is_among(self._withdrawn)}
+
+        needed = at_stake(holding)
+        there = given() if needed and all(each.name in names for each in needed) else []
+        if {(e.name, e.day) for e in needed} <= {(e.name, e.day) for s in there for e in s.lessons}:
+            self._states = others
+        else:  # an earlier state may still serve in place of the scene's own
+            spare = [s for s in holding if s.lessons[-1] == lesson and not at_stake([s])]
+            self._states = [state for state in self._states if state not in spare]
 
     def _given(self, source: Source) -> Iterator[_State]:
         if not (headers := unless_damaged(self._read, source)):
@@ -154,7 +198,12 @@ class States:
             time = overpass.time or next(self._long_ago)
             seen = Sighting(replace(overpass, time=time), headers.grid[area])
             name = f"{seen.day}_{fingerprint(list(made_of.values()), number, area)[:12]}"
-            yield _State(name, seen, seen.circle, made_of, headers=headers, number=number)
+            day, circle = overpass.time and str(seen.day), tuple(round(x, 7) for x in seen.circle)
+            own = Lesson(scene_name(source), day, content_of({"made_of": made_of}), circle)
+            if not own.is_among(self._withdrawn):
+                yield _State(
+                    name, seen, seen.circle, made_of, [own], headers=headers, number=number
+                )
 
     def _area(self, area: Window, shape: tuple[int, int]) -> Window:
         return area.with_halo(self._halo, shape)
@@ -275,6 +324,8 @@ class States:
         )
         source = replace(scene, grid=grid, area=area, dates=(Acquisition(planes),), masks=())
         assert state.seen.overpass.time
+        learned = {each for before in earlier for each in before.lessons}
+        lessons = sorted((each for each in learned if each.is_near(state.circle)), key=str)
         facts: Record = {
             "time": iso(state.seen.overpass.time),
             "made_of": state.made_of,
@@ -283,35 +334,52 @@ class States:
                 "orbit": (scene.orbit.number, scene.orbit.direction),
                 "circle": list(state.circle),
                 "passes": state.passes,
+                "lessons": [*lessons, *state.lessons],
             },
         }
         target = Target(self._ledger.place(f"{state.name}.tif"), "baseline")
-        mark = fingerprint(state.name, [(each.name, each.passes) for each in earlier])
+        mark = fingerprint(state.name, [(each.name, each.passes) for each in earlier], lessons)
         sink = Sink(target, mark, grid, area, (output,), facts)
         tiles = Tiles(
             "baseline", Mapped(source, _AsStored((output,))), list(area.tiles(_SIDE)), sink
         )
         return File(state.name, scene.source, target, dates=[tiles])
 
-    def added_to(self, scene: Scene) -> tuple[Scene, date | None] | None:
-        """A scene of one date with its usual state, if any is known.
+    def added_to(
+        self, scene: Scene, *, is_made: bool
+    ) -> tuple[Scene, date | None, str | None] | None:
+        """A scene of one date with its usual state, if any is known or, unless `is_made`, will be.
 
-        With it comes the first day of that history, or None if a later state stands in for it.
+        With it come the first day of that history, or None if a later state stands in for it, and
+        the name of a withdrawn scene that may still show in it.
         """
         seen = sighting_of(scene)
-        tracks = [self._before(seen, own_track=own, made=True) for own in (True, False)]
+        tracks = [self._before(seen, own_track=own, made=is_made) for own in (True, False)]
         if not (states := [state for track in tracks for state in track]):
             return None
         histories = (History(tuple(KeptState.on(scene.grid, s.planes) for s in t)) for t in tracks)
-        dated = with_usual(self._spilled(scene, keeps=False).dates[0], histories)
+        dated = with_usual(self._spilled(scene, keeps=False).dates[0], histories if is_made else ())
         is_earlier = all(state.seen.precedes(seen) for state in states)
         since = min(state.since for state in states) if is_earlier else None
-        return replace(scene, dates=(dated,)), since
+        lingering = (name for s in tracks[0] or states for name in s.lingering(self._withdrawn))
+        return replace(scene, dates=(dated,)), since, min(lingering, default=None)
 
     def _spilled(self, scene: Scene, *, keeps: bool) -> Scene:
         """On a cluster, a tile's state and its map would seldom be made by one worker."""
         is_on_file = scene.paths and not chunked_arrays(scene) and self._scheduler.is_local
         return spilled(scene, self._spill, keeps=keeps) if is_on_file else scene
+
+
+def _preserved_in(states: Iterable[_State]) -> set[Lesson]:
+    """A state has only the edge of a neighbouring frame's scenes."""
+    return {each for state in states for each in state.lessons if state.is_of_frame(each.circle)}
+
+
+def kept_bands(folder: str) -> list[str]:
+    """Those of the states in a folder."""
+    ledger = Ledger(folder)
+    some = islice(ledger.maps("baseline"), 1)
+    return [plane.name for name in some for plane in open_bands(ledger.place(f"{name}.tif"))]
 
 
 def sighting_of(scene: Scene) -> Sighting:

@@ -136,14 +136,14 @@ def classify_job(model: Model, options: ClassifyOptions, *, is_joined: bool = Fa
     return Job(
         "classify",
         (model.fingerprint, outputs.unknown),
-        model.stage(outputs),
+        lambda scene, _: model.suited_to(scene).stage(outputs),
         SceneOptions(**pick(ReadOptions, options)),
         GridOptions(step=options["step"]) if is_joined else pick(GridOptions, options),
         model.expects,
         _side_outputs(outputs),
         adopts=model.first_format <= 2 and not min_area,
         min_area=min_area,
-        suited=lambda scene: model.suited_to(scene).stage(outputs),
+        outline=model.stage(outputs),
     )
 
 

@@ -7,7 +7,7 @@ is read, and is made again if it is deleted.
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, TypedDict
@@ -22,6 +22,7 @@ from artex_scale.write.target import Target, read_record
 
 _NAME, _VERSION = ".ledger", 2
 _WITHDRAWN = re.compile(r"\.(.+)\.([\w-]+)\.withdrawn")
+_VOID = ".void"
 _SIDES = tuple(f".{name}.tif" for name in SIDE_OUTPUTS)
 
 
@@ -93,6 +94,7 @@ class Ledger:
                 self._known[name] = known[name]
         #: The names of the scenes that are withdrawn, and the `sighting_mark` of each one's maps.
         self.withdrawn, self.withdrawn_marks = withdrawn_in(self.files)
+        self.voided = {n[1:].removesuffix(_VOID) for n in self.files if n.endswith(_VOID)}
         self.records: dict[str, Record] = {n: each[1] for n, each in self._known.items() if each[1]}
 
     def _read(self, name: str, size: int, is_map: bool) -> Record:
@@ -133,6 +135,17 @@ class Ledger:
         for file in {name, f".{name}.json"} & self.files.keys():
             self._storage.remove(self.place(file))
 
+    def void(self, name: str) -> None:
+        """Remove a map that rested on withdrawn scenes alone, so that its period does without."""
+        text = b"This scene has no map, since those before it are withdrawn.\n"
+        self._storage.write(self.place(f".{name}{_VOID}"), [text])
+        self.remove(f"{name}.tif")
+
+    def restore(self, name: str) -> None:
+        """Undo `void`, for a map that can be made after all."""
+        if name in self.voided:
+            self._storage.remove(self.place(f".{name}{_VOID}"))
+
     def keep_only(self, names: Collection[str]) -> None:
         """Remove every other output that it knows of."""
         for name in self.records.keys() - names:
@@ -165,9 +178,21 @@ def withdrawn_in(names: Iterable[str]) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(unquote(each[1]) for each in found), frozenset(each[2] for each in found)
 
 
-def mark_withdrawn(folder: str, name: str, marks: Collection[str]) -> None:
-    """Keep out the scene of this name, and those with one of these marks under any name."""
+def mark_withdrawn(
+    folder: str, name: str, marks: Collection[str], lessons: Sequence[object] = ()
+) -> None:
+    """Keep out the scene of this name, and those with one of these marks under any name.
+
+    `lessons` are what a usual state had learned from it.
+    """
     name = re.sub(r"[%/\\:*?]", lambda found: f"%{ord(found[0]):02X}", name)  # a catalogue's id
-    text = b"Delete this file to have the scene mapped again.\n"
+    content = {"undo": "Delete this file to have the scene mapped again.", "lessons": lessons}
     for mark in marks or ["scene"]:
-        Storage(folder).write(f"{folder}/.{name}.{mark}.withdrawn", [text])
+        Storage(folder).write(f"{folder}/.{name}.{mark}.withdrawn", [json.dumps(content).encode()])
+
+
+def withdrawn_lessons(ledger: Ledger) -> list[list]:
+    """All that `mark_withdrawn` has noted in a folder."""
+    places = map(ledger.place, filter(_WITHDRAWN.fullmatch, sorted(ledger.files)))
+    notes = (with_retries(partial(read_json, place), [place]) for place in places)
+    return [lesson for note in notes for lesson in note.get("lessons", ())]

@@ -41,6 +41,8 @@ class KeptPasses(TypedDict):
     orbit: tuple[int | None, str | None]
     circle: list[float]
     passes: int
+    #: The name, day, digest and circle of each scene that it has learned from, its own last.
+    lessons: list[tuple[str, str | None, str, tuple[float, ...]]]
 
 
 class KeptWatch(TypedDict):

@@ -18,6 +18,7 @@ import artex_scale as artex
 from artex_scale import ArtexError
 from artex_scale.cli import artex as cli
 from artex_scale.read.formats.gdal import RasterFile
+from artex_scale.simulate import Flood
 from artex_scale.storage.outputs import Storage
 from artex_scale.write.ledger import Ledger, mark_withdrawn
 from artex_scale.write.target import read_record
@@ -573,3 +574,145 @@ def test_a_map_of_release_0_2_stands_only_on_its_own_grid(tmp_path):
     folder = shutil.copytree(STORED / "format-2/terrain", tmp_path / "terrain")
     given = folder / "model.artex", folder / "*.zip", folder / "map.tif"
     assert artex.classify(*given, dem=folder / "dem.tif", step=2).scenes[0].status == "made"
+
+
+def flood_frames(folder, days):
+    return [path for day in days for path in Flood((96, 160)).write_frames(folder, day)]
+
+
+def darken(path):
+    with rasterio.open(path, "r+") as file:
+        file.write(file.read() * 0.05)
+
+
+def water(folder, out="out", **options):
+    options = {"baseline": folder / "in", "by": "day", "workers": 1} | options
+    return artex.classify("water", folder / "in", folder / out, **options)
+
+
+def pixels_in(out):
+    if out.suffix:
+        store = xarray.open_zarr(out, mask_and_scale=False, chunks=None)
+        return dict(zip(map(str, store.time.values), store.classes.values, strict=True))
+    return {path.name: read(path) for path in out.glob("*.tif")}
+
+
+@pytest.mark.parametrize(
+    ("out", "by", "bad"),
+    [
+        ("out", "day", [0, 1]),
+        ("out.zarr", "day", [0, 1]),
+        ("out", "month", [0, 1]),
+        ("out", None, [1]),
+        ("out", "day", [4]),
+        ("out", "day", [11]),
+    ],
+)
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_withdrawal_leaves_the_maps_that_a_fresh_output_has(tmp_path, out, by, bad, is_deleted):
+    """Two tracks of two frames, which overlap."""
+    *days, last = Flood().days
+    scenes = flood_frames(tmp_path / "in", days)
+    bad = [scenes[number] for number in bad]
+    for path in bad:
+        darken(path)
+    water(tmp_path, out, by=by)
+    for path in bad * is_deleted:
+        path.unlink()
+    options = {"by": by, "withdraw": [path.stem for path in bad]}
+    rows = water(tmp_path, out, **options).scenes
+    assert [row.warnings for row in rows if row.status == "withdrawn"] == [[]] * len(bad)
+    assert repr(water(tmp_path, out, **options)).startswith("Nothing to do.")
+    flood_frames(tmp_path / "in", [last])
+    water(tmp_path, out, by=by)
+    for path in bad:
+        path.unlink(missing_ok=True)
+    water(tmp_path, f"fresh-{out}", by=by)
+    np.testing.assert_equal(pixels_in(tmp_path / out), pixels_in(tmp_path / f"fresh-{out}"))
+
+
+def test_a_withdrawal_that_would_lose_scenes_says_so_and_waits_for_them(tmp_path):
+    def arrive(number):
+        west, east = flood_frames(tmp_path / "in", [Flood().days[number]])
+        west.unlink()
+        return east
+
+    darken(bad := arrive(0))
+    second, _ = arrive(2), arrive(4)
+    water(tmp_path)
+    before = visible(tmp_path / "out")
+    bad.unlink()
+    second.unlink()
+    kept, withdrawn = water(tmp_path, withdraw=bad.stem).scenes
+    assert "still holds it" in withdrawn.warnings[0]
+    assert bad.stem in kept.kept
+    assert visible(tmp_path / "out") == before
+    arrive(6)
+    assert "may be wrong" in water(tmp_path).scenes[-1].warnings[0]
+    assert not news(water(tmp_path))
+
+    arrive(2)
+    water(tmp_path)
+    water(tmp_path, "fresh")
+    np.testing.assert_equal(pixels_in(tmp_path / "out"), pixels_in(tmp_path / "fresh"))
+
+
+def test_a_withdrawal_spares_other_ground_and_can_be_undone(models, tmp_path):
+    first, *_ = [arrive(tmp_path, number, frame=frame) for number in range(6) for frame in (0, 9)]
+    by_day(models[True][0], tmp_path)
+    before = pixels_in(tmp_path / "out")
+    summary = by_day(models[True][0], tmp_path, withdraw=first.stem)
+    assert {name[-2:] for name in summary.to_json()["new"]["scenes"]} == {"10"}
+    next(tmp_path.glob("out/.scenes/.*.withdrawn")).unlink()
+    by_day(models[True][0], tmp_path)
+    np.testing.assert_equal(pixels_in(tmp_path / "out"), before)
+    assert not list(tmp_path.glob("out/.scenes/.*.void"))
+
+
+def test_the_last_scene_leaves_the_state_though_nothing_is_to_be_mapped(tmp_path):
+    *earlier, last = flood_frames(tmp_path / "in", Flood().days[:3])
+    water(tmp_path)
+    for path in earlier:
+        path.unlink()
+    assert not water(tmp_path, withdraw=last.stem).scenes[-1].warnings
+
+
+def test_undated_namesakes_are_told_apart_by_their_maps(models, tmp_path):
+    for number, folder in enumerate(["x", "y"]):
+        (tmp_path / folder).mkdir()
+        arrive(tmp_path, number).rename(tmp_path / folder / "a.tif")
+    given = models[False][0], [tmp_path / "x", tmp_path / "y"], tmp_path / "out"
+    artex.classify(*given)
+    with pytest.raises(ArtexError, match="as in y_a"):
+        artex.classify(*given, withdraw="a")
+    artex.classify(*given, withdraw="y_a")
+    assert list(pixels_in(tmp_path / "out")) == ["x_a.tif"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"by": None},
+        {"by": "month", "out": "out.zarr", "confidence": True, "unknown": True},
+        {"by": None, "crs": "EPSG:4326", "min_area": 2000, "probabilities": True, "step": 2},
+        {"by": "all", "out": "out.tif", "baseline": ()},
+    ],
+)
+def test_a_dry_run_foretells_the_run_and_writes_nothing(tmp_path, options):
+    def statuses(**more):
+        rows = water(tmp_path, **options, **more).scenes
+        return [row.status.replace("pending", "made") for row in rows]
+
+    for days in (Flood().days[:2], Flood().days[2:3], []):
+        flood_frames(tmp_path / "in", days)
+        before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+        foretold = statuses(dry_run=True)
+        assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+        assert foretold == statuses()
+
+
+def test_a_dry_run_of_one_scene_against_a_baseline(tmp_path):
+    *_, last = flood_frames(tmp_path / "in", Flood().days[:2])
+    options = {"baseline": tmp_path / "in", "dry_run": True}
+    assert artex.classify("water", last, tmp_path / "x.tif", **options).pending

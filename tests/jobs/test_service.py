@@ -225,7 +225,9 @@ class Service:
             if name in self.mapped:  # its copies go with it
                 self.withdrawn.add(seen := self.mapped[name][0])
                 self.mapped = {n: each for n, each in self.mapped.items() if each[0] != seen}
-                self.touched.add(self.period_of(seen.day))
+                self.touched.add(period := self.period_of(seen.day))
+                if self.has_baseline:  # the later maps were set against it
+                    self.touched |= {later for later in self.seen if later > period}
         self.withdrawn |= set(self.asked)
         for name, seen in self.sound.items():
             is_first = self.has_baseline and seen.day == FIRST_DAY
