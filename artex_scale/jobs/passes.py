@@ -8,6 +8,7 @@ from typing import NamedTuple
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import Failure, guarded
 from artex_scale.jobs.destinations import label_of
+from artex_scale.jobs.lessons import names_of
 from artex_scale.jobs.stamps import Stamp, Stamps
 from artex_scale.jobs.summary import Outcome, Status, failed_row
 from artex_scale.read import SceneOptions, Source, open_scene, read_headers, scene_name
@@ -24,15 +25,11 @@ class Pass(NamedTuple):
     name: str
     number: int
     mark: str
+    day: str
 
     @property
-    def day(self) -> str:
-        return self.time[:10]
-
-    @property
-    def names(self) -> tuple[str, str]:
-        """Those by which it may be withdrawn."""
-        return self.name, f"{self.name}_{self.day}"
+    def names(self) -> list[str]:
+        return names_of(self.name, self.day)
 
     @property
     def sighting(self) -> str:
@@ -88,7 +85,9 @@ class Passes:
 
     def outcomes(self, new: Mapping[Pass, Status]) -> list[Outcome]:
         rows = [
-            Outcome(each.name, label_of(source), new.get(each, "skipped"), time=each.time)
+            Outcome(
+                each.name, label_of(source), new.get(each, "skipped"), time=each.time, date=each.day
+            )
             for each, source in sorted(self.sources.items())
         ]
         among = len(self.sources) + len(self.failures)
@@ -100,8 +99,8 @@ class Passes:
 
 def _passes_in(reading: SceneOptions, source: Source) -> tuple[Stamp, list[Pass]]:
     headers = read_headers(source, reading)
-    days_of(headers)  # which refuses a scene with no date
+    days = days_of(headers)  # which refuses a scene with no date
     stamp = Stamp(headers.paths, stamp_of(headers.paths))
     name, mark = scene_name(source), content_mark(headers.all_files)
-    dates = enumerate(headers.dates)
-    return stamp, [Pass(iso(each.time), name, number, mark) for number, each in dates if each.time]
+    dates = enumerate(zip(headers.dates, days, strict=True))
+    return stamp, [Pass(iso(d.time), name, n, mark, str(day)) for n, (d, day) in dates if d.time]

@@ -107,7 +107,9 @@ class Summary:
         )
         tables = [_table(*each) for each in [("Scene", scenes), ("Period", periods)] if each[1]]
         notes = [
-            f"{each.name}: {warning}" for each in scenes + periods for warning in each.warnings
+            warning if warning.split()[0].rstrip(":") == each.name else f"{each.name}: {warning}"
+            for each in scenes + periods
+            for warning in each.warnings
         ]
         rest = self._unchanged() if tables else f"Nothing to do. {self._unchanged()}"
         return "\n".join(filter(None, ["\n\n".join(tables), *notes, rest]))
@@ -209,7 +211,7 @@ def failed_row(blank: Outcome, failure: Failure, among: int) -> Outcome:
 
 def _described(outcome: Outcome, record: Record) -> Outcome:
     warnings, classes = list(record.get("warnings", ())), record.get("classes", [])
-    if classes and not any(figures["pixels"] for figures in classes):
+    if "classes" in outcome.files and classes and not any(each["pixels"] for each in classes):
         warnings.append("Every pixel is nodata.")
     if (share := record.get("unfamiliar_share") or 0) > _WORRYING_SHARE:
         warnings.append(f"{share:.0%} of it is unlike every class: check the units, or label it.")

@@ -80,15 +80,15 @@ class Watching:
         gone = [each for each in wanted if (each.time, each.mark) not in has]
         missing = sorted({each[:2] for each in gone} - {each[:2] for each in given})
         is_other = held and self.record["recipe"] != self._recipe(self.record["watch"]["last_day"])
-        is_void = is_other or wanted != held
-        if is_void and missing:
+        if is_other and missing:
             raise ArtexError(
-                f"{'Other options' if is_other else 'A withdrawal'} would take all the earlier "
-                f"scenes, but {len(missing)}, such as {missing[0][1]}, are no longer given: give "
-                f"them too, or delete {redact(self.ledger.folder)} to start again without them."
+                f"Other options would take all the earlier scenes, but {len(missing)}, such as "
+                f"{missing[0][1]}, are no longer given: give them too, or delete "
+                f"{redact(self.ledger.folder)} to start again without them."
             )
         is_late = new and held and new[0] < max(held)
-        return ([], given) if is_void or (not missing and (is_late or gone)) else (held, new)
+        is_stale = is_other or is_late or gone or wanted != held
+        return ([], given) if is_stale and not missing else (held, new)
 
     def bring_up_to_date(self, side: int, scheduler: Scheduler, progress: Progress) -> None:
         """A scene that proves to be damaged is left out, and the others go on."""

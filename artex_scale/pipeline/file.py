@@ -233,14 +233,21 @@ class Pipeline(Table):
     def _is_whole(self) -> Self:
         if not (self.scenes or self.search):
             raise ValueError("there are no scenes; give scenes or [search]")
-        of_maps = self.mosaic, self.polygons, self.summarise, self.zonal, self.sample
-        wants_maps = any(of_maps) or self.output.given("folder", "withdraw") or not self.changes
-        if (self.model and self.train) or (wants_maps and not (self.model or self.train)):
+        is_modelled = self.model or self.train
+        if (self.model and self.train) or not (is_modelled or self.changes):
             raise ValueError("give either model or [train]")
+        tables = "mosaic", "polygons", "summarise", "zonal", "sample"
+        of_maps = [f"[{name}]" for name in tables if getattr(self, name)]
+        of_maps += (
+            f"output.{k}" for k, on in self.output.given("folder", "withdraw").items() if on
+        )
+        if of_maps and not is_modelled:
+            raise ValueError(
+                f"{of_maps[0]} is for class maps, which [changes] does not make; remove it, or "
+                "give model or [train]"
+            )
         if self.polygons and self.polygons.of == "mosaic" and not self.mosaic:
             raise ValueError("polygons of the mosaic need a [mosaic]")
-        if self.polygons and self.polygons.of == "mosaic" and self.mosaic and self.mosaic.cube:
-            raise ValueError("polygons are traced from GeoTIFFs, so the mosaic cannot be a cube")
         if self.output.folder.lower().endswith((".tif", ".tiff", ".zarr")):
             raise ValueError("output.folder must name a folder, not a raster")
         return self

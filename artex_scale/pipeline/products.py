@@ -53,6 +53,10 @@ class _Maps(NamedTuple):
     names: list[str]
     wait: bool
 
+    @property
+    def are_dated(self) -> bool:
+        return all(self.ledger.records[f"{name}.tif"].get("day") for name in self.names)
+
     def each(self) -> dict[str, DatedMaps]:
         return {name: days_in(self.ledger, [f"{name}.tif"])[0] for name in self.names}
 
@@ -105,10 +109,13 @@ class Products:
         if job.polygons:
             trace = partial(self._polygons, {*scenes.names, *joined.names})
             yield self._derive("polygons", place("polygons"), trace, traced)
+        # The vote of all dates has lost them.
+        dated = scenes if self.joiner and self.joiner.periods.by == "all" else joined
         if job.summarise:
-            yield self._derive("summary", place("summary/summary.tif"), self._summary, joined)
+            yield self._derive("summary", place("summary/summary.tif"), self._summary, dated)
         if job.zonal:
-            yield self._derive("zonal", place(f"zonal.{job.zonal.format}"), self._zonal, joined)
+            measured = dated if scenes.are_dated else joined
+            yield self._derive("zonal", place(f"zonal.{job.zonal.format}"), self._zonal, measured)
         if job.sample:
             yield self._derive("sample", place("sample.gpkg"), self._sample, joined)
         if job.output.stac:

@@ -182,7 +182,8 @@ class _Steps:
         given["withdraw"] = [*job.output.given().get("withdraw", ()), *given.get("withdraw", ())]
         options = checked(ChangesOptions, given | {"chunk": self.chunk, "dry_run": self.dry_run})
         try:
-            found = write_changes(scenes, place, options, self.scheduler, self.progress)
+            mapped = self.scenes.withdrawn.union(each.name for each in summary.scenes)
+            found = write_changes(scenes, place, options, self.scheduler, self.progress, mapped)
         except EXPECTED as error:  # the summary must still tell of the new maps
             failed = Derived("changes", place, "failed", sentence(error))
             return replace(summary, products=(*summary.products, failed))

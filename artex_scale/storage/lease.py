@@ -12,6 +12,7 @@ from typing import TypeVar
 import psutil
 
 from artex_scale.core.errors import LostWorkError
+from artex_scale.storage.files import read_bytes
 from artex_scale.storage.outputs import ConditionalWriteError, Storage
 
 #: The holder rewrites the lock this often. A waiter takes one that stays the same for `ABANDONED`.
@@ -35,7 +36,7 @@ def lease(storage: Storage, path: str) -> Iterator[Callable[[], None]]:
     holder, released = f"{_HOST} {os.getpid()} {uuid.uuid4()} ".encode(), threading.Event()
 
     def is_held() -> bool:
-        return _content(storage, path).startswith(holder)
+        return _content(path).startswith(holder)
 
     def confirm() -> None:
         if not is_held():
@@ -78,9 +79,9 @@ def is_abandoned(storage: Storage, path: str) -> bool:
     return storage.size(path) not in (None, len(_RELEASED))
 
 
-def _content(storage: Storage, path: str) -> bytes:
+def _content(path: str) -> bytes:
     with suppress(FileNotFoundError):
-        return storage.read(path)
+        return read_bytes(path)
     return b""
 
 
@@ -94,7 +95,7 @@ def _acquire(storage: Storage, path: str, holder: bytes) -> None:
     # Only changes of content count, because the clocks of two machines may disagree.
     seen, since = None, time.monotonic()
     while True:
-        if not (content := _content(storage, path)):  # s3fs takes seconds to give up creating
+        if not (content := _content(path)):  # s3fs takes seconds to give up creating
             try:
                 return storage.create(path, holder)
             except FileExistsError:
@@ -111,6 +112,6 @@ def _acquire(storage: Storage, path: str, holder: bytes) -> None:
             # Written over, since it may be undeletable. Of two takers, the later one stays.
             storage.write(path, [holder])
             time.sleep(_SETTLING_SECONDS)
-            if _content(storage, path) == holder:
+            if _content(path) == holder:
                 return None
         time.sleep(0.1)

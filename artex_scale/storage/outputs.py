@@ -88,14 +88,6 @@ class Storage:
                         found[entry.name] = entry.stat().st_size, str(entry.stat().st_mtime_ns)
         return found
 
-    def read(self, path: str, limit: int | None = None) -> bytes:
-        """A file's contents, or its first `limit` bytes."""
-        if self.is_local:
-            with Path(path).open("rb", buffering=0) as file:
-                return file.read(-1 if limit is None else limit)
-        with self._os_errors():
-            return self._files.cat_file(path, start=None if limit is None else 0, end=limit)
-
     @contextmanager
     def local_copies(self, paths: Sequence[str]) -> Iterator[Sequence[str]]:
         """Local paths of these files, which in a bucket are copies that last for the block."""

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import Location, absolute, hidden_beside, is_remote, redact
+from artex_scale.storage.files import read_bytes
 from artex_scale.storage.outputs import Storage, rename
 
 _HEAD = 1 << 16  # bytes of a file in which its marks are looked for
@@ -32,7 +33,7 @@ class Purpose:
         """Files that have all of `marks` near their start."""
 
         def made(location: str) -> bool:
-            head = Storage(location).read(location, _HEAD)
+            head = read_bytes(location, _HEAD)
             return all(mark in head for mark in marks)
 
         return cls(name, made)

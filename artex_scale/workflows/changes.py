@@ -1,8 +1,9 @@
 """When each place changed for good, from a series of scenes and no labels."""
 
+import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -17,7 +18,7 @@ from artex_scale.core.arguments import command
 from artex_scale.core.errors import ArtexError, guarded
 from artex_scale.core.fingerprint import fingerprint
 from artex_scale.core.legend import Legend
-from artex_scale.core.locations import Location, hidden_beside
+from artex_scale.core.locations import Location, hidden_beside, redact
 from artex_scale.core.options import ChangesOptions, OneDateOptions, checked, pick
 from artex_scale.core.stage import Output, Progress, silent
 from artex_scale.core.window import Window, round_up
@@ -46,6 +47,7 @@ from artex_scale.write.target import Target
 if TYPE_CHECKING:
     import xarray
 
+log = logging.getLogger(__name__)
 
 _OUTPUT = Output("changes", BANDS, np.dtype(np.float32), np.nan)
 _NEWS = Legend.of({1: "newly confirmed", 2: "confirmed before", 3: "provisional"})
@@ -96,7 +98,9 @@ def write_changes(
     options: ChangesOptions,
     scheduler: Scheduler,
     progress: Progress,
+    others: Collection[str] = (),
 ) -> Summary:
+    """`others` name scenes that may be withdrawn though it has never been given them."""
     began, target = time.monotonic(), raster_target(output, "changes")
     folder, asked = hidden_beside(target.location, "state"), _question(options)
     sources = _sources(scenes, output, may_be_empty=Ledger.is_kept_in(folder))
@@ -108,10 +112,19 @@ def write_changes(
         stamps = Stamps(ledger, reading)
         wanted = [source for source in sources if scene_name(source) not in ledger.withdrawn]
         watching = Watching(ledger, Passes.of(wanted, reading, stamps, scheduler), asked)
-        news = _to_withdraw(options["withdraw"], watching, sources)
+        news = _to_withdraw(options["withdraw"], watching, {*others, *map(scene_name, sources)})
         withdrawn = ledger.withdrawn.union(ledger.withdrawn_marks, news, *news.values())
         watching = watching.without(withdrawn)
-        before, (_, todo) = set(watching.held), watching.plan()  # which may refuse a withdrawal
+        before, (standing, todo) = set(watching.held), watching.plan()  # which may refuse
+        for name, sightings in news.items():
+            if any(each.sighting in sightings for each in standing):
+                log.warning(
+                    "%s still counts in the changes, since other scenes that were read are gone: "
+                    "give those again, or delete %s to start from the scenes that are there.",
+                    *(name, redact(folder)),
+                )
+            elif not sightings and name not in map(scene_name, sources):
+                log.warning("%s is withdrawn, but the changes know no scene of that name.", name)
         if not dry_run:
             for name, sightings in news.items():
                 mark_withdrawn(folder, name, sightings)
@@ -129,13 +142,13 @@ def write_changes(
 
 
 def _to_withdraw(
-    asked: Sequence[str], watching: Watching, sources: Sequence[Source]
+    asked: Sequence[str], watching: Watching, given: Collection[str]
 ) -> dict[str, set[str]]:
     """The names that are not withdrawn yet, each with the sightings of its passes."""
     ledger, passes = watching.ledger, [*watching.held, *watching.passes.sources]
     latest = {(each.name, each.time): each for each in passes}  # a replaced file is one scene
     held = [(each.mark, each.names) for each in latest.values()]
-    others = ledger.withdrawn.union(map(scene_name, sources))
+    others = ledger.withdrawn.union(given)
     names = {scene_called(name, held, others, ledger.folder) for name in asked}
     return {
         name: {each.sighting for each in passes if name in each.names}
@@ -175,14 +188,15 @@ def _publish(
 ) -> Outcome:
     """Write the findings of the state, unless the output has them."""
     held, todo = watching.plan()
-    name = f"{options['from_'] or '..'}/{options['to'] or '..'}"
+    seen = sorted(each.day for each in held + todo)
+    name = f"{options['from_'] or seen[0]}/{options['to'] or seen[-1]}"
     if options["dry_run"] and todo:
         return Outcome(name, "", "pending")
     made_of = {each.name: each.mark for each in held}
     mark = fingerprint(watching.record["recipe"], [(each.time, each.mark) for each in held])
     file = File(name, f"{len(made_of)} scenes", target, target.finished(mark))
     if not (file.result or options["dry_run"]):
-        watch, days = watching.kept(), len({each.day for each in held})
+        watch, days = watching.kept(), len(set(seen))
         too_few = f"Nothing is dated yet, since the first {FIRST_PASSES + 1} dates only teach."
         facts: Record = {"made_of": made_of, "warnings": [too_few] * (days <= FIRST_PASSES + 1)}
         grid = watch.grid[watch.area]

@@ -61,10 +61,11 @@ class _Unchanged:
         """A GeoTIFF has one set of planes, where a store has a variable for each layer."""
         planes = partial(ScenePlanes, dtype=np.dtype(np.float32), nodata=np.nan)
         units = "grey" if scene.units == "grey" else "power" if is_tiff else "amplitude"
-        within, apart = (scene.layers, ()) if is_tiff else ((), scene.layers)
-        names, tags = scene.bands + within, _tags(scene)
-        bands = planes("backscatter", names, units=units, layer_count=len(within), tags=tags)
-        return cls((bands, *(planes(name, (name,)) for name in apart)))
+        layers = {each.name: each.unit for each in scene.channels if not each.units}
+        within, apart = (layers, {}) if is_tiff else ({}, layers)
+        names, stated = (*scene.bands, *within), tuple(within.values())
+        bands = planes("backscatter", names, units=units, layer_units=stated, tags=_tags(scene))
+        return cls((bands, *(planes(n, (n,), layer_units=(unit,)) for n, unit in apart.items())))
 
     @property
     def bytes_per_pixel(self) -> int:
@@ -73,7 +74,7 @@ class _Unchanged:
     def __call__(self, block: Planes, keep: Window) -> dict[str, NDArray]:
         kept, bands = block[:, *keep.slices].copy(), self.outputs[0]
         if bands.units == "power":  # the square root of a float's square is that float again
-            kept[: len(bands.bands) - bands.layer_count] **= 2
+            kept[: len(bands.bands) - len(bands.layer_units)] **= 2
         planes = np.split(kept, np.cumsum([len(output.bands) for output in self.outputs])[:-1])
         return {output.name: part for output, part in zip(self.outputs, planes, strict=True)}
 

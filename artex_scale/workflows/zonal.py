@@ -32,6 +32,7 @@ from artex_scale.read.sources import is_location
 from artex_scale.scores.accuracy import ratio
 from artex_scale.scores.tables import to_csv
 from artex_scale.storage import ogr
+from artex_scale.storage.files import read_bytes
 from artex_scale.storage.outputs import Storage
 from artex_scale.storage.publish import Purpose, check_outputs, publishing
 from artex_scale.storage.side_files import with_side_files
@@ -137,6 +138,8 @@ class _Sums(NamedTuple):
     #: The share of each zone that is on the maps' grid, and the side of its pixels or else 0.
     within: NDArray
     pixel_size: NDArray
+    #: For each class, whether the day's maps could show it.
+    is_known: NDArray
 
 
 def _tables(
@@ -155,7 +158,9 @@ def _tables(
         opened = dict(zip(todo, open_days([days[i] for i in todo]), strict=True))
         legend = opened[0][0].legend
         confidence = any(each.confidence for maps in opened.values() for each in maps)
-        names = [f"{fingerprint(day.mark, zones, legend, confidence)}.npz" for day in days]
+        names = [
+            f"{fingerprint(day.mark, zones, legend, confidence, _Sums._fields)}.npz" for day in days
+        ]
         lacking = [i for i, name in enumerate(names) if name not in held]
         if opened.keys() >= set(lacking):
             break
@@ -165,7 +170,7 @@ def _tables(
     fresh = measure.sums([opened[i] for i in lacking], scheduler)
     for done, (day, name) in enumerate(zip(days, names, strict=True), 1):
         if name in held:
-            sums = _Sums(**np.load(BytesIO(storage.read(f"{kept}/{name}"))))
+            sums = _Sums(**np.load(BytesIO(read_bytes(f"{kept}/{name}"))))
         else:
             sums = next(fresh)
             if kept:
@@ -203,8 +208,15 @@ class _Measure:
                 parts += scheduler.map("zonal", task, zones.tiles(self._zones_at_once))
                 triples = ((part.data, part.row, part.col) for part in parts)
                 values, rows, columns = map(np.concatenate, zip(*triples, strict=True))
-                for own in (columns // width == number for number in range(len(batch))):
-                    yield _Sums(values[own], rows[own], columns[own] % width, zones.within, size)
+                for number, day in enumerate(batch):
+                    own, known = columns // width == number, self._known(day.maps)
+                    found = values[own], rows[own], columns[own] % width
+                    yield _Sums(*found, zones.within, size, known)
+
+    def _known(self, maps: Sequence[ClassMap]) -> NDArray[np.bool_]:
+        """A map that names no classes may have any."""
+        named = [index for each in maps for index in each.index_of.values()]
+        return np.isin(range(len(self._names)), named) | any(not m.raster.names for m in maps)
 
     def tables(self, day: date | None, sums: _Sums) -> Iterator[Table]:
         matrix = csr_array((sums.values, (sums.rows, sums.columns)), (self._count, self._width))
@@ -213,9 +225,10 @@ class _Measure:
             dense = matrix[some].toarray()
             rows: Rows = {name: values[some] for name, values in self._fields.items()}
             rows["date"] = [day] * len(dense)
-            yield some, rows | self._figures(dense, sums.within[some], float(sums.pixel_size))
+            yield some, rows | self._figures(dense, sums.within[some], sums)
 
-    def _figures(self, sums: NDArray, within: NDArray, size: float) -> Rows:
+    def _figures(self, sums: NDArray, within: NDArray, day: _Sums) -> Rows:
+        size = float(day.pixel_size)
         areas, confidences, on_grid = sums[:, :-2:2], sums[:, 1:-2:2], sums[:, ::2].sum(axis=1)
         mapped, best = areas.sum(axis=1), (areas / (size or 1) ** 2).round(6).argmax(axis=1)
         names = np.array([*self._names, None], object)
@@ -223,7 +236,7 @@ class _Measure:
         if self._confidence:
             rows["confidence"] = ratio(confidences, areas)[np.arange(len(sums)), best].round(3)
         rows["mapped_share"] = np.nan_to_num(ratio(mapped, on_grid) * within).clip(0, 1).round(4)
-        square_km = (areas / 1e6).round(9) * (1 if size else np.nan)
+        square_km = np.where(day.is_known & bool(size), (areas / 1e6).round(9), np.nan)
         return rows | {f"{n}_km2": area for n, area in zip(self._names, square_km.T, strict=True)}
 
     @cached_property

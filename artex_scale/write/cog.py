@@ -119,11 +119,10 @@ def _metadata(output: Output, georef: Georef, record: Record) -> tiff.Directory:
 
 def _describe_scene(dataset: DatasetWriter, planes: ScenePlanes) -> None:
     dataset.update_tags(**dict(planes.tags))
-    for band in dataset.indexes:
-        if band <= dataset.count - planes.layer_count:
-            dataset.set_band_unit(band, planes.units)
-        else:
-            dataset.update_tags(band, ARTEX_LAYER=1)
+    bands = dataset.count - len(planes.layer_units)
+    dataset.units = (planes.units,) * bands + planes.layer_units
+    for layer in dataset.indexes[bands:]:
+        dataset.update_tags(layer, ARTEX_LAYER=1)
 
 
 def _has_palette(output: Output) -> bool:

@@ -23,8 +23,8 @@ class ScenePlanes(Output):
     """A scene's own bands, which have `units`, or one of its value layers, which has none."""
 
     units: str | None = None
-    #: How many of the last planes are layers all the same, in a GeoTIFF that holds both.
-    layer_count: int = 0
+    #: The unit that each layer's file stated, or "". In a GeoTIFF the layers follow the bands.
+    layer_units: tuple[str, ...] = ()
     #: What the file says of the scene as a whole.
     tags: tuple[tuple[str, str], ...] = ()
 
@@ -74,5 +74,8 @@ def _attributes(output: Output) -> dict[str, Any]:
     if output.legend:
         attributes |= legend_attributes(output.legend)
     if isinstance(output, ScenePlanes):
-        attributes |= {"units": output.units} if output.units else {"artex_layer": 1}
+        if unit := output.units or output.layer_units[0]:
+            attributes["units"] = unit
+        if not output.units:
+            attributes["artex_layer"] = 1
     return attributes

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 
 from artex_scale.core.locations import hidden_beside
 from artex_scale.core.stage import SIDE_OUTPUTS
+from artex_scale.storage.files import read_bytes
 from artex_scale.storage.outputs import Storage
 from artex_scale.storage.retries import with_retries
 from artex_scale.write.record import FORMAT, Record
@@ -38,7 +39,7 @@ class Stamped(TypedDict):
 def read_json(location: str) -> dict[str, Any]:
     """Empty if the file is missing or damaged."""
     with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        if isinstance(found := json.loads(Storage(location).read(location)), dict):
+        if isinstance(found := json.loads(read_bytes(location)), dict):
             return found
     return {}
 

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from artex_scale.core.legend import Legend, from_hex, to_hex
-from artex_scale.storage.outputs import Storage
+from artex_scale.storage.files import read_bytes
 from artex_scale.storage.publish import Purpose
 
 _LARGEST = 1 << 20
@@ -27,7 +27,7 @@ def style(legend: Legend) -> bytes:
 
 def _is_unedited(location: str) -> bool:
     """Whether a file is exactly the style of the classes that it lists. QGIS saves far more."""
-    content = Storage(location).read(location, _LARGEST)
+    content = read_bytes(location, _LARGEST)
     try:
         entries = [each.attrib for each in ElementTree.fromstring(content).iter("paletteEntry")]
         names = {int(entry["value"]): entry["label"] for entry in entries}

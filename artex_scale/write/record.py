@@ -46,8 +46,8 @@ class KeptPasses(TypedDict):
 
 
 class KeptWatch(TypedDict):
-    #: The time, name, number and digest of each, in the order that they were taken in.
-    passes: list[tuple[str, str, int, str]]
+    #: The time, name, number, digest and day of each, in the order that they were taken in.
+    passes: list[tuple[str, str, int, str, str]]
     last_day: int
     #: The time, orbit, direction and polarisations of the first pass of each.
     tracks: list[tuple[str, int | None, str | None, str]]

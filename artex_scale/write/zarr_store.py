@@ -18,7 +18,7 @@ from artex_scale.geo.georef import AffineGrid, Georef
 from artex_scale.geo.grid import Grid
 from artex_scale.read.formats.rasters import open_bands
 from artex_scale.scene.times import parse_time
-from artex_scale.storage.files import zarr_store
+from artex_scale.storage.files import read_bytes, zarr_store
 from artex_scale.storage.outputs import Storage
 from artex_scale.write.blocks import BLOCK, Block, Contents, decode
 from artex_scale.write.layout import ScenePlanes, as_dataset, has_band_axis
@@ -106,7 +106,7 @@ def separator_of(location: str) -> str | None:
     """That of a store's chunks, if there is such a store."""
     with suppress(FileNotFoundError, NotADirectoryError, KeyError, ValueError):
         main = read_record(location, whole=False)["products"][0]
-        array = json.loads(Storage(location).read(f"{location}/{main}/.zarray"))
+        array = json.loads(read_bytes(f"{location}/{main}/.zarray"))
         return array.get("dimension_separator", ".")
     return None
 
@@ -164,12 +164,11 @@ def read_date(
 
 def read_record(location: str, *, whole: bool = True) -> Record:
     """How a store was made. Consolidated metadata comes last, so it shows that a store is whole."""
-    storage = Storage(location)
     try:
         if whole:
-            attributes = json.loads(storage.read(f"{location}/.zmetadata"))["metadata"][".zattrs"]
+            attributes = json.loads(read_bytes(f"{location}/.zmetadata"))["metadata"][".zattrs"]
         else:
-            attributes = json.loads(storage.read(f"{location}/.zattrs"))
+            attributes = json.loads(read_bytes(f"{location}/.zattrs"))
         return json.loads(attributes[RECORD_ATTRIBUTE])
     except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
         return {}

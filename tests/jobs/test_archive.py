@@ -17,6 +17,7 @@ from click.testing import CliRunner
 import artex_scale as artex
 from artex_scale import ArtexError
 from artex_scale.cli import artex as cli
+from artex_scale.jobs.summary import Outcome, Summary
 from artex_scale.read.formats.gdal import RasterFile
 from artex_scale.simulate import Flood
 from artex_scale.storage.outputs import Storage
@@ -716,3 +717,44 @@ def test_a_dry_run_of_one_scene_against_a_baseline(tmp_path):
     *_, last = flood_frames(tmp_path / "in", Flood().days[:2])
     options = {"baseline": tmp_path / "in", "dry_run": True}
     assert artex.classify("water", last, tmp_path / "x.tif", **options).pending
+
+
+def test_a_pipelines_changes_go_on_after_a_withdrawal_among_pruned_scenes(models, tmp_path):
+    """The changes never see the first scene, and cannot be rid of the third."""
+
+    def run(text):
+        job = 'scenes = "in"\nmodel = "model.artex"\n[output]\nfolder = "out"\n'
+        (tmp_path / "job.toml").write_text(job + text)
+        return artex.run(tmp_path / "job.toml").to_json()["new"]["products"]
+
+    models[False][0].save(tmp_path / "model.artex")
+    first, second, third = (arrive(tmp_path, number) for number in range(3))
+    run("")
+    first.unlink()
+    run("[changes]")
+    second.unlink()
+    for number in (3, 4):
+        arrive(tmp_path, number)
+        assert run(f"withdraw = {[first.stem, third.stem]}\n[changes]") == ["changes"]
+
+
+@pytest.mark.parametrize("mosaic", ['by = "all"', 'by = "day"\ncube = true'])
+def test_what_a_pipeline_derives_has_every_date(models, tmp_path, mosaic):
+    for number in range(4):
+        arrive(tmp_path, number, [0] * (number == 2))
+    models[True][0].save(tmp_path / "model.artex")
+    write_shapes(tmp_path / "zones.geojson", [shapely.box(0, 0, 40, ROWS)], "EPSG:4326", utm())
+    (tmp_path / "job.toml").write_text(JOB.replace('by = "day"', mosaic))
+    assert len(artex.run(tmp_path / "job.toml", dry_run=True).pending) == 3
+    artex.run(tmp_path / "job.toml")
+    with rasterio.open(tmp_path / "out/summary/summary.tif") as summary:
+        assert summary.read(2).max() == 3
+    assert len((tmp_path / "out/zonal.csv").read_text().splitlines()) == 1 + 3
+    assert len(list(tmp_path.glob("out/polygons/*.gpkg"))) == (3 if "cube" in mosaic else 1)
+    assert repr(artex.run(tmp_path / "job.toml", dry_run=True)).startswith("Nothing to do.")
+
+
+def test_a_warning_names_its_scene_once():
+    row = Outcome("now", "", "made", warnings=["now is an estimate.", "now: odd.", "It is dark."])
+    lines = repr(Summary((row,), 0)).splitlines()
+    assert lines[2:] == ["now is an estimate.", "now: odd.", "now: It is dark."]

@@ -15,7 +15,7 @@ import xarray
 
 from artex_scale.core.errors import LostWorkError
 from artex_scale.storage import lease
-from artex_scale.storage.files import filesystem, zarr_store
+from artex_scale.storage.files import filesystem, read_bytes, zarr_store
 from artex_scale.storage.outputs import Storage
 from artex_scale.storage.publish import Purpose, publishing
 from tests.support.cluster import ROOT, wait_until
@@ -123,7 +123,7 @@ def test_a_lease_is_kept_while_held_and_taken_from_the_dead(folder, monkeypatch)
     with ThreadPoolExecutor() as pool, lease.lease(storage, path):
         pool.submit(take)
         seen = set()
-        wait_until(lambda: seen.add(storage.read(path)) or len(seen) > 5)
+        wait_until(lambda: seen.add(read_bytes(path)) or len(seen) > 5)
         events.append("released")
     assert events == ["released", "taken"]
     monkeypatch.setattr(lease, "ABANDONED_SECONDS", 0.2)
@@ -142,7 +142,7 @@ def test_a_file_is_published_whole_or_not_at_all(folder):
     ):
         local.write_bytes(b"half of the sec")
         raise KeyboardInterrupt
-    assert (storage.names(folder), storage.read(path)) == ({"report.html"}, b"first")
+    assert (storage.names(folder), read_bytes(path)) == ({"report.html"}, b"first")
 
 
 def test_a_paused_holder_neither_publishes_nor_removes_its_successors_lock(folder, monkeypatch):

@@ -7,6 +7,7 @@ from artex_scale.core.errors import ArtexError
 from artex_scale.pipeline.file import keys, read_pipeline
 
 LEAST = 'scenes = "scenes"\nmodel = "m.artex"\n[output]\nfolder = "maps"\n'
+MODELLESS = 'scenes = "scenes"\n[output]\nfolder = "maps"\n'
 
 
 def read(folder, text, encoding="utf-8"):
@@ -71,6 +72,9 @@ def test_values_are_taken_as_people_write_them(tmp_path):
         (LEAST + "[mosaic]\nbounds = [1, 2]", "mosaic.bounds should have at least 4 items, not 2."),
         (LEAST + '[search]\nurl = "a"\ndatetime = "01/02/2024"', "search.datetime must be a date"),
         (LEAST + '[train]\nlabels = "a"', "give either model or [train]."),
+        (MODELLESS + "stac = true\n[changes]", "output.stac is for class maps"),
+        (MODELLESS + "[changes]\n[mosaic]", "[mosaic] is for class maps"),
+        (MODELLESS + "stac = true", "give either model or [train]."),
         (LEAST + '[polygons]\nof = "mosaic"', "need a [mosaic]"),
         (LEAST.replace("[output]\nfolder", "output"), "output must be a table"),
         (LEAST.replace('folder = "maps"', ""), "output.folder is missing"),

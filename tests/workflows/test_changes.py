@@ -195,7 +195,7 @@ def test_each_failure_is_told(scenes, tmp_path, caplog):
 def test_what_needs_scenes_that_are_gone_loses_nothing(scenes, tmp_path, caplog):
     changes(scenes[:5] + scenes[6:], out := tmp_path / "changes.tif")
     before = read(out)
-    for options in ({"confirm": 5}, {"to": DAYS[10]}, {"withdraw": scenes[9].stem}):
+    for options in ({"confirm": 5}, {"to": DAYS[10]}):
         with pytest.raises(ArtexError, match="no longer given"):
             changes(scenes[2:], out, **options)
     changes(scenes[2:], out)
@@ -268,3 +268,21 @@ def test_myanmar_is_scored_from_its_files_as_they_are(data, tmp_path):
     scores = artex.evaluate(out, folder / "reference_points.csv")
     assert scores.false_alarms <= 6
     assert scores.within(90) >= 90
+
+
+def test_a_withdrawal_waits_for_scenes_that_are_gone_and_stops_nothing(scenes, tmp_path, caplog):
+    changes(scenes[:25], out := tmp_path / "changes.tif")
+    for last in (26, 27):
+        summary = changes(scenes[2:last], out, withdraw=scenes[20].stem)
+        assert summary.to_json()["new"]["scenes"] == [scenes[last - 1].stem]
+    assert caplog.text.count("still counts in the changes") == 1
+    changes(scenes, out)
+    assert_array_equal(read(out), found(scenes[:20] + scenes[21:]))
+
+
+def test_a_run_that_finds_nothing_tells_its_dates_and_warns_of_nothing(scenes, tmp_path):
+    summary = changes(scenes[:8], tmp_path / "changes.tif")
+    (period,) = summary.periods
+    assert (period.name, period.warnings) == (f"{DAYS[0]}/{DAYS[7]}", [])
+    assert not any(pixels(summary).values())
+    assert [each.date for each in summary.scenes] == list(map(str, DAYS[:8]))

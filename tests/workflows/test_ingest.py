@@ -72,3 +72,18 @@ def test_a_scene_that_is_on_a_map_already_is_warped(tmp_path):
     write_scene(tmp_path / "a.tif")
     ingest(tmp_path / "a.tif", tmp_path / "b.tif", crs="EPSG:3035")
     assert open_scene(tmp_path / "b.tif").grid.crs == "EPSG:3035"
+
+
+@pytest.mark.parametrize("name", ["copy.tif", "copy.zarr"])
+@pytest.mark.parametrize("unit", ["ft", "dB", ""])
+def test_a_layer_keeps_its_unit(tmp_path, name, unit):
+    for seed, file in enumerate(["x.tif", "dem.tif"]):
+        write_scene(tmp_path / file, seed=seed)
+    with rasterio.open(tmp_path / "dem.tif", "r+") as dem:
+        dem.units = [unit]
+    settings = {"units": "power", "layers": {"height": tmp_path / "dem.tif"}}
+    ingest(tmp_path / "x.tif", tmp_path / name, **settings)
+    original = open_scene(tmp_path / "x.tif", SceneOptions(**settings))
+    copy = open_scene(tmp_path / name, SceneOptions(layers="height"))
+    np.testing.assert_array_equal(copy.read(copy.area), original.read(original.area))
+    assert unit == "dB" or copy.channels[-1].unit == unit

@@ -15,6 +15,7 @@ from rasterio.crs import CRS
 
 import artex_scale as artex
 from artex_scale.core.errors import ArtexError
+from artex_scale.core.legend import Legend
 from artex_scale.core.stage import Output
 from artex_scale.geo.georef import AffineGrid
 from artex_scale.maps import zones as zones_module
@@ -146,3 +147,16 @@ def test_the_mapped_share_is_right_for_a_zone_of_any_size(tmp_path, zone, crs, a
     mapped = true_area(shapely.box(165, 55, 195, 65))
     assert row.water_km2 == pytest.approx(mapped / 1e6, rel=1e-3)
     assert row.mapped_share == pytest.approx(mapped / area, abs=1e-4)
+
+
+def test_a_class_that_a_days_model_lacked_has_no_area(tmp_path):
+    """Nine days, so that the second table is made of kept sums."""
+    for day in range(1, 10):
+        legend = Legend.of({1: "dry", 2: "water"} | ({3: "flood"} if day > 4 else {}))
+        output = Output("classes", ("classes",), np.dtype(np.uint8), 255, legend=legend)
+        write(tmp_path / f"a_2024050{day}.tif", np.ones((8, 8), "u1"), utm(), output)
+    for _ in range(2):
+        artex.zonal(tmp_path, frame([shapely.box(0, 0, 4, 4)]), tmp_path / "table.csv")
+        rows = list(csv.DictReader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines()))
+        assert [row["flood_km2"] for row in rows] == [""] * 4 + ["0.0"] * 5
+        assert {row["water_km2"] for row in rows} == {"0.0"}
