@@ -198,7 +198,8 @@ class States:
             time = overpass.time or next(self._long_ago)
             seen = Sighting(replace(overpass, time=time), headers.grid[area])
             name = f"{seen.day}_{fingerprint(list(made_of.values()), number, area)[:12]}"
-            day, circle = overpass.time and str(seen.day), tuple(round(x, 7) for x in seen.circle)
+            day = str(seen.day) if overpass.time else None
+            circle = tuple(round(each, 7) for each in seen.circle)
             own = Lesson(scene_name(source), day, content_of({"made_of": made_of}), circle)
             if not own.is_among(self._withdrawn):
                 yield _State(
