@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -9,7 +10,6 @@ from itertools import compress
 from typing import TYPE_CHECKING, Unpack, cast, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from artex_scale.compute.files import File, Tiles, write_files
 from artex_scale.compute.scheduler import Scheduler, open_scheduler
@@ -22,7 +22,7 @@ from artex_scale.core.stage import Progress, silent
 from artex_scale.geo.grid import Grid
 from artex_scale.jobs.destinations import raster_target
 from artex_scale.jobs.summary import Summary, outcomes_of
-from artex_scale.maps.classmap import ClassMap, MapSources
+from artex_scale.maps.classmap import MapSources
 from artex_scale.maps.days import DatedMaps, Day, dated_maps, open_days, record_of, shared_grid
 from artex_scale.maps.occurrence import OCCURRENCE, Occurrence
 from artex_scale.read.formats.rasters import Raster, open_bands
@@ -80,7 +80,7 @@ def summarise(
     if output is None:
         from artex_scale.compute.lazy import lazy_bands
 
-        counter, grid = _occurrence(days, classes, options)
+        counter, grid = _occurrence(days, _names(days, classes), options)
         return lazy_bands("summarise", counter.read, OCCURRENCE, grid, side)
     with open_scheduler(options["workers"], options["scheduler"]) as scheduler:
         file = write_summary(days, classes, output, options, scheduler, progress)
@@ -101,8 +101,7 @@ def write_summary(
     target = raster_target(output, "summarise")
     check_outputs([(output, target.purpose)], [file for day in days for file in day.files])
     source = redact(next(iter(days[0].files), "the maps"))
-    latest = open_days(days[-1:])[0][0]
-    names = list(compress(latest.legend.names, _wanted(latest, classes)))
+    names = _names(days, classes)
     counting = _Counting(days, names, options, Ledger(hidden_beside(target.location, "counts")))
     finished = target.finished(counting.record(len(days))["fingerprint"])
     if finished or dry_run:
@@ -127,7 +126,7 @@ class _Counting:
     """Counts the first so many `days`, on top of the most that are `kept`."""
 
     days: Sequence[DatedMaps]
-    classes: Classes
+    classes: Sequence[str]
     options: SummariseOptions
     kept: Ledger
 
@@ -152,7 +151,7 @@ class _Counting:
 
 def _occurrence(
     days: Sequence[DatedMaps],
-    classes: Classes,
+    names: Sequence[str],
     options: SummariseOptions,
     earlier: Sequence[Raster] = (),
 ) -> tuple[Occurrence, Grid]:
@@ -161,10 +160,16 @@ def _occurrence(
     start, end = (cast(date | None, options[name]) for name in ("from_", "to"))
     placed = [Day.on(grid, maps) for maps in groups]
     span = start or date.min, end or date.max
-    return Occurrence(placed, _wanted(first, classes), *span, options["confirm"], earlier), grid
+    wanted = np.zeros(len(first.legend), bool)
+    for name in names:
+        with suppress(ArtexError):  # an earlier model may have had no such class
+            wanted |= first.legend.among(name, first.source)
+    return Occurrence(placed, wanted, *span, options["confirm"], earlier), grid
 
 
-def _wanted(of: ClassMap, classes: Classes) -> NDArray[np.bool_]:
+def _names(days: Sequence[DatedMaps], classes: Classes) -> list[str]:
+    """What the latest map calls them."""
+    of = open_days(days[-1:])[0][0]
     if classes is None or not (wanted := of.legend.among(classes, of.source)).any():
         raise ArtexError(f"No class is to be counted: choose among {', '.join(of.legend.names)}.")
-    return wanted
+    return list(compress(of.legend.names, wanted))

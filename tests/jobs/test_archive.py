@@ -758,3 +758,14 @@ def test_a_warning_names_its_scene_once():
     row = Outcome("now", "", "made", warnings=["now is an estimate.", "now: odd.", "It is dark."])
     lines = repr(Summary((row,), 0)).splitlines()
     assert lines[2:] == ["now is an estimate.", "now: odd.", "now: It is dark."]
+
+
+def test_a_new_models_class_is_summarised_over_many_days_that_lack_it(models, tmp_path):
+    for number in range(20):
+        arrive(tmp_path, number)
+    by_day(models[False][0], tmp_path)
+    prune(tmp_path, 1)
+    arrive(tmp_path, 20, [0])
+    by_day(models[True][0], tmp_path)
+    artex.summarise(tmp_path / "out", FLOOD, tmp_path / "summary.tif")
+    assert read(tmp_path / "summary.tif")[ROWS // 2, STRIP // 2] == pytest.approx(1 / 21)
