@@ -1,10 +1,9 @@
 """Which scenes a usual state has learned from, so that one of them can be taken out again."""
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from artex_scale.read.multidate.baseline import Sighting
+from artex_scale.read.multidate.baseline import Sighting, are_near
 from artex_scale.storage.outputs import Storage
 from artex_scale.write.ledger import Ledger
 
@@ -30,13 +29,10 @@ class Lesson(NamedTuple):
     def is_among(self, names_and_sightings: Collection[str]) -> bool:
         return any(each in names_and_sightings for each in (*self.names, self.sighting))
 
-    def is_near(self, circle: Sequence[float]) -> bool:
-        return math.dist(self.circle[:3], circle[:3]) <= 1.1 * (self.circle[3] + circle[3])
-
     def bears_on(self, seen: Sighting) -> bool:
         """Whether a map of that scene may be set against it."""
         is_earlier = not (self.day and seen.day) or self.day < str(seen.day)
-        return is_earlier and self.is_near(seen.circle)
+        return is_earlier and are_near(self.circle, seen.circle)
 
 
 def names_of(scene: str, day: str | None) -> list[str]:

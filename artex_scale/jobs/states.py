@@ -31,7 +31,7 @@ from artex_scale.geo.resample import extent_on
 from artex_scale.jobs.lessons import Lesson, lessons_in
 from artex_scale.read import Headers, Source, scene_name
 from artex_scale.read.formats.rasters import Raster, open_bands
-from artex_scale.read.multidate.baseline import Sighting, unless_damaged, with_usual
+from artex_scale.read.multidate.baseline import Sighting, are_near, unless_damaged, with_usual
 from artex_scale.read.multidate.composite import Placed, spilled
 from artex_scale.read.multidate.usual import History, KeptState, StatePlanes
 from artex_scale.scene import Acquisition, Channel, Scene
@@ -326,7 +326,7 @@ class States:
         source = replace(scene, grid=grid, area=area, dates=(Acquisition(planes),), masks=())
         assert state.seen.overpass.time
         learned = {each for before in earlier for each in before.lessons}
-        lessons = sorted((each for each in learned if each.is_near(state.circle)), key=str)
+        lessons = sorted((each for each in learned if are_near(each.circle, state.circle)), key=str)
         facts: Record = {
             "time": iso(state.seen.overpass.time),
             "made_of": state.made_of,

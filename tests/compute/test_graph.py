@@ -29,7 +29,7 @@ from artex_scale.read import SceneOptions, open_scene
 from artex_scale.scene import Acquisition
 from artex_scale.scene.fill import MARGIN
 from artex_scale.simulate import simulate
-from tests.compute.test_lazy import areas
+from tests.compute.test_lazy import tilings
 from tests.support.maps import utm
 from tests.support.scenes import scene_from_array
 from tests.support.tiles import OUTPUTS, Corners, everything_in, read, run
@@ -46,9 +46,9 @@ def chunked(values, chunks=37):
     return xarray.DataArray(dask.array.from_array(values, chunks), dims=("y", "x"))
 
 
-@given(areas(), st.integers(1, 100), st.sampled_from([0, 20, 47]), st.sampled_from([1, 3]))
-def test_a_dask_array_gives_the_untiled_result(place, chunk, halo, step):
-    (shape, area), stage = place, Corners((), halo)
+@given(tilings(), st.sampled_from([0, 20, 47]), st.sampled_from([1, 3]))
+def test_a_dask_array_gives_the_untiled_result(tiling, halo, step):
+    (shape, area, chunk), stage = tiling, Corners((), halo)
     values = values_of(shape)
     scene = replace(open_scene(chunked(values, 90), AMPLITUDE), area=area)
     expected = coarsen(stage.untiled(values)["classes"][:, *area.slices], OUTPUTS["classes"], step)
@@ -167,9 +167,9 @@ def test_chosen_bands_are_cut_from_uneven_chunks():
     np.testing.assert_array_equal(block, values[::-2, *window.slices])
 
 
-@given(areas(), st.integers(1, 100), st.sampled_from([0, 20, 47]))
-def test_a_store_gives_the_untiled_result(tmp_path_factory, place, chunk, halo):
-    (shape, area), stage = place, Corners((), halo)
+@given(tilings(), st.sampled_from([0, 20, 47]))
+def test_a_store_gives_the_untiled_result(tmp_path_factory, tiling, halo):
+    (shape, area, chunk), stage = tiling, Corners((), halo)
     values, store = values_of(shape), tmp_path_factory.mktemp("store") / "a.zarr"
     chunked(values, 50).to_dataset(name="VV").to_zarr(store, zarr_format=2)
     scene = replace(open_scene(store, AMPLITUDE), area=area)

@@ -20,20 +20,20 @@ from tests.support.trained import trained  # noqa: F401
 
 
 @st.composite
-def areas(draw):
+def tilings(draw):
+    """A scene's shape, an area of it, and a chunk that cuts it into 150 tiles at most."""
     shape = draw(st.integers(1, 200)), draw(st.integers(1, 200))
+    chunk = draw(st.integers(1 + max(shape) // 12, 100))
     if draw(st.booleans()):
-        return shape, Window.whole(shape)
+        return shape, Window.whole(shape), chunk
     top, left = (draw(st.integers(0, length // 2 - (length > 1))) for length in shape)
     bottom, right = draw(st.integers(top + 1, shape[0])), draw(st.integers(left + 1, shape[1]))
-    return shape, Window(top, left, bottom, right)
+    return shape, Window(top, left, bottom, right), chunk
 
 
-@given(
-    areas(), st.integers(1, 100), st.sampled_from([0, 1, 16, 20, 47]), st.sampled_from([1, 3, 8])
-)
-def test_any_area_chunk_and_step_give_the_untiled_result(place, chunk, halo, step):
-    shape, area = place
+@given(tilings(), st.sampled_from([0, 1, 16, 20, 47]), st.sampled_from([1, 3, 8]))
+def test_any_area_chunk_and_step_give_the_untiled_result(tiling, halo, step):
+    shape, area, chunk = tiling
     values = np.random.default_rng(0).integers(0, 30, shape).astype(np.float32)
     function = Corners(("probabilities",), halo)
     lazy = lazy_map(

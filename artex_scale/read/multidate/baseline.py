@@ -62,8 +62,7 @@ class Sighting:
         return *points[4].tolist(), float(np.linalg.norm(points - points[4], axis=1).max())
 
     def is_near(self, other: "Sighting") -> bool:
-        apart = math.dist(self.circle[:3], other.circle[:3])
-        return apart <= 1.1 * (self.circle[3] + other.circle[3])
+        return are_near(self.circle, other.circle)
 
     def overlaps(self, other: "Sighting") -> bool:
         return self.is_near(other) and extent_on(self.grid, other.grid).size > 0
@@ -75,6 +74,11 @@ class Sighting:
             return True
         is_one_pass = has_clock(ours) and has_clock(theirs) and theirs - ours <= ONE_PASS
         return self.day < other.day and not is_one_pass
+
+
+def are_near(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether the grounds of two `Sighting.circle`s could meet."""
+    return math.dist(first[:3], second[:3]) <= 1.1 * (first[3] + second[3])
 
 
 @dataclass(frozen=True, eq=False)
