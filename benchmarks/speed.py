@@ -10,6 +10,8 @@ cache. Orfeo needs its `otbcli_` programs and GNU time on the PATH, and runs onl
 import argparse
 import time
 import timeit
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,7 +30,7 @@ from benchmarks.rivals import orfeo, skimage_features
 from benchmarks.tasks import OTHER_SCENES, SAME_SCENE, Task, mirrored, read, write
 
 SIDE = 8192
-RUNS = 3  # of each; the least counts
+RUNS = 4  # of each; the least counts
 TIMED = ("city-1band", "floods", "crops")
 
 
@@ -46,8 +48,8 @@ def opencv_planes(bands: np.ndarray) -> np.ndarray:
     return np.stack(planes, axis=-1)
 
 
-def rival_cost(task: Task, planes_of, learner) -> float:
-    """CPU nanoseconds a pixel for features and prediction, in memory and on one thread."""
+def rival(task: Task, planes_of, learner) -> Callable[[], float]:
+    """What measures the CPU nanoseconds a pixel of features and prediction, in memory."""
 
     def bands(scene: Path) -> np.ndarray:
         return np.nan_to_num(read(scene).astype(np.float32), posinf=0, neginf=0)
@@ -68,11 +70,11 @@ def rival_cost(task: Task, planes_of, learner) -> float:
         planes = planes_of(scene)
         learner.predict(planes.reshape(-1, planes.shape[-1]))
 
-    return least_ns(predict) / scene[0].size
+    return lambda: cpu_ns(predict) / scene[0].size
 
 
-def least_ns(function) -> float:
-    return 1e9 * min(timeit.repeat(function, timer=time.process_time, number=1, repeat=RUNS))
+def cpu_ns(function) -> float:
+    return 1e9 * timeit.timeit(function, timer=time.process_time, number=1)
 
 
 class UNet(nn.Module):
@@ -99,9 +101,8 @@ class UNet(nn.Module):
         return self.head(x).argmax(dim=1)
 
 
-@torch.inference_mode()
-def unet_cost(bands: int, classes: int) -> float:
-    """As `rival_cost`, with no halos. Untrained weights cost what trained ones do.
+def unet(bands: int, classes: int) -> Callable[[], float]:
+    """As `rival`, with no halos. Untrained weights cost what trained ones do.
 
     bfloat16 is used where the processor has it, and float32 is faster elsewhere.
     """
@@ -109,7 +110,8 @@ def unet_cost(bands: int, classes: int) -> float:
     form = {"memory_format": torch.channels_last}
     form["dtype"] = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float
     network, chip = UNet(bands, classes).to(**form), torch.rand(1, bands, 256, 256).to(**form)
-    return least_ns(lambda: network(chip)) / 256**2
+    predict = torch.inference_mode()(lambda: network(chip))
+    return lambda: min(cpu_ns(predict) for _ in range(3)) / 256**2
 
 
 def orfeo_stages(data: Path, task: Task, folder: Path) -> list:
@@ -121,7 +123,8 @@ def orfeo_stages(data: Path, task: Task, folder: Path) -> list:
     return [(*stage, values[0].size) for stage in stages]
 
 
-def our_cost(task: Task, folder: Path) -> tuple[str, Cost]:
+def our_job(task: Task, folder: Path) -> tuple[str, Callable[[], Cost]]:
+    """Its name, and what runs it once."""
     model, scene = task.learn(), task.test[0][0]
     model.save(folder / "model")
     big = write(folder / "big.tif", mirrored(read(scene), SIDE), like=scene, tiled=True)
@@ -129,26 +132,30 @@ def our_cost(task: Task, folder: Path) -> tuple[str, Cost]:
         copy.scales, copy.offsets, copy.nodata = small.scales, small.offsets, small.nodata
     options = "--units", task.units, "-o"
     measure(folder / "model", scene, *options, folder / f"{task.name}-compiled.tif")
-    maps = (folder / f"{task.name}-{run}.tif" for run in range(RUNS))
-    cost = min(measure(folder / "model", big, *options, each) for each in maps)
-    return f"{task.name}: {len(model.expects.bands)}-band, {len(model.legend)} classes", cost
+    maps = (folder / f"{task.name}-{run}.tif" for run in count())
+    name = f"{task.name}: {len(model.expects.bands)}-band, {len(model.legend)} classes"
+    return name, lambda: measure(folder / "model", big, *options, next(maps))
 
 
 def classify(data: Path, folder: Path) -> None:
     cv2.setNumThreads(1)
     rows = []
     for task in (Task.load(data, name) for name in OTHER_SCENES + SAME_SCENE):
-        job, cost = our_cost(task, folder)
+        job, run = our_job(task, folder)
         forest = RandomForestClassifier(50, max_depth=10, max_samples=0.05, random_state=0)
         boosted = LGBMClassifier(n_estimators=50, num_leaves=15, n_jobs=1, verbose=-1)
         with threadpool_limits(1):
-            rivals = (
-                rival_cost(task, skimage_planes, forest),
-                rival_cost(task, opencv_planes, boosted),
-                unet_cost(len(read(task.test[0][0])), len(boosted.classes_)),
+            runners = (
+                run,
+                rival(task, skimage_planes, forest),
+                rival(task, opencv_planes, boosted),
+                unet(len(read(task.test[0][0])), len(boosted.classes_)),
             )
+            # They take turns, so that a shared machine's slow spells fall on all alike.
+            rounds = [[each() for each in runners] for _ in range(RUNS)]
+        cost, *rivals = map(min, zip(*rounds, strict=True))
         ours = 1e9 * cost.cpu / SIDE**2
-        ratios = [f"{rival:,.0f} ({rival / ours:.1f}×)" for rival in rivals]
+        ratios = [f"{theirs:,.0f} ({theirs / ours:.1f}×)" for theirs in rivals]
         rows.append([job, round(ours), cost.wall, round(cost.megabytes), *ratios])
     header = ["", "artex", "Wall, s", "Peak MB", "scikit-image + forest", "OpenCV + LightGBM"]
     show("CPU ns a pixel", [*header, "U-Net"], rows)
@@ -157,7 +164,8 @@ def classify(data: Path, folder: Path) -> None:
 def orfeo_toolbox(data: Path, folder: Path) -> None:
     rows = []
     for task in (Task.load(data, name) for name in TIMED):
-        job, cost = our_cost(task, folder)
+        job, run = our_job(task, folder)
+        cost = min(run() for _ in range(RUNS))
         steps = [step for step in orfeo_stages(data, task, folder) if step[0] != "Train"]
         ours = 1e9 * cost.cpu / SIDE**2
         theirs = sum(1e9 * cpu / pixels for _, _, cpu, _, pixels in steps)

@@ -38,6 +38,7 @@ _AMPLE_BYTES = 300 << 20
 #: A tile up to this side decodes most blocks of a compressed file twice, and so may have more.
 _NARROW_SIDE, _NARROW_BYTES = 1536, 480 << 20
 _SMALL_BYTES = 64 << 20  # which any machine that runs Python can spare
+_LARGE_SIDE, _MANY_TILES = 2048, 8
 SIDES = range(4096, 0, -256)
 
 
@@ -163,12 +164,14 @@ def tile_side(stage: Stage, scene: Scene, scheduler: Scheduler, *, scenes: int =
         return 1024
     threads, memory = math.ceil(scheduler.threads / scenes), scheduler.memory_per_thread
     fair_share = max(math.isqrt(area.size // threads), 1024) if threads > 1 else math.inf
+    # Memory is slow to touch for the first time, so large tiles pay only if a thread makes many.
+    most = min(fair_share, max(math.isqrt(area.size // (_MANY_TILES * threads)), _LARGE_SIDE))
 
     def suits(side: int) -> bool:
         mostly_halo = side <= 3 * stage.halo  # then more memory saves a great deal of work
         ample = _NARROW_BYTES if side <= _NARROW_SIDE else _AMPLE_BYTES
         budget = memory // 2 if mostly_halo else min(memory // 2, ample)
-        return side <= fair_share and tile_bytes(stage, side) <= budget
+        return side <= most and tile_bytes(stage, side) <= budget
 
     def count(side: int) -> int:
         return math.prod(-(-length // side) for length in area.shape)
