@@ -130,7 +130,7 @@ def sarsen(data: Path, folder: Path, python: str) -> None:
         rows.append([name, *(f"{figure:.3f}" for figure in figures)])
     show("Against sarsen", ["Terrain", "Mean shift, px", "Worst", "RMS, dB", "Mean, dB"], rows)
 
-    costs = [[side**2, *both(hills(side), "gamma_nearest")[1]] for side in (512, 4096)]
+    costs = [[side**2, *both(hills(side), "gamma_nearest")[1]] for side in (512, 2560)]
     show("CPU seconds", ["Pixels", "artex", "sarsen", "Ratio"], [[*c, c[2] / c[1]] for c in costs])
     pixels, ours, theirs = np.diff(costs, axis=0)[0]
     print(f"\nEach further pixel takes {ours / pixels * 1e9:.0f} CPU ns", end=" ")
