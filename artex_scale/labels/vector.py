@@ -117,8 +117,10 @@ class LabelShapes:
         return LabelBlock(classes, groups)
 
     def cells(self, scene: Grid, side: int) -> Iterator[Window]:
-        placed, whole = self.on(scene), scene.window
-        for cell in grid_cells(whole, side):
+        placed, cells = self.on(scene), list(grid_cells(scene.window, side))
+        top, left, bottom, right = np.transpose(cells)
+        touched, _ = placed.tree.query(shapely.box(left, top, right, bottom))
+        for cell in map(cells.__getitem__, np.unique(touched)):
             if (near := self.labelled_near(placed, cell)).size:
                 part = cell.intersection(_bounds(placed.tree.geometries[near]))
                 if part.size:
