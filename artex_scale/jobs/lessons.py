@@ -1,11 +1,12 @@
 """Which scenes a usual state has learned from, so that one of them can be taken out again."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from artex_scale.read.multidate.baseline import Sighting, are_near
 from artex_scale.storage.outputs import Storage
 from artex_scale.write.ledger import Ledger
+from artex_scale.write.record import sighting_mark
 
 
 class Lesson(NamedTuple):
@@ -23,16 +24,26 @@ class Lesson(NamedTuple):
 
     @property
     def sighting(self) -> str:
-        """The same for its copies, whatever their names."""
-        return f"{self.content}_{self.day}"
-
-    def is_among(self, names_and_sightings: Collection[str]) -> bool:
-        return any(each in names_and_sightings for each in (*self.names, self.sighting))
+        return sighting_mark(self.content, self.day)
 
     def bears_on(self, seen: Sighting) -> bool:
         """Whether a map of that scene may be set against it."""
         is_earlier = not (self.day and seen.day) or self.day < str(seen.day)
         return is_earlier and are_near(self.circle, seen.circle)
+
+
+class Withdrawable(Protocol):
+    """One date of a scene."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def sighting(self) -> str: ...
+
+
+def is_among(scene: Withdrawable, names_and_sightings: Collection[str]) -> bool:
+    return any(each in names_and_sightings for each in (*scene.names, scene.sighting))
 
 
 def names_of(scene: str, day: str | None) -> list[str]:

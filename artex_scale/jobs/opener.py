@@ -24,7 +24,7 @@ from artex_scale.storage.contents import content_mark, stamp_of
 from artex_scale.storage.publish import refuse_inputs
 from artex_scale.storage.retries import with_retries
 from artex_scale.write.ledger import Ledger, with_note, write_note
-from artex_scale.write.record import Record, sighting_mark
+from artex_scale.write.record import Record, content_of, sighting_mark
 from artex_scale.write.sink import Sink
 from artex_scale.write.target import Target
 
@@ -53,7 +53,7 @@ class Opened:
     @property
     def mark(self) -> str:
         day = self.scene.day if self.scene else self.held.get("day")
-        return sighting_mark(self.facts, day) if self.facts else ""
+        return sighting_mark(content_of(self.facts), day) if self.facts else ""
 
     def kept(self, why: str) -> "Opened":
         """The same file, left as it is since making it again would lose what it shows."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from artex_scale.compute.scheduler import Scheduler
 from artex_scale.core.errors import Failure, guarded
 from artex_scale.jobs.destinations import label_of
-from artex_scale.jobs.lessons import names_of
+from artex_scale.jobs.lessons import is_among, names_of
 from artex_scale.jobs.stamps import Stamp, Stamps
 from artex_scale.jobs.summary import Outcome, Status, failed_row
 from artex_scale.read import SceneOptions, Source, open_scene, read_headers, scene_name
@@ -16,6 +16,7 @@ from artex_scale.read.multidate.series import days_of
 from artex_scale.scene import Scene
 from artex_scale.scene.times import iso
 from artex_scale.storage.contents import content_mark, stamp_of
+from artex_scale.write.record import sighting_mark
 
 
 class Pass(NamedTuple):
@@ -33,11 +34,7 @@ class Pass(NamedTuple):
 
     @property
     def sighting(self) -> str:
-        """The same for its copies, whatever their names."""
-        return f"{self.mark}_{self.day}"
-
-    def is_among(self, names_and_sightings: Collection[str]) -> bool:
-        return any(each in names_and_sightings for each in (*self.names, self.sighting))
+        return sighting_mark(self.mark, self.day)
 
 
 @dataclass
@@ -70,7 +67,7 @@ class Passes:
         return passes
 
     def without(self, withdrawn: Collection[str]) -> "Passes":
-        sources = {each: s for each, s in self.sources.items() if not each.is_among(withdrawn)}
+        sources = {each: s for each, s in self.sources.items() if not is_among(each, withdrawn)}
         failures = [each for each in self.failures if scene_name(each[0]) not in withdrawn]
         return Passes(self.reading, sources, failures)
 

@@ -28,7 +28,7 @@ from artex_scale.core.stage import Output, Planes
 from artex_scale.core.window import Window, round_up
 from artex_scale.geo.georef import Unreferenced
 from artex_scale.geo.resample import extent_on
-from artex_scale.jobs.lessons import Lesson, lessons_in
+from artex_scale.jobs.lessons import Lesson, is_among, lessons_in
 from artex_scale.read import Headers, Source, scene_name
 from artex_scale.read.formats.rasters import Raster, open_bands
 from artex_scale.read.multidate.baseline import Sighting, are_near, unless_damaged, with_usual
@@ -93,7 +93,7 @@ class _State:
     def lingering(self, withdrawn: Collection[str]) -> list[str]:
         """The withdrawn scenes that may still show in it."""
         days = sorted({each.day or "" for each in self.lessons})[-_LINGERS:]
-        return [e.name for e in self.lessons if (e.day or "") in days and e.is_among(withdrawn)]
+        return [e.name for e in self.lessons if (e.day or "") in days and is_among(e, withdrawn)]
 
     def replaces(self, other: "_State") -> bool:
         """Whether it is of the same scene, made again or from a file that has been replaced."""
@@ -144,7 +144,7 @@ class States:
         older = cache(lambda: [state for source in mapped for state in self._given(source)])
         names = {*map(scene_name, [*new, *mapped])}
         learned = {each for state in self._states for each in state.lessons}
-        withdrawn = [each for each in learned if each.is_among(self._withdrawn)]
+        withdrawn = [each for each in learned if is_among(each, self._withdrawn)]
         kept_before = len(self._states)
         for lesson in sorted(withdrawn, key=lambda each: (each.day or "", each.content))[::-1]:
             self._forget(lesson, names, lambda: given + older())
@@ -179,7 +179,7 @@ class States:
 
         def at_stake(states: Iterable[_State]) -> set[Lesson]:
             learned = {each for state in states for each in state.lessons} - safe
-            return {each for each in learned if not each.is_among(self._withdrawn)}
+            return {each for each in learned if not is_among(each, self._withdrawn)}
 
         needed = at_stake(holding)
         there = given() if needed and all(each.name in names for each in needed) else []
@@ -201,7 +201,7 @@ class States:
             day = str(seen.day) if overpass.time else None
             circle = tuple(round(each, 7) for each in seen.circle)
             own = Lesson(scene_name(source), day, content_of({"made_of": made_of}), circle)
-            if not own.is_among(self._withdrawn):
+            if not is_among(own, self._withdrawn):
                 yield _State(
                     name, seen, seen.circle, made_of, [own], headers=headers, number=number
                 )

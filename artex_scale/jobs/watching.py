@@ -20,6 +20,7 @@ from artex_scale.core.locations import redact
 from artex_scale.core.stage import Output, Progress
 from artex_scale.core.window import Window
 from artex_scale.geo.grid import Grid
+from artex_scale.jobs.lessons import is_among
 from artex_scale.jobs.passes import Pass, Passes
 from artex_scale.read.formats.rasters import open_bands
 from artex_scale.read.multidate.watch import Track, Watch
@@ -76,7 +77,7 @@ class Watching:
         held, given = self.held, sorted(self.passes.sources)
         had, has = ({(p.time, p.mark) for p in each} for each in (held, given))
         new = [each for each in given if (each.time, each.mark) not in had]
-        wanted = [each for each in held if not each.is_among(self.withdrawn)]
+        wanted = [each for each in held if not is_among(each, self.withdrawn)]
         gone = [each for each in wanted if (each.time, each.mark) not in has]
         missing = sorted({each[:2] for each in gone} - {each[:2] for each in given})
         is_other = held and self.record["recipe"] != self._recipe(self.record["watch"]["last_day"])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from artex_scale.core.errors import ArtexError
 from artex_scale.core.locations import redact
-from artex_scale.jobs.lessons import Lesson, learned_for, names_of
+from artex_scale.jobs.lessons import Lesson, is_among, learned_for, names_of
 from artex_scale.jobs.summary import Outcome
 from artex_scale.read import scene_name
 from artex_scale.write.ledger import Ledger, mark_withdrawn
@@ -44,7 +44,7 @@ def withdraw_maps(
     """
     maps, learned = scenes.maps("classify"), learned_for(scenes.folder)
     names = {each: [each, *_names_of_scene(record)] for each, record in maps.items()}
-    marks = {each: sighting_mark(record, record.get("day")) for each, record in maps.items()}
+    marks = {each: sighting_mark(content_of(r), r.get("day")) for each, r in maps.items()}
     held = [(content_of(maps[each]), names[each]) for each in maps]
     # The first scene of a baseline has no map. A replaced file is one scene.
     mapped = {name for own in names.values() for name in own}
@@ -57,7 +57,7 @@ def withdraw_maps(
         own = {marks[each] for each in maps if name in names[each]}
         if not own and name in scenes.withdrawn:
             continue
-        news[name] = [each for each in learned if each.is_among({name, *own})]
+        news[name] = [each for each in learned if is_among(each, {name, *own})]
         if not dry_run:
             own |= {each.sighting for each in news[name]}
             mark_withdrawn(scenes.folder, name, own, news[name])

@@ -116,9 +116,9 @@ def content_of(record: Record) -> str:
     return fingerprint(record["scene"][-1] if is_old else [*record["made_of"].values()])[:16]
 
 
-def sighting_mark(record: Record, day: object) -> str:
+def sighting_mark(content: str, day: object) -> str:
     """The same for the maps of one content on one day, whatever their names."""
-    return f"{content_of(record)}_{day}"
+    return f"{content}_{day}"
 
 
 def tally(
